@@ -1,0 +1,259 @@
+//! The command line. Each group of flags turns itself into the library's values.
+
+mod connection;
+mod input;
+mod scope;
+mod write;
+
+use std::path::PathBuf;
+use std::str::FromStr;
+use std::time::Duration;
+
+use chload::{Duplicates, Format, Outside, TableName};
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use clap::{ArgAction, Args, Parser, Subcommand};
+
+pub use connection::ConnectionArgs;
+pub use scope::ScopeArgs;
+pub use write::{Resources, WriteArgs};
+
+/// Writes tables into ClickHouse: exactly, atomically, and safe to run again.
+#[derive(Debug, Parser)]
+#[command(
+    name = "chload",
+    version,
+    max_term_width = 100,
+    after_help = "\
+Exit status: 0 done; 1 failed, and the target is unchanged; 2 the command line does not parse;
+3 the target was altered or partly published, or the outcome is unknown.
+
+Run `chload COMMAND --help` for its options and examples."
+)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+#[derive(Debug, Subcommand)]
+pub enum Command {
+    /// Add rows to a table
+    #[command(after_help = "\
+Examples:
+  chload append raw.events 'landing/*.parquet' --partition-by 'month(at)'
+  chload append raw.events today.csv --load-id events-2026-03-07 --schema-evolution add")]
+    Append {
+        #[command(flatten)]
+        write: WriteArgs,
+        /// Land the input exactly once, however often this id is run
+        #[arg(long, value_name = "ID", help_heading = "Append")]
+        load_id: Option<String>,
+    },
+    /// Replace a window, some values or the whole of a table
+    #[command(mut_group("extent", |group| group.required(true).arg("present")), after_help = "\
+Examples:
+  chload replace raw.events events.parquet --partition-by 'day(at)' --from 2026-03-01 --to 2026-03-07
+  chload replace raw.events events.parquet --present
+  chload replace raw.vendors vendors.csv --all --atomic")]
+    Replace {
+        #[command(flatten)]
+        write: WriteArgs,
+        #[command(flatten)]
+        scope: ScopeArgs,
+        /// The periods or values that the input holds
+        #[arg(long, help_heading = "Scope")]
+        present: bool,
+        /// Show readers the whole change at once, not partition by partition
+        #[arg(long, help_heading = "Replace")]
+        atomic: bool,
+        /// What to do with input rows outside the scope
+        #[arg(long, default_value_t, value_parser = word::<Outside>(Outside::WORDS), help_heading = "Replace")]
+        outside: Outside,
+        /// Go ahead even if no input row is in scope, which clears the scope
+        #[arg(long, help_heading = "Replace")]
+        allow_empty: bool,
+    },
+    /// Insert rows, or replace those that have the same key
+    #[command(after_help = "\
+Examples:
+  chload upsert crm.users users.jsonl --key id
+  chload upsert shop.stock stock.csv --key store,sku --duplicates last")]
+    Upsert {
+        #[command(flatten)]
+        write: WriteArgs,
+        /// The columns that identify a row
+        #[arg(
+            long,
+            required = true,
+            value_name = "COL[,COL]",
+            value_delimiter = ',',
+            help_heading = "Upsert"
+        )]
+        key: Vec<String>,
+        /// What to do when the input holds a key twice
+        #[arg(long, default_value_t, value_parser = word::<Duplicates>(Duplicates::WORDS), help_heading = "Upsert")]
+        duplicates: Duplicates,
+        /// Show readers the whole change at once, not partition by partition
+        #[arg(long, help_heading = "Upsert")]
+        atomic: bool,
+    },
+    /// Read rows into a file or onto the terminal
+    #[command(after_help = "\
+Examples:
+  chload read raw.events --from 2026-03 --to 2026-03 -o march.parquet
+  chload read crm.users --columns id,email --format jsonl")]
+    Read(ReadArgs),
+    /// Count rows
+    #[command(after_help = "\
+Examples:
+  chload count raw.events
+  chload count raw.events --from 2026-03-01 --to 2026-03-07 --by country")]
+    Count {
+        #[command(flatten)]
+        rows: RowsArgs,
+        /// Count for each value of this column
+        #[arg(long, value_name = "COL")]
+        by: Option<String>,
+    },
+    /// Delete a window, some values or all rows of a table
+    #[command(mut_group("extent", |group| group.required(true)), after_help = "\
+Examples:
+  chload delete raw.events --from 2024 --to 2024 --dry-run
+  chload delete crm.users --on id --value 17 --value 23")]
+    Delete(RowsArgs),
+    /// Check the connection, and the grants for writing to a table
+    #[command(after_help = "\
+Examples:
+  chload check --url https://ch.example.com:8443 --user loader
+  chload check raw.events")]
+    Check {
+        /// The table whose missing grants to list
+        table: Option<TableName>,
+        #[command(flatten)]
+        common: Common,
+    },
+    /// Remove what dead loads left behind, and finish their interrupted appends
+    #[command(after_help = "\
+Examples:
+  chload clean
+  chload clean --older-than 1h --database raw --pin-database")]
+    Clean {
+        /// Leave alone the loads that began less long ago; live ones are always spared
+        #[arg(long, value_name = "D", default_value = "0s", value_parser = duration)]
+        older_than: Duration,
+        #[command(flatten)]
+        common: Common,
+    },
+    /// Run one statement and print its result
+    #[command(after_help = "\
+Examples:
+  chload sql 'SELECT country, count() FROM raw.events GROUP BY country'
+  chload sql 'SHOW CREATE TABLE raw.events' --format TSVRaw")]
+    Sql {
+        /// The statement
+        query: String,
+        /// Any output format of ClickHouse [default: a table on a terminal, else TSV]
+        #[arg(long)]
+        format: Option<String>,
+        #[command(flatten)]
+        common: Common,
+    },
+    /// Print a script that completes commands and flags in a shell
+    #[command(after_help = "\
+Examples:
+  chload completions bash > ~/.local/share/bash-completion/completions/chload
+  chload completions fish > ~/.config/fish/completions/chload.fish")]
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
+}
+
+/// A table and some of its rows.
+#[derive(Debug, Args)]
+pub struct RowsArgs {
+    /// TABLE or DATABASE.TABLE
+    pub table: TableName,
+    #[command(flatten)]
+    pub scope: ScopeArgs,
+    /// The time zone of bounds that have no offset
+    #[arg(long, value_name = "ZONE", help_heading = "Scope")]
+    pub timezone: Option<String>,
+    #[command(flatten)]
+    pub common: Common,
+}
+
+#[derive(Debug, Args)]
+pub struct ReadArgs {
+    #[command(flatten)]
+    pub rows: RowsArgs,
+    /// Only these columns
+    #[arg(long, value_name = "A,B", value_delimiter = ',')]
+    pub columns: Vec<String>,
+    /// Read this String column as bytes, not as text
+    #[arg(long, value_name = "COL")]
+    pub binary: Vec<String>,
+    /// Write to this file, which appears only once it is whole
+    #[arg(short, long, value_name = "FILE")]
+    pub output: Option<PathBuf>,
+    /// The format [default: by the file's extension; a table on a terminal; else csv]
+    #[arg(long, value_parser = word::<Format>(Format::WORDS))]
+    pub format: Option<Format>,
+}
+
+/// The flags of every command that talks to a server.
+#[derive(Debug, Args)]
+pub struct Common {
+    #[command(flatten)]
+    pub connection: ConnectionArgs,
+    #[command(flatten)]
+    pub resources: Resources,
+    /// Show what would be done, and change nothing
+    #[arg(long, help_heading = "Output")]
+    pub dry_run: bool,
+    /// Print the result as JSON
+    #[arg(long, help_heading = "Output")]
+    pub json: bool,
+    /// Print only errors and results
+    #[arg(short, long, conflicts_with = "verbose", help_heading = "Output")]
+    pub quiet: bool,
+    /// Also print what was detected, and each statement
+    #[arg(short, long, action = ArgAction::Count, help_heading = "Output")]
+    pub verbose: u8,
+}
+
+impl Command {
+    pub fn common(&self) -> Option<&Common> {
+        match self {
+            Self::Append { write, .. }
+            | Self::Replace { write, .. }
+            | Self::Upsert { write, .. } => Some(&write.common),
+            Self::Read(ReadArgs { rows, .. }) | Self::Count { rows, .. } | Self::Delete(rows) => {
+                Some(&rows.common)
+            }
+            Self::Check { common, .. } | Self::Clean { common, .. } | Self::Sql { common, .. } => {
+                Some(common)
+            }
+            Self::Completions { .. } => None,
+        }
+    }
+}
+
+/// Parses one of the library's enums of words, and lists them in the help.
+fn word<T>(words: &'static [&'static str]) -> impl TypedValueParser<Value = T>
+where
+    T: FromStr<Err = chload::Error> + Clone + Send + Sync + 'static,
+{
+    PossibleValuesParser::new(words).try_map(|word| word.parse::<T>())
+}
+
+/// Parses `NAME=VALUE`. A name that holds `=` goes in backticks.
+fn pair(text: &str) -> Result<(String, String), String> {
+    let quoted = text.strip_prefix('`').and_then(|rest| rest.split_once("`="));
+    let (name, value) = quoted.or_else(|| text.split_once('=')).ok_or("expected NAME=VALUE")?;
+    Ok((name.to_owned(), value.to_owned()))
+}
+
+/// Parses `90s`, `5m` or `2h`; a bare number is seconds.
+fn duration(text: &str) -> Result<Duration, humantime::DurationError> {
+    text.parse().map(Duration::from_secs).or_else(|_| humantime::parse_duration(text))
+}

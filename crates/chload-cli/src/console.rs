@@ -1,0 +1,146 @@
+//! What the command prints: results on standard output, and everything else on standard error.
+
+use std::fmt::Display;
+use std::io::{self, IsTerminal, Write};
+use std::time::Duration;
+
+use chload::{Error, ErrorKind, Monitor, Phase, Report, Result};
+use indicatif::{ProgressBar, ProgressStyle};
+use serde::Serialize;
+use tracing::Level;
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::prelude::*;
+
+use crate::args::Common;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Console {
+    pub json: bool,
+    quiet: bool,
+    shows_progress: bool,
+}
+
+impl Console {
+    /// Also sends the library's log to standard error.
+    pub fn new(common: &Common) -> Self {
+        let level = match common.verbose {
+            _ if common.quiet => Level::ERROR,
+            0 => Level::INFO,
+            _ => Level::DEBUG,
+        };
+        let lines = tracing_subscriber::fmt::layer()
+            .with_writer(io::stderr)
+            .without_time()
+            .with_target(false)
+            .with_level(false);
+        let _ = tracing_subscriber::registry()
+            .with(lines)
+            .with(Targets::new().with_target("chload", level))
+            .try_init();
+        Self {
+            json: common.json,
+            quiet: common.quiet,
+            shows_progress: level == Level::INFO && io::stderr().is_terminal(),
+        }
+    }
+
+    /// Prints a result: `value` under `--json`, else `text`.
+    pub fn result(self, value: &impl Serialize, text: impl Display) -> Result<()> {
+        match self.json {
+            true => self.print_json(value),
+            false => writeln!(Stdout, "{text}").map_err(unwritable),
+        }
+    }
+
+    fn print_json(self, value: &impl Serialize) -> Result<()> {
+        let json = serde_json::to_string(value).map_err(unwritable)?;
+        writeln!(Stdout, "{json}").map_err(unwritable)
+    }
+
+    /// Prints the warnings and summaries of work that is done, and under `--json` its `value`.
+    /// Failing to is no failure of the work, and must not look like one.
+    pub fn reports(self, reports: &[Report], value: &impl Serialize) {
+        for report in reports {
+            report
+                .warnings
+                .iter()
+                .for_each(|warning| self.note(format_args!("warning: {warning}")));
+            self.note(report);
+        }
+        if let Some(Err(error)) = self.json.then(|| self.print_json(value)) {
+            self.note(format_args!("warning: {error}"));
+        }
+    }
+
+    pub fn note(self, text: impl Display) {
+        if !self.quiet {
+            let _ = writeln!(io::stderr(), "{text}");
+        }
+    }
+
+    /// Runs `work`, and on a terminal shows what `monitor` says of it.
+    pub async fn with_progress<T>(self, monitor: &Monitor, work: impl Future<Output = T>) -> T {
+        if !self.shows_progress {
+            return work.await;
+        }
+        let bar = ProgressBar::new_spinner();
+        let mut work = std::pin::pin!(work);
+        loop {
+            match tokio::time::timeout(Duration::from_millis(120), &mut work).await {
+                Ok(outcome) => {
+                    bar.finish_and_clear();
+                    return outcome;
+                }
+                Err(_) => draw(&bar, monitor),
+            }
+        }
+    }
+}
+
+fn draw(bar: &ProgressBar, monitor: &Monitor) {
+    let progress = monitor.progress();
+    let template = match (progress.phase, progress.rows_total) {
+        (Phase::Staging, Some(_)) => {
+            "{spinner} loading [{wide_bar}] {percent}% of {msg} rows, {elapsed}"
+        }
+        (Phase::Staging, None) => "{spinner} loading, {msg} rows so far, {elapsed}",
+        (Phase::Waiting, _) => "{spinner} waiting for another writer, {elapsed}",
+        (Phase::Publishing, _) => "{spinner} publishing, {elapsed}",
+        _ => "{spinner} planning, {elapsed}",
+    };
+    if let Ok(style) = ProgressStyle::with_template(template) {
+        bar.set_style(style.progress_chars("=> "));
+    }
+    // Reading and sending are half of the work each.
+    let rows = progress.rows_total.unwrap_or(progress.rows_read);
+    bar.set_length(rows * 2);
+    bar.set_position(progress.rows_read + progress.rows_sent);
+    bar.set_message(indicatif::HumanCount(rows).to_string());
+    bar.tick();
+}
+
+pub fn unwritable(cause: impl Display) -> Error {
+    Error::new(ErrorKind::Storage, format!("cannot write the output: {cause}"))
+}
+
+/// Standard output. When its reader has had enough, as `head` does, the command ends quietly.
+pub struct Stdout;
+
+impl Stdout {
+    fn checked<T>(outcome: io::Result<T>) -> io::Result<T> {
+        if outcome.as_ref().is_err_and(|cause| cause.kind() == io::ErrorKind::BrokenPipe) {
+            std::process::exit(0);
+        }
+        outcome
+    }
+}
+
+impl Write for Stdout {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        Self::checked(io::stdout().write(bytes))
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Self::checked(io::stdout().flush())
+    }
+}

@@ -1,0 +1,1 @@
+//! Conversions, value by value.

@@ -1,0 +1,150 @@
+//! Finding all missing grants before a write begins, not one at a time as it fails.
+
+use super::workspace::Role;
+use crate::error::{Error, ErrorKind, Result};
+use crate::http::Client;
+use crate::name::{TableId, quote};
+use crate::plan::{Blueprint, Request, Route};
+use crate::report::SchemaChange;
+use crate::table::Table;
+use crate::{catalog, sql};
+
+/// A privilege, and what it is needed on.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Need {
+    /// On the target and on the load's own tables.
+    Everywhere(&'static str),
+    Target(&'static str),
+    Temporary(&'static str),
+    Database,
+    Engine(String),
+}
+
+fn staging_needs(table: Option<&Table>) -> Vec<Need> {
+    let engine =
+        table.filter(|table| table.engine.is_merge_tree()).map(|table| table.engine.variant());
+    let mut needs = vec![
+        Need::Everywhere("SELECT"),
+        Need::Everywhere("INSERT"),
+        Need::Temporary("CREATE TABLE"),
+        Need::Temporary("DROP TABLE"),
+        Need::Engine("MergeTree".to_owned()),
+    ];
+    needs.extend(engine.map(|engine| Need::Engine(engine.to_owned())));
+    needs
+}
+
+/// What appends, replaces, upserts and deletes need, without changes to the schema.
+pub(crate) async fn needs_of_any_write(
+    client: &Client,
+    target: &TableId,
+    table: Option<&Table>,
+) -> Result<Vec<Need>> {
+    let mut needs = staging_needs(table);
+    needs.extend([Need::Everywhere("ALTER DELETE"), Need::Target("TRUNCATE")]);
+    if table.is_none() {
+        needs.extend(creation_needs(client, target).await?);
+    }
+    Ok(needs)
+}
+
+async fn creation_needs(client: &Client, target: &TableId) -> Result<Vec<Need>> {
+    let has_database = catalog::database_engine(client, &target.database).await?.is_some();
+    Ok([Need::Target("CREATE TABLE")]
+        .into_iter()
+        .chain((!has_database).then_some(Need::Database))
+        .collect())
+}
+
+/// Fails with all the grants that this write lacks.
+pub(crate) async fn require_grants(
+    client: &Client,
+    request: &Request,
+    blueprint: &Blueprint,
+) -> Result<()> {
+    let mut needs = staging_needs(Some(&blueprint.table));
+    let exists = blueprint.before.is_some();
+    if !exists {
+        needs.extend(creation_needs(client, &request.target).await?);
+    }
+    needs.extend(match blueprint.route {
+        Route::Swap => vec![Need::Target("ALTER DELETE")],
+        Route::Shadow if exists => vec![
+            Need::Everywhere("ALTER DELETE"),
+            Need::Target("CREATE TABLE"),
+            Need::Target("DROP TABLE"),
+        ],
+        Route::Shadow | Route::Move => vec![Need::Temporary("ALTER DELETE")],
+        Route::Attach | Route::Insert => Vec::new(),
+    });
+    for change in &blueprint.changes {
+        let (privilege, rewrites) = match change {
+            SchemaChange::Add { column, .. } => {
+                ("ALTER ADD COLUMN", request.options.defaults.contains_key(column))
+            }
+            SchemaChange::Drop { .. } => ("ALTER DROP COLUMN", false),
+            SchemaChange::Rename { .. } => ("ALTER RENAME COLUMN", false),
+            SchemaChange::Widen { .. } | SchemaChange::MakeNullable { .. } => {
+                ("ALTER MODIFY COLUMN", false)
+            }
+            SchemaChange::SetDefault { .. } | SchemaChange::RemoveDefault { .. } => {
+                ("ALTER MODIFY COLUMN", true)
+            }
+        };
+        needs.push(Need::Everywhere(privilege));
+        needs.extend(rewrites.then_some(Need::Everywhere("ALTER UPDATE")));
+    }
+    match missing_grants(client, &request.target, &needs).await? {
+        Some(grant) => {
+            Err(Error::new(ErrorKind::Access, "the user lacks grants that this write needs")
+                .with_hint(format!("as an administrator, run: {grant}")))
+        }
+        None => Ok(()),
+    }
+}
+
+/// The `GRANT` statement for those of `needs` that the user lacks. A server without `CHECK GRANT`
+/// is taken to lack none.
+pub(crate) async fn missing_grants(
+    client: &Client,
+    target: &TableId,
+    needs: &[Need],
+) -> Result<Option<String>> {
+    const SYNTAX_ERROR: u32 = 62;
+    let temporary = Role::Stage.table(&target.database, "0123456789abcdef").sql();
+    let questions = |need: &Need| match need {
+        Need::Everywhere(privilege) => {
+            vec![format!("{privilege} ON {}", target.sql()), format!("{privilege} ON {temporary}")]
+        }
+        Need::Target(privilege) => vec![format!("{privilege} ON {}", target.sql())],
+        Need::Temporary(privilege) => vec![format!("{privilege} ON {temporary}")],
+        Need::Database => vec![format!("CREATE DATABASE ON {}.*", quote(&target.database))],
+        Need::Engine(engine) => vec![format!("TABLE ENGINE ON {engine}")],
+    };
+    let has = |grants: Vec<String>| async move {
+        match client.value::<u8>(&sql::catalog::check_grants(&grants)).await {
+            Err(error) if error.code() == Some(SYNTAX_ERROR) => Ok(true),
+            answer => answer.map(|granted| granted == 1),
+        }
+    };
+    if has(needs.iter().flat_map(questions).collect()).await? {
+        return Ok(None);
+    }
+    let (mut privileges, mut clauses) = (Vec::new(), Vec::new());
+    for need in needs {
+        let (list, item) = match need {
+            Need::Everywhere(privilege) | Need::Target(privilege) | Need::Temporary(privilege) => {
+                (&mut privileges, (*privilege).to_owned())
+            }
+            Need::Database => (&mut privileges, "CREATE DATABASE".to_owned()),
+            Need::Engine(engine) => (&mut clauses, format!("TABLE ENGINE ON {engine}")),
+        };
+        if !list.contains(&item) && !has(questions(need)).await? {
+            list.push(item);
+        }
+    }
+    if !privileges.is_empty() {
+        clauses.insert(0, format!("{} ON {}.*", privileges.join(", "), quote(&target.database)));
+    }
+    Ok(Some(format!("GRANT {} TO {}", clauses.join(", "), quote(&client.connection().user))))
+}

@@ -1,0 +1,27 @@
+//! Carrying out a plan: stage, verify, take the lease, alter, publish, clean up.
+
+mod append;
+mod delete;
+mod grants;
+mod lease;
+mod ledger;
+mod marks;
+mod once;
+mod preview;
+mod publish;
+mod shadow;
+mod stage;
+mod swap;
+mod sweep;
+mod workspace;
+
+pub(crate) use delete::{delete, plan_delete};
+pub(crate) use grants::{missing_grants, needs_of_any_write, require_grants};
+pub(crate) use ledger::Receipt;
+pub(crate) use once::{Standing, standing};
+pub(crate) use preview::{outline, preview};
+pub(crate) use publish::publish;
+pub(crate) use stage::{Site, stage};
+pub use sweep::Cleaned;
+pub(crate) use sweep::clean;
+pub(crate) use workspace::Workspace;

@@ -1,0 +1,267 @@
+//! Showing a write without doing it.
+
+use std::collections::BTreeSet;
+use std::sync::{Arc, Mutex};
+
+use super::marks::{self, Counts};
+use super::stage::{self, Site};
+use super::swap::{self, Swap};
+use super::workspace::Role;
+use crate::error::Result;
+use crate::monitor::{Monitor, Phase, lock};
+use crate::name::{quote, quote_all};
+use crate::native::Layout;
+use crate::options::{Mode, Outside};
+use crate::partition::key_elements;
+use crate::pipeline::{self, Budget, Encoder, Parcel};
+use crate::plan::{Plan, Route};
+use crate::scope::Resolved;
+use crate::source::Input;
+use crate::sql::rows::Condition;
+use crate::sql::{self, Statement};
+
+/// The plan as far as it is known without reading the rows.
+pub(crate) async fn outline(site: &Site, input: &Input) -> Result<Plan> {
+    let Site { request, blueprint, .. } = site;
+    Ok(Plan {
+        table: request.target.to_string(),
+        mode: request.mode.name().to_owned(),
+        scope: match &request.mode {
+            Mode::Replace(scope) => Some(scope.to_string()),
+            Mode::Upsert { key, .. } => Some(format!("the input's keys, by {}", quote_all(key))),
+            _ => None,
+        },
+        input: input.notes.clone(),
+        created: blueprint.before.is_none(),
+        schema_changes: blueprint.changes.clone(),
+        warnings: [&input.warnings[..], &blueprint.warnings].concat(),
+        sql: site.statements(&Swap::default(), &[]).await?,
+        ..Plan::default()
+    })
+}
+
+/// What the server has said about the parcels so far.
+#[derive(Default)]
+struct Findings {
+    staged: Counts,
+    outside: u64,
+    /// For each partition of the target, its rows in scope.
+    hit: Counts,
+}
+
+/// Reads and checks all rows, and fills in which partitions they would change. The key's columns go
+/// to the server as a table that lives for one query, so the ids are its own, for any key.
+pub(crate) async fn preview(
+    sites: &[Site],
+    input: Arc<Input>,
+    monitor: &Monitor,
+    plan: &mut Plan,
+) -> Result<()> {
+    let Some(site) = sites.first() else {
+        return Ok(());
+    };
+    monitor.enter(Phase::Staging);
+    let (wanted, computed) = site.key_columns();
+    let encoder =
+        Arc::new(Encoder::new(&site.request, &site.blueprint).only(|name| wanted.contains(name)));
+    let findings = Mutex::new(Findings::default());
+    let ask = |parcel| site.ask(sites, parcel, &encoder.layout, &computed, &findings);
+    let tally = pipeline::run(
+        input,
+        encoder.clone(),
+        Budget::new(&site.request.options, false)?,
+        monitor,
+        ask,
+    )
+    .await?;
+    let Findings { staged, outside, mut hit } = std::mem::take(&mut *lock(&findings));
+
+    (plan.dry_run, plan.rows_written, plan.rows_outside) =
+        (true, tally.sent - outside, tally.outside + outside);
+    plan.rows_rejected = tally.rejected;
+    plan.warnings.extend(tally.warnings);
+    if let Some(Resolved::Filter(filter)) = &site.blueprint.scope
+        && outside > 0
+        && site.request.options.outside == Outside::Error
+    {
+        return Err(stage::strays(outside, None, &filter.column));
+    }
+    stage::conclude(&site.request, plan.rows_written, plan.rows_outside, &mut plan.warnings)?;
+
+    let mut held = Counts::new();
+    for site in sites.iter().filter(|site| site.blueprint.before.is_some()) {
+        let (client, target) = (site.client(), &site.work.target);
+        let Some(scope) = site.blueprint.scope_before() else { continue };
+        add(&mut held, marks::counts(client, target, None).await?);
+        if !matches!(scope, Resolved::Matching { .. }) {
+            let rows: Vec<(String, u64, u64)> = client
+                .rows(&sql::partitions::hits(target, Condition::of(&scope, "").as_ref()))
+                .await?;
+            add(&mut hit, rows.into_iter().map(|(id, rows, _)| (id, rows)));
+        }
+    }
+    let is_partly_hit =
+        |id: &&String| held.get(*id).is_some_and(|rows| hit.get(*id).unwrap_or(&0) < rows);
+    let carried: Vec<String> = staged
+        .keys()
+        .chain(hit.keys())
+        .filter(is_partly_hit)
+        .cloned()
+        .collect::<BTreeSet<_>>()
+        .into_iter()
+        .collect();
+    let mut swap = Swap { filled: staged, ..Swap::default() };
+    add(&mut swap.filled, carried.iter().map(|id| (id.clone(), 0)));
+    swap.cleared = hit.keys().filter(|id| !swap.filled.contains_key(*id)).cloned().collect();
+    match site.request.mode.is_append() {
+        true => plan.partitions_appended = marks::ids(&swap.filled),
+        false => {
+            (plan.partitions_replaced, plan.partitions_cleared) =
+                (marks::ids(&swap.filled), swap.cleared.clone())
+        }
+    }
+    plan.sql = site.statements(&swap, &carried).await?;
+    Ok(())
+}
+
+fn add(total: &mut Counts, more: impl IntoIterator<Item = (String, u64)>) {
+    more.into_iter().for_each(|(id, rows)| *total.entry(id).or_default() += rows);
+}
+
+impl Site {
+    /// The columns that the partition key and the scope depend on, and as SQL those among them that
+    /// the server would fill in.
+    fn key_columns(&self) -> (BTreeSet<String>, Vec<String>) {
+        let table = &self.blueprint.table;
+        let mut pending = vec![table.partition_key.clone()];
+        match &self.blueprint.scope {
+            Some(Resolved::Filter(filter)) => pending.push(quote(&filter.column)),
+            Some(Resolved::Matching { input, .. }) => pending.extend_from_slice(input),
+            _ => {}
+        }
+        let (mut wanted, mut computed) = (BTreeSet::new(), Vec::new());
+        while let Some(expression) = pending.pop() {
+            for column in table.columns_in(&expression) {
+                let is_supplied =
+                    self.blueprint.bindings.iter().any(|b| b.column.name == column.name);
+                if wanted.insert(column.name.clone()) && !is_supplied {
+                    let value =
+                        column.computed.as_ref().map_or("NULL", |computed| &computed.expression);
+                    computed.push(format!(
+                        "CAST({value} AS {}) AS {}",
+                        column.ty,
+                        quote(&column.name)
+                    ));
+                    pending.push(value.to_owned());
+                }
+            }
+        }
+        (wanted, computed)
+    }
+
+    async fn ask(
+        &self,
+        sites: &[Site],
+        parcel: Parcel,
+        layout: &Layout,
+        computed: &[String],
+        findings: &Mutex<Findings>,
+    ) -> Result<()> {
+        let structure: Vec<_> =
+            layout.columns().iter().map(|(name, ty)| format!("{} {ty}", quote(name))).collect();
+        let rows: bytes::Bytes = parcel
+            .blocks
+            .iter()
+            .flat_map(|block| layout.block(block))
+            .collect::<Vec<_>>()
+            .concat()
+            .into();
+        let with_rows = |statement: Statement| {
+            statement.with_table("input", &structure.join(", "), "Native", rows.clone())
+        };
+        let list: Vec<&str> =
+            ["*"].into_iter().chain(computed.iter().map(String::as_str)).collect();
+        let input = format!("(SELECT {} FROM input)", list.join(", "));
+
+        let filter =
+            self.blueprint.scope.as_ref().filter(|scope| matches!(scope, Resolved::Filter(_)));
+        let inside = filter.and_then(|scope| Condition::of(scope, ""));
+        let placing = sql::partitions::placed(
+            &input,
+            &key_elements(&self.blueprint.table.partition_key),
+            inside.as_ref(),
+        );
+        for (id, all, inside) in
+            self.client().rows::<(String, u64, u64)>(&with_rows(placing)).await?
+        {
+            let mut findings = lock(findings);
+            findings.outside += all - inside;
+            add(&mut findings.staged, (inside > 0).then_some((id, inside)));
+        }
+        for site in sites.iter().filter(|site| site.blueprint.before.is_some()) {
+            if let Some(scope @ Resolved::Matching { .. }) = site.blueprint.scope_before() {
+                let hits = sql::partitions::hits(
+                    &site.work.target,
+                    Condition::of(&scope, &input).as_ref(),
+                );
+                let rows: Vec<(String, u64, u64)> = site.client().rows(&with_rows(hits)).await?;
+                add(&mut lock(findings).hit, rows.into_iter().map(|(id, rows, _)| (id, rows)));
+            }
+        }
+        Ok(())
+    }
+
+    /// The statements of the write, for a load whose id is all zeros.
+    async fn statements(&self, swap: &Swap, carried: &[String]) -> Result<Vec<String>> {
+        let Self { blueprint, work, .. } = self;
+        let target = &work.target;
+        let [staging, clone] =
+            [Role::Stage, Role::Clone].map(|role| role.table(&target.database, &"0".repeat(16)));
+        let layout = Encoder::new(&self.request, blueprint).layout;
+        let mut all = vec![sql::define::create_staging(&staging, blueprint, &work.comment())];
+        all.extend(sql::define::alter(&staging, blueprint, false));
+        all.push(sql::rows::insert(&staging, &layout, ""));
+        if let Some((table, scope)) =
+            blueprint.before.as_ref().zip(blueprint.scope_before()).filter(|_| !carried.is_empty())
+        {
+            let outside = Condition::of(&scope, &staging.sql()).map(|inside| inside.negated());
+            all.push(sql::rows::copy_where(
+                &staging,
+                (target, table),
+                &blueprint.carried_from(table),
+                Some(carried),
+                outside.as_ref(),
+            ));
+        }
+        let defined = if blueprint.route == Route::Shadow { &clone } else { target };
+        if blueprint.before.is_none() || blueprint.route == Route::Shadow {
+            all.push(sql::define::create_target(defined, blueprint));
+        }
+        if blueprint.before.is_some() && blueprint.route == Route::Shadow {
+            let mut others = marks::counts(self.client(), target, None).await?;
+            others.retain(|id, _| !swap.affects(id));
+            all.extend(sql::partitions::replace(&clone, target, &marks::ids(&others)));
+        }
+        all.extend(sql::define::alter(defined, blueprint, true));
+        all.extend(match blueprint.route {
+            Route::Swap => {
+                swap::statements(self.client(), target, &staging, swap, &swap.ids()).await?
+            }
+            Route::Attach => vec![sql::partitions::attach_all(target, &staging)],
+            Route::Move => sql::partitions::move_to(target, &staging, &swap.ids()),
+            Route::Insert => vec![sql::rows::feed(&blueprint.table, &staging)],
+            Route::Shadow => [
+                sql::partitions::replace(&clone, &staging, &marks::ids(&swap.filled)),
+                match blueprint.before {
+                    Some(_) => {
+                        vec![sql::define::exchange(target, &clone), sql::define::drop_table(&clone)]
+                    }
+                    None => vec![sql::define::rename(&clone, target)],
+                },
+            ]
+            .concat(),
+        });
+        all.push(sql::define::drop_table(&staging));
+        Ok(all.iter().map(Statement::shown).collect())
+    }
+}

@@ -1,0 +1,15 @@
+//! Talking to ClickHouse over HTTP.
+
+mod client;
+mod compress;
+mod connection;
+mod download;
+mod failure;
+mod server;
+
+pub(crate) use client::{Client, Upload};
+pub use compress::Compression;
+pub use connection::{Connection, Secret};
+pub(crate) use download::Download;
+pub(crate) use failure::code;
+pub(crate) use server::Server;

@@ -1,0 +1,343 @@
+//! What a write does, and how.
+
+use std::collections::BTreeMap;
+use std::str::FromStr;
+
+use serde::{Deserialize, Deserializer};
+
+use crate::error::{Error, Result};
+use crate::partition::PartitionBy;
+use crate::scope::Scope;
+
+/// What becomes of the rows that the table already holds.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Mode {
+    /// They stay, and the input is added.
+    #[default]
+    Append,
+    /// Like `Append`, but the input lands once, however often a load with this id runs.
+    AppendOnce(String),
+    /// Those in the scope give way to the input's rows in the scope.
+    Replace(Scope),
+    /// Those whose key is in the input give way to the input.
+    Upsert {
+        /// The columns that identify a row.
+        key: Vec<String>,
+        /// What to do when the input holds a key twice.
+        duplicates: Duplicates,
+    },
+}
+
+impl Mode {
+    /// An upsert that refuses duplicate keys.
+    pub fn upsert(key: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        Self::Upsert {
+            key: key.into_iter().map(Into::into).collect(),
+            duplicates: Duplicates::Error,
+        }
+    }
+
+    pub(crate) fn name(&self) -> &'static str {
+        match self {
+            Self::Append | Self::AppendOnce(_) => "append",
+            Self::Replace(_) => "replace",
+            Self::Upsert { .. } => "upsert",
+        }
+    }
+
+    pub(crate) fn is_append(&self) -> bool {
+        matches!(self, Self::Append | Self::AppendOnce(_))
+    }
+
+    pub(crate) fn key(&self) -> &[String] {
+        match self {
+            Self::Upsert { key, .. } => key,
+            _ => &[],
+        }
+    }
+}
+
+/// Declares an enum of words, spelled the same in flags, job files and Python.
+macro_rules! choice {
+    ($(#[$meta:meta])* $name:ident { $($(#[$doc:meta])* $variant:ident = $word:literal,)+ }) => {
+        $(#[$meta])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Deserialize)]
+        #[non_exhaustive]
+        pub enum $name {
+            $($(#[$doc])* #[serde(rename = $word)] $variant,)+
+        }
+
+        impl $name {
+            /// The word for each value.
+            pub const WORDS: &[&str] = &[$($word),+];
+        }
+
+        impl std::str::FromStr for $name {
+            type Err = $crate::Error;
+
+            fn from_str(text: &str) -> $crate::Result<Self> {
+                match text {
+                    $($word => Ok(Self::$variant),)+
+                    _ => Err($crate::Error::config(format!(
+                        "{text:?} is not one of {}",
+                        Self::WORDS.join(", ")
+                    ))),
+                }
+            }
+        }
+
+        impl std::fmt::Display for $name {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                f.write_str(match self {
+                    $(Self::$variant => $word,)+
+                })
+            }
+        }
+    };
+}
+pub(crate) use choice;
+
+choice! {
+    /// What an upsert does when its input holds a key twice.
+    #[derive(Default)]
+    Duplicates {
+        /// The load fails.
+        #[default]
+        Error = "error",
+        /// The row that comes last in the input wins.
+        Last = "last",
+    }
+}
+
+choice! {
+    /// What a replace does with input rows outside its scope.
+    #[derive(Default)]
+    Outside {
+        /// They are counted and not written.
+        #[default]
+        Skip = "skip",
+        /// The load fails.
+        Error = "error",
+    }
+}
+
+choice! {
+    /// How far a table may change to suit the input.
+    #[derive(Default)]
+    SchemaEvolution {
+        /// The columns must match, and the table is never altered.
+        #[default]
+        None = "none",
+        /// New columns are left out and missing ones are null; the table is never altered.
+        Tolerate = "tolerate",
+        /// Columns are added, widened and made nullable.
+        Add = "add",
+        /// Like `Add`, and columns that the input lacks are dropped.
+        Iceberg = "iceberg",
+    }
+}
+
+impl SchemaEvolution {
+    pub(crate) fn alters(self) -> bool {
+        matches!(self, Self::Add | Self::Iceberg)
+    }
+}
+
+choice! {
+    /// Which columns of a new table are nullable.
+    Nullability {
+        /// Those that the input declares nullable.
+        Schema = "schema",
+        /// Those that hold a null.
+        Data = "data",
+    }
+}
+
+choice! {
+    /// The type of a new column for lists, structs and maps.
+    #[derive(Default)]
+    Nested {
+        /// JSON text in a `String`, which keeps null apart from empty.
+        #[default]
+        Json = "json",
+        /// `Array`, `Tuple` and `Map`, which cannot be null.
+        Native = "native",
+    }
+}
+
+/// An amount of memory, such as `256MiB` or `2GB`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Memory(pub u64);
+
+impl Default for Memory {
+    fn default() -> Self {
+        Self(1 << 30)
+    }
+}
+
+impl FromStr for Memory {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let size = text.parse::<bytesize::ByteSize>();
+        size.map(|size| Self(size.as_u64()))
+            .map_err(|_| Error::config(format!("{text:?} is not a size such as 256MiB or 2GB")))
+    }
+}
+
+impl<'de> Deserialize<'de> for Memory {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let Scalar(text) = Scalar::deserialize(deserializer)?;
+        text.parse().map_err(serde::de::Error::custom)
+    }
+}
+
+/// The options of a write. Each has the name and meaning of the command's flag.
+///
+/// ```
+/// let mut options = chload::WriteOptions::default();
+/// options.partition_by = Some("month(at)".parse()?);
+/// options.types.insert("country".into(), "LowCardinality(String)".into());
+/// # Ok::<(), chload::Error>(())
+/// ```
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct WriteOptions {
+    /// The partitioning of a new table. An existing table must be partitioned the same way.
+    pub partition_by: Option<PartitionBy>,
+    /// The sorting key of a new table: column names or SQL expressions.
+    #[serde(deserialize_with = "list")]
+    pub order_by: Vec<String>,
+    /// The engine of a new table, such as `ReplacingMergeTree(version)`.
+    pub engine: Option<String>,
+    /// The TTL of a new table, such as `at + INTERVAL 90 DAY`.
+    pub ttl: Option<String>,
+    /// Codecs of new columns, such as `Delta, ZSTD(3)`.
+    #[serde(rename = "codec", alias = "codecs")]
+    pub codecs: BTreeMap<String, String>,
+    /// Settings of a new table.
+    #[serde(rename = "table_setting", alias = "table_settings", deserialize_with = "scalars")]
+    pub table_settings: BTreeMap<String, String>,
+    /// Creates a new table on every shard of this cluster, behind a `Distributed` one.
+    pub cluster: Option<String>,
+    /// The sharding key of a table created with `cluster`.
+    pub shard_by: Option<String>,
+
+    /// ClickHouse types for columns, in place of those that follow from the input.
+    #[serde(rename = "type", alias = "types")]
+    pub types: BTreeMap<String, String>,
+    /// SQL expressions that columns default to.
+    #[serde(rename = "default", alias = "defaults", deserialize_with = "scalars")]
+    pub defaults: BTreeMap<String, String>,
+    /// Columns that are to have no default.
+    #[serde(deserialize_with = "list")]
+    pub no_default: Vec<String>,
+    /// New names for columns, by their old names.
+    #[serde(rename = "rename", alias = "renames")]
+    pub renames: BTreeMap<String, String>,
+    /// Which columns of a new table are nullable; by default `Data` under `Iceberg`, else `Schema`.
+    pub nullable: Option<Nullability>,
+    /// The type of new columns for lists, structs and maps.
+    pub nested: Nested,
+    /// Lets values cross type families, as long as each stays exact.
+    pub cast: bool,
+    /// The IANA zone of timestamps and bounds that have none, and of a new table's periods.
+    pub timezone: Option<String>,
+    /// How far the table may change to suit the input.
+    pub schema_evolution: SchemaEvolution,
+
+    /// Makes a whole replace or upsert visible at once, not partition by partition.
+    pub atomic: bool,
+    /// What a replace does with input rows outside its scope.
+    pub outside: Outside,
+    /// Lets a replace go ahead with no row in scope, which clears the scope.
+    pub allow_empty: bool,
+
+    /// The most memory for rows on their way; past it they wait in a temporary file.
+    pub memory: Memory,
+    /// Threads that decode and convert; by default one per core.
+    pub threads: Option<usize>,
+}
+
+impl WriteOptions {
+    pub(crate) fn nullability(&self) -> Nullability {
+        self.nullable.unwrap_or(match self.schema_evolution {
+            SchemaEvolution::Iceberg => Nullability::Data,
+            _ => Nullability::Schema,
+        })
+    }
+}
+
+/// The keys that a struct of options is read from, aliases included.
+///
+/// Job files and Python take the options of several structs in one flat list, and use this to deal
+/// them out: `keys_of::<WriteOptions>()`.
+pub fn keys_of<'de, T: Deserialize<'de>>() -> &'static [&'static str] {
+    struct Probe<'a>(&'a mut &'static [&'static str]);
+
+    impl<'de> Deserializer<'de> for Probe<'_> {
+        type Error = serde::de::value::Error;
+
+        fn deserialize_any<V: serde::de::Visitor<'de>>(
+            self,
+            _: V,
+        ) -> Result<V::Value, Self::Error> {
+            Err(serde::de::Error::custom("only the keys are asked for"))
+        }
+
+        fn deserialize_struct<V: serde::de::Visitor<'de>>(
+            self,
+            _: &'static str,
+            keys: &'static [&'static str],
+            visitor: V,
+        ) -> Result<V::Value, Self::Error> {
+            *self.0 = keys;
+            self.deserialize_any(visitor)
+        }
+
+        serde::forward_to_deserialize_any! {
+            bool i8 i16 i32 i64 u8 u16 u32 u64 f32 f64 char str string bytes byte_buf option unit
+            unit_struct newtype_struct seq tuple tuple_struct map enum identifier ignored_any
+        }
+    }
+
+    let mut keys: &[&str] = &[];
+    let _ = T::deserialize(Probe(&mut keys));
+    keys
+}
+
+/// Text, or a number or boolean that stands for its text.
+pub(crate) struct Scalar(pub String);
+
+impl<'de> Deserialize<'de> for Scalar {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        scalar(serde_json::Value::deserialize(deserializer)?).map(Self)
+    }
+}
+
+fn scalar<E: serde::de::Error>(value: serde_json::Value) -> Result<String, E> {
+    use serde_json::Value::{Bool, Number, String};
+    match value {
+        String(text) => Ok(text),
+        Number(_) | Bool(_) => Ok(value.to_string()),
+        other => Err(E::custom(format!("expected text or a number, not {other}"))),
+    }
+}
+
+/// Reads a list, or one item that stands for a list of it.
+pub(crate) fn list<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<String>, D::Error> {
+    match serde_json::Value::deserialize(deserializer)? {
+        serde_json::Value::Array(items) => items.into_iter().map(scalar).collect(),
+        one => Ok(vec![scalar(one)?]),
+    }
+}
+
+/// Reads a map whose values may be written as numbers or booleans.
+pub(crate) fn scalars<'de, D: Deserializer<'de>>(
+    deserializer: D,
+) -> Result<BTreeMap<String, String>, D::Error> {
+    let map = BTreeMap::<String, Scalar>::deserialize(deserializer)?;
+    Ok(map.into_iter().map(|(key, value)| (key, value.0)).collect())
+}

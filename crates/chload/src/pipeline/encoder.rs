@@ -1,0 +1,256 @@
+//! From a chunk of the input to checked, encoded pieces, one per partition.
+
+use std::sync::Arc;
+
+use arrow_array::{Array, ArrayRef, RecordBatch, UInt32Array};
+use arrow_buffer::Buffer;
+use arrow_schema::Field;
+use chrono_tz::Tz;
+
+use super::grouping::{self, Groups};
+use crate::conform::{self, Misfit};
+use crate::error::{Error, Result};
+use crate::native::{Column, Layout, Piece};
+use crate::options::{Duplicates, Mode, Outside};
+use crate::partition::KeyPart;
+use crate::plan::{Binding, Blueprint, Request};
+use crate::render;
+use crate::scope::{Resolved, RowTest};
+use crate::source::Chunk;
+use crate::sql::define::ORDINAL;
+use crate::time::{DAY, Moment};
+use crate::types::ColumnType;
+
+pub(crate) struct Encoder {
+    request: Arc<Request>,
+    columns: Vec<Bound>,
+    /// The scope, and the column that it is on, where the client can apply it.
+    test: Option<(usize, RowTest)>,
+    /// The partition key's elements and their columns; empty if the client cannot compute it.
+    key: Vec<(usize, KeyPart)>,
+    /// The columns that are sent.
+    sent: Vec<usize>,
+    numbered: bool,
+    pub layout: Arc<Layout>,
+}
+
+struct Bound {
+    binding: Binding,
+    plain: ColumnType,
+    /// Set for text that the partition key reads as a time: the zone of text without an offset.
+    text_zone: Option<Tz>,
+    is_key: bool,
+}
+
+impl Encoder {
+    pub fn new(request: &Arc<Request>, blueprint: &Blueprint) -> Self {
+        let (table, zone) = (&blueprint.table, request.rules.server_zone);
+        let position = |name: &str| blueprint.bindings.iter().position(|b| b.column.name == name);
+        let keyed: Vec<_> =
+            table.columns_in(&table.partition_key).iter().map(|c| c.name.clone()).collect();
+        let bound = |binding: &Binding| {
+            let name = &binding.column.name;
+            let in_partition_key = keyed.contains(name);
+            let periods = in_partition_key.then(|| KeyPart::periods_of(table, name, zone));
+            Bound {
+                plain: binding.column.ty.plain(),
+                text_zone: periods.flatten().and_then(|part| part.text_zone),
+                is_key: in_partition_key || request.mode.key().contains(name),
+                binding: binding.clone(),
+            }
+        };
+        let test = match &blueprint.scope {
+            Some(Resolved::Filter(filter)) => position(&filter.column).zip(filter.test.clone()),
+            _ => None,
+        };
+        let key = KeyPart::all(table, zone).unwrap_or_default().into_iter();
+        let key = key.map(|part| Some((position(&part.column.name)?, part)));
+        let encoder = Self {
+            request: request.clone(),
+            columns: blueprint.bindings.iter().map(bound).collect(),
+            test,
+            key: key.collect::<Option<_>>().unwrap_or_default(),
+            sent: Vec::new(),
+            numbered: matches!(request.mode, Mode::Upsert { duplicates: Duplicates::Last, .. }),
+            layout: Arc::new(Layout::new([])),
+        };
+        encoder.sending(|_| true)
+    }
+
+    /// For a dry run: still checks every column, but encodes only those that are `wanted`.
+    pub fn only(mut self, wanted: impl Fn(&str) -> bool) -> Self {
+        (self.numbered, self.key) = (false, Vec::new());
+        self.sending(wanted)
+    }
+
+    fn sending(mut self, wanted: impl Fn(&str) -> bool) -> Self {
+        let name = |at: usize| self.columns[at].binding.column.name.as_str();
+        // A block needs a column to have rows.
+        self.sent = (0..self.columns.len()).filter(|at| wanted(name(*at))).collect();
+        self.sent.extend(self.sent.is_empty().then_some(0));
+        let ordinal = ColumnType::uint(64);
+        let columns = self.sent.iter().map(|at| (name(*at), &self.columns[*at].plain));
+        self.layout =
+            Arc::new(Layout::new(columns.chain(self.numbered.then_some((ORDINAL, &ordinal)))));
+        if self.numbered {
+            self.key.clear();
+        }
+        self
+    }
+
+    /// The rows of `chunk` that are in scope, each piece with a number that stands for its
+    /// partition. `ordinal` numbers the chunk's first row.
+    pub fn encode(&self, chunk: &Chunk, ordinal: u64) -> Result<Vec<(u64, Piece)>> {
+        let mut rows = Selection { chunk, batch: chunk.batch.clone(), kept: None };
+        if let Some((at, test)) = &self.test {
+            self.narrow(&mut rows, &self.columns[*at], test)?;
+        }
+        let count = rows.batch.num_rows();
+        if count == 0 {
+            return Ok(Vec::new());
+        }
+        let mut columns = Vec::with_capacity(self.columns.len());
+        let mut parts = Vec::new();
+        for (at, bound) in self.columns.iter().enumerate() {
+            let column = self.convert(&rows, bound)?;
+            let micros = bound
+                .text_zone
+                .map(|zone| self.instants(&rows, bound, &column, zone))
+                .transpose()?;
+            for (_, part) in self.key.iter().filter(|(own, _)| *own == at) {
+                parts.push(grouping::numbers(part, &column, micros.as_deref(), count));
+            }
+            if self.sent.binary_search(&at).is_ok() {
+                columns.push(column);
+            }
+        }
+        if self.numbered {
+            let bytes = Buffer::from_vec((ordinal..ordinal + count as u64).collect());
+            columns.push(Column::Fixed { width: 8, bytes });
+        }
+        let groups = Groups::of(parts);
+        let pieces = Piece::scatter(&columns, count, &groups.rows());
+        Ok(groups.keys.into_iter().zip(pieces).collect())
+    }
+
+    /// Leaves out the rows outside the scope, before their other columns are looked at.
+    fn narrow(&self, rows: &mut Selection<'_>, bound: &Bound, test: &RowTest) -> Result<()> {
+        let column = self.convert(rows, bound)?;
+        let numbers = match test.text_zone {
+            Some(zone) => self.instants(rows, bound, &column, zone)?,
+            None => column.numbers(grouping::is_signed(&bound.plain)),
+        };
+        let inside = |row: &usize| !column.is_null(*row) && test.holds(numbers[*row]);
+        let Some(stray) = (0..numbers.len()).find(|row| !inside(row)) else {
+            return Ok(());
+        };
+        if self.request.options.outside == Outside::Error {
+            let error =
+                self.failure(rows, bound, stray, |value| format!("{value} is outside the scope"));
+            return Err(
+                error.with_hint("widen the scope, or leave such rows out with --outside skip")
+            );
+        }
+        let kept =
+            UInt32Array::from_iter_values((0..numbers.len()).filter(inside).map(|row| row as u32));
+        let taken = arrow_select::take::take_record_batch(&rows.batch, &kept);
+        rows.batch =
+            taken.map_err(|cause| Error::input(format!("cannot filter the input: {cause}")))?;
+        rows.kept = Some(kept);
+        Ok(())
+    }
+
+    fn convert(&self, rows: &Selection<'_>, bound: &Bound) -> Result<Column> {
+        let Binding { input, member, column } = &bound.binding;
+        let (field, array) = self.input(rows, bound);
+        let converter = self.request.converter(&bound.binding);
+        let in_upsert_key = self.request.mode.key().contains(&column.name);
+        let null = array
+            .logical_nulls()
+            .filter(|_| in_upsert_key)
+            .and_then(|n| n.iter().position(|valid| !valid));
+        let converted = match (null, member) {
+            (Some(row), _) => Err(Misfit::Null { row }),
+            (None, Some(member)) => conform::member_of(array, member)
+                .and_then(|(field, array)| converter.convert(&field, &array, &bound.plain)),
+            (None, None) => converter.convert(&field, array, &bound.plain),
+        };
+        converted.map_err(|misfit| {
+            let explain = |value: &str| match misfit {
+                Misfit::Null { .. } if bound.is_key => {
+                    "the column is a key, and a key cannot be null".to_owned()
+                }
+                _ => misfit.explain(value, field.data_type(), &column.ty),
+            };
+            let error = self.failure(rows, bound, misfit.row().unwrap_or(0), explain);
+            let may_alter = !self.request.options.schema_evolution.alters() && !bound.is_key;
+            let wider = self.request.columns[*input].widens(column.ty.base()).filter(|_| may_alter);
+            match (&misfit, wider) {
+                (Misfit::Null { .. }, _) if column.ty.nullable().is_none() => error
+                    .with_hint("a String column holds nested values as JSON text, nulls included"),
+                (Misfit::Null { .. }, _) if may_alter => {
+                    error.with_hint("--schema-evolution add makes the column nullable")
+                }
+                (Misfit::Value { .. }, Some(wider)) => {
+                    error.with_hint(format!("--schema-evolution add widens the column to {wider}"))
+                }
+                _ => error,
+            }
+        })
+    }
+
+    /// Microseconds since 1970 for ISO text. The server would accept much more, and read `Jan 5` as
+    /// a day of the current year.
+    fn instants(
+        &self,
+        rows: &Selection<'_>,
+        bound: &Bound,
+        column: &Column,
+        zone: Tz,
+    ) -> Result<Vec<i128>> {
+        let calendar = self.request.rules.calendar;
+        let days = i128::from(calendar.first_day)..=i128::from(calendar.last_day);
+        let instant = |row| match column.is_null(row) {
+            true => Ok(0),
+            false => Moment::parse_value(column.bytes(row))
+                .map(|moment| moment.boundary(zone).div_euclid(1000))
+                .filter(|micros| days.contains(&micros.div_euclid(i128::from(DAY) * 1_000_000)))
+                .ok_or_else(|| {
+                    self.failure(rows, bound, row, |value| {
+                        format!("{value} is not an ISO date or time, which the partition key needs")
+                    })
+                }),
+        };
+        (0..rows.batch.num_rows()).map(instant).collect()
+    }
+
+    /// An input column's array, and a field that describes it in the form that it was decoded in.
+    fn input<'a>(&self, rows: &'a Selection<'_>, bound: &Bound) -> (Field, &'a ArrayRef) {
+        let at = bound.binding.input;
+        (rows.batch.schema_ref().field(at).clone(), rows.batch.column(at))
+    }
+
+    fn failure(
+        &self,
+        rows: &Selection<'_>,
+        bound: &Bound,
+        row: usize,
+        explain: impl FnOnce(&str) -> String,
+    ) -> Error {
+        let (field, array) = self.input(rows, bound);
+        let value = render::describe(&field, array, row);
+        let mut location =
+            rows.chunk.locate(rows.kept.as_ref().map_or(row, |kept| kept.value(row) as usize));
+        let error = Error::data(explain(&value));
+        (location.column, location.value) = (Some(field.name().clone()), Some(value));
+        error.at(location)
+    }
+}
+
+/// The rows of a chunk that are still in play.
+struct Selection<'a> {
+    chunk: &'a Chunk,
+    batch: RecordBatch,
+    /// Their places in the chunk, if some were left out.
+    kept: Option<UInt32Array>,
+}

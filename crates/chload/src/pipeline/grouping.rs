@@ -1,0 +1,134 @@
+//! Which rows share a partition.
+//!
+//! The numbers here only group rows. They need not be the server's ids, and a rare mistake costs
+//! an extra part, never a wrong one: the server computes the key itself.
+
+use std::collections::HashMap;
+use std::hash::{DefaultHasher, Hash, Hasher};
+
+use crate::native::{Column, Rows};
+use crate::partition::KeyPart;
+use crate::time::{self, DAY};
+use crate::types::ColumnType;
+
+pub(super) fn is_signed(ty: &ColumnType) -> bool {
+    !matches!(
+        ty.base(),
+        ColumnType::Int { signed: false, .. } | ColumnType::Date | ColumnType::DateTime { .. }
+    )
+}
+
+/// For each of `rows` rows, a number for its value of one element of the key. Text that holds times
+/// comes with their `micros`.
+pub(super) fn numbers(
+    part: &KeyPart,
+    column: &Column,
+    micros: Option<&[i128]>,
+    rows: usize,
+) -> Vec<u64> {
+    let ty = part.column.ty.base();
+    let Some(period) = part.period else {
+        if ty.width().is_some_and(|width| matches!(width, 1 | 2 | 4 | 8)) {
+            return column.numbers(false).into_iter().map(|number| number as u64).collect();
+        }
+        let hash = |row| {
+            let mut hasher = DefaultHasher::new();
+            column.bytes(row).hash(&mut hasher);
+            hasher.finish()
+        };
+        return (0..rows).map(hash).collect();
+    };
+    let stored = if micros.is_none() { column.numbers(is_signed(ty)) } else { Vec::new() };
+    let times = micros.unwrap_or(&stored).iter().map(|time| *time as i64);
+    let mut memo = Memo::new();
+    if ty.is_date() {
+        return times.map(|day| memo.get(day as u64, || period.number(day * DAY) as u64)).collect();
+    }
+    // Today's offsets are whole quarter hours, so a quarter hour lies in one period.
+    let quarter = 900 * 10i64.pow(ty.timestamp().map_or(6, |(digits, _)| digits).into());
+    let number = |seconds: i64| {
+        let east = time::offset_at_instant(part.zone, seconds).unwrap_or(0);
+        period.number(seconds + i64::from(east)) as u64
+    };
+    let quarters = times.map(|time| time.div_euclid(quarter));
+    quarters.map(|quarter| memo.get(quarter as u64, || number(quarter * 900))).collect()
+}
+
+/// The rows of a chunk, by partition.
+pub(super) struct Groups {
+    pub keys: Vec<u64>,
+    /// The rows in the order of their groups, and where each group ends. Empty for a single group.
+    order: Vec<u32>,
+    ends: Vec<usize>,
+}
+
+impl Groups {
+    /// Groups rows by their numbers for all the `parts` of a key.
+    pub fn of(parts: Vec<Vec<u64>>) -> Self {
+        let combined = parts.into_iter().reduce(|mut all, next| {
+            let mix = |(own, other): (&mut u64, u64)| {
+                *own = own.wrapping_mul(SPREAD).rotate_left(23) ^ other
+            };
+            all.iter_mut().zip(next).for_each(mix);
+            all
+        });
+        let combined = combined.unwrap_or_else(|| vec![0]);
+        let (mut memo, mut known) = (Memo::new(), HashMap::new());
+        let (mut keys, mut ends) = (Vec::new(), Vec::<usize>::new());
+        let group_of = |key: &u64| {
+            let group = memo.get(*key, || {
+                *known.entry(*key).or_insert_with(|| {
+                    keys.push(*key);
+                    ends.push(0);
+                    keys.len() as u64 - 1
+                })
+            });
+            ends[group as usize] += 1;
+            group as u32
+        };
+        let groups: Vec<u32> = combined.iter().map(group_of).collect();
+        let mut order = Vec::new();
+        if keys.len() > 1 {
+            // A counting sort: each count becomes its group's start, and then advances to its end.
+            let mut start = 0;
+            for count in &mut ends {
+                start += std::mem::replace(count, start);
+            }
+            order.resize(groups.len(), 0);
+            for (row, group) in groups.into_iter().enumerate() {
+                order[ends[group as usize]] = row as u32;
+                ends[group as usize] += 1;
+            }
+        }
+        Self { keys, order, ends }
+    }
+
+    pub fn rows(&self) -> Vec<Rows<'_>> {
+        if self.order.is_empty() {
+            return vec![Rows::All];
+        }
+        let starts = [0].into_iter().chain(self.ends.iter().copied());
+        starts.zip(&self.ends).map(|(start, end)| Rows::At(&self.order[start..*end])).collect()
+    }
+}
+
+const SPREAD: u64 = 0x9e37_79b9_7f4a_7c15;
+
+/// Remembers a function's recent results. Keys that are near each other never collide.
+struct Memo(Vec<Option<(u64, u64)>>);
+
+impl Memo {
+    const SLOTS: usize = 4096;
+
+    fn new() -> Self {
+        Self(vec![None; Self::SLOTS])
+    }
+
+    #[inline]
+    fn get(&mut self, key: u64, compute: impl FnOnce() -> u64) -> u64 {
+        match &mut self.0[key as usize % Self::SLOTS] {
+            Some((own, result)) if *own == key => *result,
+            slot => slot.insert((key, compute())).1,
+        }
+    }
+}

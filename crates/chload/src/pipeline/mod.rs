@@ -1,0 +1,169 @@
+//! The fast path: decode in parallel, convert whole columns, group rows by partition, and hand
+//! over large single-partition blocks, all within a memory budget.
+//!
+//! The server pays per part, and cuts every block it receives by partition. Grouping here makes
+//! each block one part.
+
+mod encoder;
+mod grouping;
+mod sorter;
+
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex};
+
+use futures_util::{StreamExt, TryStreamExt};
+use tokio::sync::mpsc;
+
+pub(crate) use encoder::Encoder;
+pub(crate) use sorter::Parcel;
+
+use self::sorter::Sorter;
+use crate::error::{Error, Result};
+use crate::monitor::{Monitor, contained, lock, on_thread};
+use crate::options::WriteOptions;
+use crate::source::{Input, Task, Tasks};
+
+/// How the memory and the cores are spent.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Budget {
+    threads: usize,
+    connections: usize,
+    /// The size at which a partition's rows are sent.
+    block: usize,
+    /// The most bytes that wait in memory for their block to fill.
+    hold: usize,
+}
+
+impl Budget {
+    /// With `in_order`, rows reach the server in the order of the input.
+    pub fn new(options: &WriteOptions, in_order: bool) -> Result<Self> {
+        const MIB: usize = 1 << 20;
+        let memory = usize::try_from(options.memory.0).unwrap_or(usize::MAX);
+        if memory < 16 * MIB || options.threads == Some(0) {
+            return Err(Error::config("a load needs at least --memory 16MiB and --threads 1"));
+        }
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        let threads = options.threads.unwrap_or(cores).min(memory / (64 * MIB)).max(1);
+        let threads = if in_order { 1 } else { threads };
+        let connections = if in_order { 1 } else { threads.clamp(2, 4) };
+        let block = (memory / 20).min(256 * MIB);
+        // One parcel is being queued, one is in the queue, and one is on each connection. A thread
+        // holds a chunk as pages, as arrays and as pieces.
+        let busy = (connections + 2) * block + threads * 24 * MIB;
+        let hold = memory.saturating_sub(busy).max(memory / 4);
+        Ok(Self { threads, connections, block, hold })
+    }
+}
+
+/// What became of the input's rows.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Tally {
+    pub sent: u64,
+    pub outside: u64,
+    pub rejected: u64,
+    /// What only showed while the rows were read.
+    pub warnings: Vec<String>,
+}
+
+/// Reads all of `input`, and calls `send` with each parcel, several at a time.
+pub(crate) async fn run<F>(
+    input: Arc<Input>,
+    encoder: Arc<Encoder>,
+    budget: Budget,
+    monitor: &Monitor,
+    send: impl Fn(Parcel) -> F,
+) -> Result<Tally>
+where
+    F: Future<Output = Result<()>>,
+{
+    monitor.update(|progress| (progress.rows_read, progress.rows_sent) = (0, 0));
+    let (sender, mut receiver) = mpsc::channel(1);
+    let observer = monitor.clone();
+    let producing = on_thread(move || {
+        let pump = Pump {
+            tasks: Mutex::new((input.tasks(true), 0)),
+            encoder: &encoder,
+            sorter: Mutex::new(Sorter::new(budget, sender.clone())),
+            sender,
+            monitor: observer,
+            tally: Mutex::default(),
+            first_failed: AtomicU64::new(u64::MAX),
+        };
+        pump.run(budget.threads)
+    });
+    let parcels = futures_util::stream::poll_fn(move |context| receiver.poll_recv(context));
+    let sending = parcels.map(Ok).try_for_each_concurrent(budget.connections, |parcel: Parcel| {
+        let (rows, sent) = (parcel.rows, send(parcel));
+        async move { sent.await.map(|()| monitor.update(|progress| progress.rows_sent += rows)) }
+    });
+    let both = async { tokio::try_join!(sending, producing) };
+    Ok(monitor.unless_cancelled(both).await?.1)
+}
+
+struct Pump<'a> {
+    /// The tasks that no thread has taken yet, and the number of the next.
+    tasks: Mutex<(Tasks<'a>, u64)>,
+    encoder: &'a Encoder,
+    sorter: Mutex<Sorter>,
+    sender: mpsc::Sender<Parcel>,
+    monitor: Monitor,
+    tally: Mutex<Tally>,
+    /// Earlier tasks run on after a failure, so the error reported is the input's first.
+    first_failed: AtomicU64,
+}
+
+impl Pump<'_> {
+    fn run(self, threads: usize) -> Result<Tally> {
+        let failures: Vec<(u64, Error)> = std::thread::scope(|scope| {
+            let helpers: Vec<_> = (1..threads).map(|_| scope.spawn(|| self.work())).collect();
+            let own = self.work();
+            let others = helpers.into_iter().map(|helper| helper.join());
+            let others =
+                others.map(|ended| ended.unwrap_or_else(|_| Some((0, Error::cancelled()))));
+            others.chain([own]).flatten().collect()
+        });
+        if let Some((_, error)) = failures.into_iter().min_by_key(|(number, _)| *number) {
+            return Err(error);
+        }
+        lock(&self.sorter).finish()?;
+        Ok(lock(&self.tally).clone())
+    }
+
+    /// Works through tasks until none is left, or one fails.
+    fn work(&self) -> Option<(u64, Error)> {
+        while self.first_failed.load(Ordering::Relaxed) == u64::MAX {
+            let (task, number) = {
+                let (tasks, next) = &mut *lock(&self.tasks);
+                *next += 1;
+                (contained(|| tasks.next().transpose()).transpose()?, *next)
+            };
+            if let Err(error) = task.and_then(|task| contained(|| self.load(task, number))) {
+                self.first_failed.fetch_min(number, Ordering::Relaxed);
+                return Some((number, error));
+            }
+        }
+        None
+    }
+
+    fn load(&self, task: Task, number: u64) -> Result<()> {
+        // Numbers that grow with a row's place in the input, though they have gaps.
+        let mut ordinal = number << 32;
+        for chunk in task {
+            if self.sender.is_closed() || self.first_failed.load(Ordering::Relaxed) < number {
+                return Err(Error::cancelled());
+            }
+            let chunk = chunk?;
+            let rows = chunk.batch.num_rows() as u64;
+            let pieces = self.encoder.encode(&chunk, ordinal)?;
+            let kept: u64 = pieces.iter().map(|(_, piece)| piece.rows as u64).sum();
+            drop(chunk);
+            lock(&self.sorter).add(ordinal, pieces)?;
+            ordinal += rows;
+            let mut tally = lock(&self.tally);
+            tally.sent += kept;
+            tally.outside += rows - kept;
+            self.monitor.update(|progress| progress.rows_read += rows);
+        }
+        Ok(())
+    }
+}

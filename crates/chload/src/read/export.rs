@@ -1,0 +1,217 @@
+//! Writing the rows of a read as a file.
+
+use std::io::Write;
+use std::sync::Arc;
+
+use arrow_array::{ArrayRef, RecordBatch};
+use arrow_ipc::writer::{FileWriter, StreamWriter};
+use arrow_schema::{DataType, Field, FieldRef, Schema, SchemaRef, TimeUnit};
+use parquet::arrow::ArrowWriter;
+use parquet::file::properties::WriterProperties;
+
+use crate::error::{Error, Result};
+use crate::render::{Renderer, json_string};
+use crate::source::Format;
+
+/// Writes batches in one of the formats that chload also reads, without changing a value.
+///
+/// In CSV and TSV an empty field is null and `""` is the empty string; nested values are JSON.
+pub struct Exporter<W: Write + Send> {
+    schema: SchemaRef,
+    sink: Sink<W>,
+}
+
+enum Sink<W: Write + Send> {
+    Delimited(W, u8),
+    /// JSON Lines, or with a count of the rows so far one array.
+    Json(W, Option<u64>),
+    Parquet(Box<ArrowWriter<W>>),
+    ArrowFile(Box<FileWriter<W>>),
+    ArrowStream(Box<StreamWriter<W>>),
+}
+
+fn failed(cause: impl std::fmt::Display) -> Error {
+    Error::disk("write the output", cause)
+}
+
+impl<W: Write + Send> Exporter<W> {
+    /// Starts a file. Arrow is written as an IPC file, or with `stream` as an IPC stream.
+    pub fn new(mut out: W, schema: &SchemaRef, format: Format, stream: bool) -> Result<Self> {
+        let adapted = schema.fields().iter().map(|field| adapt(field, format, stream));
+        let schema = Arc::new(Schema::new(adapted.collect::<Vec<_>>()));
+        let sink = match format {
+            Format::Csv | Format::Tsv => {
+                let delimiter = if format == Format::Csv { b',' } else { b'\t' };
+                let mut line = Vec::new();
+                for field in schema.fields() {
+                    let start = line.len();
+                    line.extend_from_slice(field.name().as_bytes());
+                    end_field(&mut line, start, delimiter, false);
+                }
+                end_line(&mut line);
+                out.write_all(&line).map_err(failed)?;
+                Sink::Delimited(out, delimiter)
+            }
+            Format::Jsonl => Sink::Json(out, None),
+            Format::Json => Sink::Json(out, Some(0)),
+            Format::Parquet => {
+                let properties = WriterProperties::builder()
+                    .set_compression(parquet::basic::Compression::SNAPPY)
+                    .build();
+                Sink::Parquet(Box::new(
+                    ArrowWriter::try_new(out, schema.clone(), Some(properties)).map_err(failed)?,
+                ))
+            }
+            Format::Arrow if stream => {
+                Sink::ArrowStream(Box::new(StreamWriter::try_new(out, &schema).map_err(failed)?))
+            }
+            Format::Arrow => {
+                Sink::ArrowFile(Box::new(FileWriter::try_new(out, &schema).map_err(failed)?))
+            }
+        };
+        Ok(Self { schema, sink })
+    }
+
+    /// Adds the rows of `batch`.
+    pub fn write(&mut self, batch: &RecordBatch) -> Result<()> {
+        let exact = arrow_cast::CastOptions { safe: false, ..Default::default() };
+        let cast = |(field, array): (&FieldRef, &ArrayRef)| {
+            arrow_cast::cast_with_options(array, field.data_type(), &exact)
+        };
+        let columns =
+            self.schema.fields().iter().zip(batch.columns()).map(cast).collect::<Result<_, _>>();
+        let batch = columns
+            .and_then(|columns| RecordBatch::try_new(self.schema.clone(), columns))
+            .map_err(failed)?;
+        match &mut self.sink {
+            Sink::Delimited(out, delimiter) => {
+                out.write_all(&delimited(&batch, *delimiter)?).map_err(failed)
+            }
+            Sink::Json(out, count) => out.write_all(&json(&batch, count)?).map_err(failed),
+            Sink::Parquet(writer) => {
+                writer.write(&batch).map_err(failed)?;
+                if writer.memory_size() > 128 << 20 {
+                    writer.flush().map_err(failed)
+                } else {
+                    Ok(())
+                }
+            }
+            Sink::ArrowFile(writer) => writer.write(&batch).map_err(failed),
+            Sink::ArrowStream(writer) => writer.write(&batch).map_err(failed),
+        }
+    }
+
+    /// Ends the file, and gives the writer back.
+    pub fn finish(self) -> Result<W> {
+        let mut out = match self.sink {
+            Sink::Delimited(out, _) | Sink::Json(out, None) => out,
+            Sink::Json(mut out, Some(count)) => {
+                out.write_all(if count == 0 { b"[]\n" } else { b"\n]\n" }).map_err(failed)?;
+                out
+            }
+            Sink::Parquet(writer) => writer.into_inner().map_err(failed)?,
+            Sink::ArrowFile(writer) => writer.into_inner().map_err(failed)?,
+            Sink::ArrowStream(writer) => writer.into_inner().map_err(failed)?,
+        };
+        out.flush().map_err(failed)?;
+        Ok(out)
+    }
+}
+
+/// `field` in a type that the format holds.
+fn adapt(field: &FieldRef, format: Format, stream: bool) -> FieldRef {
+    let inner = |field| adapt(field, format, stream);
+    let ty = match (field.data_type(), format) {
+        // Parquet has no seconds, and other readers would see bare integers.
+        (DataType::Timestamp(TimeUnit::Second, zone), Format::Parquet) => {
+            DataType::Timestamp(TimeUnit::Millisecond, zone.clone())
+        }
+        (DataType::Time32(TimeUnit::Second), Format::Parquet) => {
+            DataType::Time32(TimeUnit::Millisecond)
+        }
+        // An IPC file has one dictionary for all its batches.
+        (DataType::Dictionary(_, values), Format::Arrow) if !stream => values.as_ref().clone(),
+        (DataType::List(item), _) => DataType::List(inner(item)),
+        (DataType::Map(entries, sorted), _) => DataType::Map(inner(entries), *sorted),
+        (DataType::Struct(members), _) => DataType::Struct(members.iter().map(inner).collect()),
+        (other, _) => other.clone(),
+    };
+    Arc::new(Field::clone(field).with_data_type(ty))
+}
+
+fn renderers(batch: &RecordBatch) -> Result<Vec<Renderer>> {
+    let columns = batch.schema_ref().fields().iter().zip(batch.columns());
+    let renderer = |(field, array): (&FieldRef, _)| {
+        Renderer::new(field, array)
+            .map_err(|cause| Error::data(cause.to_string()).in_column(field.name()))
+    };
+    columns.map(renderer).collect()
+}
+
+/// The values of `batch` as text for a person, row by row; `None` is null. Bytes that are not text,
+/// and control characters, are escaped.
+pub fn cells(batch: &RecordBatch) -> Result<Vec<Vec<Option<String>>>> {
+    let columns = renderers(batch)?;
+    let cell = |column: &Renderer, row| {
+        let mut bytes = Vec::new();
+        column.text(row, &mut bytes);
+        let text = String::from_utf8(bytes)
+            .unwrap_or_else(|not| not.as_bytes().escape_ascii().to_string());
+        let shown =
+            |c: char| if c.is_control() { c.escape_debug().to_string() } else { c.to_string() };
+        (!column.is_null(row)).then(|| text.chars().map(shown).collect())
+    };
+    Ok((0..batch.num_rows())
+        .map(|row| columns.iter().map(|column| cell(column, row)).collect())
+        .collect())
+}
+
+fn delimited(batch: &RecordBatch, delimiter: u8) -> Result<Vec<u8>> {
+    let (columns, mut text) = (renderers(batch)?, Vec::new());
+    for row in 0..batch.num_rows() {
+        for column in &columns {
+            let start = text.len();
+            column.text(row, &mut text);
+            end_field(&mut text, start, delimiter, column.is_null(row));
+        }
+        end_line(&mut text);
+    }
+    Ok(text)
+}
+
+/// Quotes the field that begins at `start` if it needs that, and adds the delimiter.
+fn end_field(text: &mut Vec<u8>, start: usize, delimiter: u8, is_null: bool) {
+    let is_special = |byte: &u8| matches!(byte, b'"' | b'\n' | b'\r') || *byte == delimiter;
+    if text[start..].iter().any(is_special) || (text.len() == start && !is_null) {
+        let field = text.split_off(start);
+        text.push(b'"');
+        field
+            .into_iter()
+            .for_each(|byte| text.extend(std::iter::repeat_n(byte, 1 + usize::from(byte == b'"'))));
+        text.push(b'"');
+    }
+    text.push(delimiter);
+}
+
+fn end_line(text: &mut Vec<u8>) {
+    text.pop();
+    text.push(b'\n');
+}
+
+fn json(batch: &RecordBatch, count: &mut Option<u64>) -> Result<Vec<u8>> {
+    let (columns, mut text) = (renderers(batch)?, Vec::new());
+    for row in 0..batch.num_rows() {
+        if let Some(count) = count {
+            text.extend_from_slice(if *count == 0 { b"[\n" } else { b",\n" });
+            *count += 1;
+        }
+        for (at, (field, column)) in batch.schema_ref().fields().iter().zip(&columns).enumerate() {
+            text.push(if at == 0 { b'{' } else { b',' });
+            json_string(field.name(), &mut text);
+            text.push(b':');
+            column.json(row, &mut text);
+        }
+        text.extend_from_slice(if count.is_some() { b"}" } else { b"}\n" });
+    }
+    Ok(text)
+}

@@ -1,0 +1,54 @@
+//! File formats, and telling them apart.
+
+use std::path::Path;
+
+use super::InputFile;
+use crate::error::{Error, Result};
+use crate::options::choice;
+
+choice! {
+    /// The format of a file.
+    Format {
+        /// Apache Parquet.
+        Parquet = "parquet",
+        /// Arrow IPC, as a file (also called Feather) or a stream.
+        Arrow = "arrow",
+        /// Values separated by commas or another delimiter.
+        Csv = "csv",
+        /// Values separated by tabs.
+        Tsv = "tsv",
+        /// One JSON object per line.
+        Jsonl = "jsonl",
+        /// One JSON array of objects.
+        Json = "json",
+    }
+}
+
+impl Format {
+    /// The format that a file's extension stands for.
+    pub fn of_path(path: impl AsRef<Path>) -> Option<Self> {
+        Some(match &*path.as_ref().extension()?.to_str()?.to_lowercase() {
+            "parquet" | "parq" | "pq" => Self::Parquet,
+            "arrow" | "arrows" | "feather" | "ipc" => Self::Arrow,
+            "csv" => Self::Csv,
+            "tsv" | "tab" => Self::Tsv,
+            "jsonl" | "ndjson" => Self::Jsonl,
+            "json" => Self::Json,
+            _ => return None,
+        })
+    }
+
+    /// The format of `file`: what its first bytes say, else what its name does.
+    pub(super) fn of(file: &InputFile) -> Result<Self> {
+        let head = file.open()?.bytes(0, 6).map_err(|cause| file.unreadable(cause))?;
+        let bad = |why: &str| Error::input(why).in_file(&file.name);
+        match &head[..] {
+            [] => Err(bad("the file is empty")),
+            [b'P', b'A', b'R', b'1', ..] => Ok(Self::Parquet),
+            b"ARROW1" | [0xff, 0xff, 0xff, 0xff, ..] => Ok(Self::Arrow),
+            _ => Self::of_path(&*file.name).ok_or_else(|| {
+                bad("the format is not recognised").with_hint("name it with --format")
+            }),
+        }
+    }
+}

@@ -1,0 +1,196 @@
+//! Where rows come from: files, folders, pipes and Arrow readers.
+
+mod file;
+mod fingerprint;
+mod format;
+mod input;
+mod int96;
+mod ipc;
+pub(crate) mod listing;
+mod parquet;
+
+use std::fmt;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use arrow_array::{RecordBatch, RecordBatchReader};
+use arrow_schema::{FieldRef, SchemaRef};
+
+pub(crate) use file::{InputFile, read_exact_at, temporary_file};
+pub use format::Format;
+pub(crate) use input::Input;
+
+use crate::conform::Notation;
+use crate::error::{Location, Result};
+use crate::options::Nested;
+use crate::types::{ColumnType, column_type};
+
+/// The rows to write.
+pub struct Source {
+    whence: Whence,
+    options: InputOptions,
+}
+
+enum Whence {
+    Paths(Vec<PathBuf>),
+    /// Paths that have been looked up.
+    Files(Vec<InputFile>),
+    Reader(Box<dyn RecordBatchReader + Send>),
+    Batches(SchemaRef, Vec<RecordBatch>),
+}
+
+/// How files are read. Whatever is not set is detected.
+#[derive(Clone, Debug, Default, serde::Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct InputOptions {
+    /// The format of every file.
+    pub format: Option<Format>,
+}
+
+impl Source {
+    /// A file, a glob, a folder with all files below it, or `-` for standard input.
+    pub fn path(path: impl Into<PathBuf>) -> Self {
+        Self::paths([path])
+    }
+
+    /// Several of what [`Source::path`] takes, in order. Their columns must agree.
+    pub fn paths(paths: impl IntoIterator<Item = impl Into<PathBuf>>) -> Self {
+        Self::of(Whence::Paths(paths.into_iter().map(Into::into).collect()))
+    }
+
+    /// A stream of batches. If it fails, so does the write. Where the write needs to see the rows
+    /// twice (for a load id, or to find nulls), they pass through a temporary file.
+    pub fn reader(reader: impl RecordBatchReader + Send + 'static) -> Self {
+        Self::of(Whence::Reader(Box::new(reader)))
+    }
+
+    /// Batches in memory, all of which have `schema`.
+    pub fn batches(schema: SchemaRef, batches: Vec<RecordBatch>) -> Self {
+        Self::of(Whence::Batches(schema, batches))
+    }
+
+    /// Sets how files are read.
+    #[must_use]
+    pub fn options(mut self, options: InputOptions) -> Self {
+        self.options = options;
+        self
+    }
+
+    pub(crate) fn files(files: Vec<InputFile>) -> Self {
+        Self::of(Whence::Files(files))
+    }
+
+    /// Looks the paths up with `list`, if the source is one of paths.
+    pub(crate) fn listed(
+        self,
+        list: impl FnOnce(&[PathBuf]) -> Result<Vec<InputFile>>,
+    ) -> Result<Self> {
+        match &self.whence {
+            Whence::Paths(paths) => Ok(Self::files(list(paths)?).options(self.options)),
+            _ => Ok(self),
+        }
+    }
+
+    fn of(whence: Whence) -> Self {
+        let options = InputOptions::default();
+        Self { whence, options }
+    }
+}
+
+impl From<RecordBatch> for Source {
+    fn from(batch: RecordBatch) -> Self {
+        Self::batches(batch.schema(), vec![batch])
+    }
+}
+
+impl fmt::Debug for Source {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.whence {
+            Whence::Paths(paths) => f.debug_tuple("Source").field(paths).finish(),
+            _ => f.write_str("Source(Arrow batches)"),
+        }
+    }
+}
+
+/// What a survey of an input is for.
+pub(crate) struct Survey {
+    /// For each column of the input, the type that it has in the table or is declared to have.
+    pub targets: Vec<Option<ColumnType>>,
+    pub options: crate::options::WriteOptions,
+    pub rules: crate::conform::Rules,
+    pub monitor: crate::monitor::Monitor,
+}
+
+/// What is known about one column of an input.
+#[derive(Clone, Debug)]
+pub(crate) struct InputColumn {
+    pub field: FieldRef,
+    pub nulls: Nulls,
+    /// Set for a column of a text file, whose cells are parsed as the target column's type.
+    pub cells: Option<Notation>,
+}
+
+/// Whether a column holds a null. A later variant wins when files differ.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Nulls {
+    Absent,
+    /// Only reading the rows would tell.
+    Unknown,
+    /// A Parquet file has no statistics for it.
+    Unstated,
+    Present,
+}
+
+impl InputColumn {
+    fn typed(field: &FieldRef, nulls: Nulls) -> Self {
+        let optional = field.is_nullable() || field.data_type().is_null();
+        Self {
+            field: field.clone(),
+            nulls: if optional { nulls } else { Nulls::Absent },
+            cells: None,
+        }
+    }
+
+    /// The type of a new column for this one, not yet nullable.
+    pub fn new_type(&self, nested: Nested) -> Option<ColumnType> {
+        column_type(&self.field, nested)
+    }
+
+    /// The type that a column of the base type `ty` is widened to for this one, if any.
+    pub fn widens(&self, ty: &ColumnType) -> Option<ColumnType> {
+        self.new_type(Nested::Json).filter(|own| ty.widens_to(own))
+    }
+}
+
+/// Some rows of an input, with its columns in the order of [`Input::columns`].
+#[derive(Clone, Debug)]
+pub(crate) struct Chunk {
+    pub batch: RecordBatch,
+    pub file: Option<Arc<str>>,
+    /// How many rows of the file precede these.
+    pub rows_before: u64,
+}
+
+impl Chunk {
+    pub fn locate(&self, row: usize) -> Location {
+        Location {
+            file: self.file.as_deref().map(str::to_owned),
+            row: Some(self.rows_before + row as u64 + 1),
+            ..Location::default()
+        }
+    }
+}
+
+/// A stretch of an input that one thread decodes, as it iterates.
+pub(crate) type Task = Box<dyn Iterator<Item = Result<Chunk>> + Send>;
+
+/// The tasks of an input, in the order of its rows.
+pub(crate) type Tasks<'a> = Box<dyn Iterator<Item = Result<Task>> + Send + 'a>;
+
+/// How large a chunk should be: small enough to stay in the cache while it is converted and
+/// scattered, large enough that each partition gets a fair number of rows.
+fn chunk_rows(bytes: usize, rows: usize) -> usize {
+    const BYTES: usize = 8 << 20;
+    (BYTES / (bytes / rows.max(1)).max(1)).clamp(1, 1 << 16)
+}

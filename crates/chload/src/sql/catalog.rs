@@ -1,0 +1,101 @@
+//! Questions about the server and its tables. Only [`pending_mutations`] needs a grant of its own.
+
+use super::{RESERVED, Statement, WIDE};
+use crate::name::{TableId, literals};
+
+fn about(table: &TableId, text: &str) -> Statement {
+    Statement::new(text).bind("database", &table.database).bind("table", &table.table)
+}
+
+/// The version, the time zone, whether dates reach back to the year 1, and all settings.
+pub(crate) fn greeting() -> Statement {
+    let text = "SELECT version(), serverTimezone(), toString(toDate32OrZero('0001-01-01')) = '0001-01-01', \
+        (SELECT groupArray([name, value, toString(readonly)]) FROM system.settings)";
+    Statement::verbatim(text, "JSONCompactEachRow")
+}
+
+pub(crate) fn table(id: &TableId) -> Statement {
+    about(
+        id,
+        "SELECT if(engine_full = '', engine, engine_full), partition_key, sorting_key, create_table_query, \
+         dependencies_database, dependencies_table, \
+         (SELECT groupArray([name, type, default_kind, default_expression, comment]) FROM \
+         (SELECT * FROM system.columns WHERE database = {database:String} AND table = {table:String} ORDER BY position)) \
+         FROM system.tables WHERE database = {database:String} AND name = {table:String}",
+    )
+    .with(WIDE)
+}
+
+/// A view's engine and query.
+pub(crate) fn view(id: &TableId) -> Statement {
+    about(
+        id,
+        "SELECT engine, as_select FROM system.tables WHERE database = {database:String} AND name = {table:String}",
+    )
+}
+
+/// Text that stays with a table when it is renamed. Some databases give every table the UUID zero.
+pub(crate) fn identity(id: &TableId) -> Statement {
+    about(
+        id,
+        "SELECT concat(toString(uuid), toString(data_paths)) FROM system.tables \
+         WHERE database = {database:String} AND name = {table:String}",
+    )
+}
+
+pub(crate) fn database_engine(database: &str) -> Statement {
+    Statement::new("SELECT engine FROM system.databases WHERE name = {database:String}")
+        .bind("database", database)
+}
+
+pub(crate) fn databases() -> Statement {
+    Statement::new(
+        "SELECT name FROM system.databases WHERE lower(name) NOT IN ('system', 'information_schema') ORDER BY name",
+    )
+}
+
+/// chload's own tables, each with its comment and its age in seconds.
+pub(crate) fn reserved_tables(database: Option<&str>) -> Statement {
+    let within = if database.is_some() { "database = {database:String} AND " } else { "" };
+    Statement::new(format!(
+        "SELECT database, name, comment, toInt64(now() - metadata_modification_time) FROM system.tables \
+         WHERE {within}startsWith(name, '{RESERVED}')"
+    ))
+    .bind("database", database.unwrap_or_default())
+}
+
+/// The rows that the table stores, and those that the user can see. A row policy sets them apart.
+pub(crate) fn stored_and_visible(id: &TableId) -> Statement {
+    let text = format!(
+        "SELECT (SELECT total_rows FROM system.tables WHERE database = {{database:String}} AND name = {{table:String}}), \
+         (SELECT count() FROM {})",
+        id.sql()
+    );
+    about(id, &text).with(&[("apply_deleted_mask", "0"), ("final", "0")])
+}
+
+pub(crate) fn pending_mutations(id: &TableId) -> Statement {
+    about(
+        id,
+        "SELECT mutation_id FROM system.mutations WHERE database = {database:String} AND table = {table:String} AND NOT is_done",
+    )
+}
+
+/// When the server started, to within a second.
+pub(crate) fn boot_time() -> Statement {
+    Statement::new("SELECT toInt64(now()) - uptime()")
+}
+
+/// Each expression as the server would print it in a definition, behind `SELECT `.
+pub(crate) fn normalised<'a>(expressions: impl IntoIterator<Item = &'a String>) -> Statement {
+    let params = [("expressions".to_owned(), format!("[{}]", literals(expressions)))];
+    Statement::new(
+        "SELECT formatQuerySingleLine(concat('SELECT ', arrayJoin({expressions:Array(String)})))",
+    )
+    .bind_all(&params)
+}
+
+/// Whether the user has all of `grants`, each written as `PRIVILEGE ON object`.
+pub(crate) fn check_grants(grants: &[String]) -> Statement {
+    Statement::new(format!("CHECK GRANT {}", grants.join(", ")))
+}

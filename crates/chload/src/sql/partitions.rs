@@ -1,0 +1,121 @@
+//! Looking at partitions, and moving them between tables.
+
+use super::define::{ANY_SIZE, WAIT};
+use super::rows::Condition;
+use super::{Statement, WIDE};
+use crate::name::{TableId, literal, literals};
+
+/// Commands in one `ALTER`: many, since each statement has a cost, but far below the parser's limit.
+const BATCH: usize = 500;
+
+/// The condition for being in one of `ids`, or in any partition.
+pub(super) fn within(ids: Option<&[String]>) -> String {
+    match ids {
+        None => "1".to_owned(),
+        Some([]) => "0".to_owned(),
+        Some(ids) => format!("_partition_id IN ({})", literals(ids)),
+    }
+}
+
+/// A question about rows as they are stored, not as `FINAL` would fold them.
+pub(super) fn stored(text: String) -> Statement {
+    Statement::new(text).set("final", "0")
+}
+
+/// Each partition's id, its rows, and how many of them meet `condition`.
+pub(crate) fn counts(
+    table: &TableId,
+    ids: Option<&[String]>,
+    condition: Option<&Condition>,
+) -> Statement {
+    let meeting =
+        condition.map_or("count()".to_owned(), |condition| format!("countIf({})", condition.sql));
+    let text = format!(
+        "SELECT _partition_id, count(), {meeting} FROM {} WHERE {} GROUP BY _partition_id",
+        table.sql(),
+        within(ids)
+    );
+    stored(text).under(condition)
+}
+
+/// Each part's partition and name. Reading one row of each needs no grant on `system.parts`.
+pub(crate) fn parts(table: &TableId, ids: Option<&[String]>) -> Statement {
+    let text = format!(
+        "SELECT _partition_id, _part FROM {} WHERE _part_offset = 0 AND {}",
+        table.sql(),
+        within(ids)
+    );
+    stored(text).set("apply_deleted_mask", "0")
+}
+
+/// The partitions that hold a row which meets `condition`.
+pub(crate) fn holding(table: &TableId, condition: &Condition) -> Statement {
+    stored(format!("SELECT DISTINCT _partition_id FROM {} WHERE {}", table.sql(), condition.bare))
+        .under(Some(condition))
+}
+
+/// Like [`counts`], of only the rows that meet `condition`.
+pub(crate) fn hits(table: &TableId, condition: Option<&Condition>) -> Statement {
+    let filter = condition.map_or("1", |condition| &condition.bare);
+    let text = format!(
+        "SELECT _partition_id, count(), count() FROM {} WHERE {filter} GROUP BY _partition_id",
+        table.sql()
+    );
+    stored(text).under(condition)
+}
+
+/// Like [`counts`], for rows that are in no table yet, under a partition key of these elements.
+pub(crate) fn placed(rows: &str, key: &[&str], condition: Option<&Condition>) -> Statement {
+    let id = if key.is_empty() {
+        "'all'".to_owned()
+    } else {
+        format!("ifNull(partitionId({}), 'null')", key.join(", "))
+    };
+    let meeting = condition.map_or("1", |condition| &condition.sql);
+    let text = format!(
+        "SELECT {id} AS _chload_id, count(), countIf({meeting}) FROM {rows} GROUP BY _chload_id"
+    );
+    Statement::new(text).under(condition)
+}
+
+fn alter(table: &TableId, commands: impl Iterator<Item = String>) -> Vec<Statement> {
+    let commands: Vec<String> = commands.collect();
+    let statement = |batch: &[String]| {
+        Statement::new(format!("ALTER TABLE {} {}", table.sql(), batch.join(", ")))
+            .with(WIDE)
+            .with(ANY_SIZE)
+            .with(WAIT)
+    };
+    commands.chunks(BATCH).map(statement).collect()
+}
+
+/// Swaps in `source`'s contents for each of `ids`. Where it has none, the partition is cleared,
+/// which unlike a `DROP PARTITION` stops working when the source is dropped.
+pub(crate) fn replace(table: &TableId, source: &TableId, ids: &[String]) -> Vec<Statement> {
+    let commands =
+        ids.iter().map(|id| format!("REPLACE PARTITION ID {} FROM {}", literal(id), source.sql()));
+    alter(table, commands).into_iter().map(|statement| statement.set(CLEARS, "1")).collect()
+}
+
+/// The setting that lets a replace clear a partition.
+pub(crate) const CLEARS: &str = "allow_replace_partition_from_empty_source";
+
+pub(crate) fn drop(table: &TableId, ids: &[String]) -> Vec<Statement> {
+    alter(table, ids.iter().map(|id| format!("DROP PARTITION ID {}", literal(id))))
+}
+
+pub(crate) fn attach_all(table: &TableId, source: &TableId) -> Statement {
+    Statement::new(format!(
+        "ALTER TABLE {} ATTACH PARTITION ALL FROM {}",
+        table.sql(),
+        source.sql()
+    ))
+    .with(WIDE)
+}
+
+pub(crate) fn move_to(table: &TableId, source: &TableId, ids: &[String]) -> Vec<Statement> {
+    alter(
+        source,
+        ids.iter().map(|id| format!("MOVE PARTITION ID {} TO TABLE {}", literal(id), table.sql())),
+    )
+}

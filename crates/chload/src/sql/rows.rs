@@ -1,0 +1,258 @@
+//! Inserting, copying, deleting and counting rows.
+
+use super::define::{ORDINAL, WAIT};
+use super::partitions::{stored, within};
+use super::{Statement, WIDE};
+use crate::name::{TableId, literals, quote, quote_all};
+use crate::native::Layout;
+use crate::scope::Resolved;
+use crate::table::Table;
+use crate::types::ColumnType;
+
+/// A scope as SQL.
+#[derive(Clone, Debug)]
+pub(crate) struct Condition {
+    /// True or false for every row: one whose value is null is out of scope.
+    pub sql: String,
+    /// May be null, and in this form lets the server skip partitions.
+    pub bare: String,
+    params: Vec<(String, String)>,
+}
+
+impl Condition {
+    /// The condition for `scope`, where `input` is the table of the input's rows. `None` is all rows.
+    pub fn of(scope: &Resolved, input: &str) -> Option<Self> {
+        let (bare, params) = match scope {
+            Resolved::All => return None,
+            Resolved::Filter(filter) => (filter.sql.clone(), filter.params.clone()),
+            Resolved::Matching { target, input: own } => (
+                format!("({}) IN (SELECT {} FROM {input})", target.join(", "), own.join(", ")),
+                Vec::new(),
+            ),
+        };
+        let sql = format!("ifNull({bare}, 0)");
+        Some(Self { sql, bare, params })
+    }
+
+    pub fn negated(&self) -> Self {
+        let sql = format!("NOT {}", self.sql);
+        Self { bare: sql.clone(), sql, params: self.params.clone() }
+    }
+}
+
+impl Statement {
+    /// Adds what the statement needs for the condition that it holds.
+    pub(super) fn under(self, condition: Option<&Condition>) -> Self {
+        let Some(Condition { params, .. }) = condition else {
+            return self;
+        };
+        // A null that the input holds is one of its values.
+        self.bind_all(params).set("transform_null_in", if params.is_empty() { "1" } else { "0" })
+    }
+}
+
+/// Keeps the `JSON` type from turning strings into dates, and mixed arrays into one type.
+const EXACT_JSON: &[(&str, &str)] = &[
+    ("input_format_try_infer_dates", "0"),
+    ("input_format_try_infer_datetimes", "0"),
+    ("input_format_json_try_infer_numbers_from_strings", "0"),
+    ("input_format_json_read_bools_as_numbers", "0"),
+    ("input_format_json_read_bools_as_strings", "0"),
+    ("input_format_json_read_numbers_as_strings", "0"),
+    ("input_format_json_read_arrays_as_strings", "0"),
+    ("input_format_json_read_objects_as_strings", "0"),
+];
+
+/// Rows that equal earlier ones are rows all the same.
+const KEEP_ALL: &[(&str, &str)] = &[
+    ("insert_deduplicate", "0"),
+    ("deduplicate_insert", "disable"),
+    ("deduplicate_insert_select", "disable"),
+    ("deduplicate_blocks_in_dependent_materialized_views", "0"),
+    ("max_partitions_per_insert_block", "0"),
+    ("insert_null_as_default", "0"),
+];
+
+/// Sends blocks into a staging table. Under one `token` they land once, however often they are sent.
+pub(crate) fn insert(table: &TableId, layout: &Layout, token: &str) -> Statement {
+    let columns = layout.columns();
+    let text = format!(
+        "INSERT INTO {} ({}) FORMAT Native",
+        table.sql(),
+        quote_all(columns.iter().map(|(name, _)| name))
+    );
+    let has_json = columns.iter().any(|(_, ty)| ty.any(&|ty| matches!(ty, ColumnType::Json(_))));
+    Statement::new(text)
+        .with(&[
+            ("insert_deduplicate", "1"),
+            ("deduplicate_insert", "enable"),
+            // Each block becomes one part, as it was sent.
+            ("min_insert_block_size_rows", "0"),
+            ("min_insert_block_size_bytes", "0"),
+            ("max_insert_threads", "1"),
+            ("max_partitions_per_insert_block", "0"),
+            ("input_format_native_allow_types_conversion", "0"),
+            ("input_format_skip_unknown_fields", "0"),
+            ("input_format_null_as_default", "0"),
+        ])
+        .with(if has_json { EXACT_JSON } else { &[] })
+        .set("insert_deduplication_token", token)
+}
+
+/// `INSERT … SELECT` of `columns`, each a name in `into` and one in `from`. Computed columns keep the
+/// values that they have.
+fn copy(
+    into: &TableId,
+    from: &Table,
+    source: &TableId,
+    columns: &[(String, String)],
+    filter: &str,
+) -> Statement {
+    let text = format!(
+        "INSERT INTO {} ({}) SELECT {} FROM {} WHERE {filter}",
+        into.sql(),
+        quote_all(columns.iter().map(|(new, _)| new)),
+        quote_all(columns.iter().map(|(_, old)| old)),
+        source.sql()
+    );
+    let statement =
+        stored(text).with(WIDE).with(KEEP_ALL).set("insert_allow_materialized_columns", "1");
+    match from.engine.collapses() {
+        // Among rows with one key the later wins, so their order is kept.
+        true => statement.with(&[("max_threads", "1"), ("max_insert_threads", "1")]),
+        false => statement,
+    }
+}
+
+/// Copies the rows of `source`, a table like `from`, that are in `ids` and meet `condition`.
+pub(crate) fn copy_where(
+    into: &TableId,
+    (source, from): (&TableId, &Table),
+    columns: &[(String, String)],
+    ids: Option<&[String]>,
+    condition: Option<&Condition>,
+) -> Statement {
+    let filter =
+        format!("{} AND {}", within(ids), condition.map_or("1", |condition| &condition.sql));
+    let statement = copy(into, from, source, columns, &filter).set("optimize_on_insert", "0");
+    statement.under(condition)
+}
+
+/// Copies all staged rows into the target, as any insert would.
+pub(crate) fn feed(target: &Table, staging: &TableId) -> Statement {
+    let stored = target.columns.iter().filter(|column| column.is_stored());
+    let columns: Vec<_> = stored.map(|column| (column.name.clone(), column.name.clone())).collect();
+    copy(&target.id, target, staging, &columns, "1").set("materialized_views_ignore_errors", "0")
+}
+
+/// Copies from a numbered table the last row of each key.
+pub(crate) fn copy_last(
+    into: &TableId,
+    (source, like): (&TableId, &Table),
+    columns: &[(String, String)],
+    key: &[String],
+) -> Statement {
+    let last = format!(
+        "{ORDINAL} IN (SELECT max({ORDINAL}) FROM {} GROUP BY {})",
+        source.sql(),
+        quote_all(key)
+    );
+    copy(into, like, source, columns, &last).set("optimize_on_insert", "0")
+}
+
+pub(crate) fn count(table: &TableId) -> Statement {
+    stored(format!("SELECT count() FROM {}", table.sql()))
+}
+
+pub(crate) fn distinct_keys(table: &TableId, key: &[String]) -> Statement {
+    stored(format!(
+        "SELECT count() FROM (SELECT 1 FROM {} GROUP BY {})",
+        table.sql(),
+        quote_all(key)
+    ))
+}
+
+/// A key that stands more than once, as text, and how often.
+pub(crate) fn duplicate_key(table: &TableId, key: &[String]) -> Statement {
+    let key = quote_all(key);
+    stored(format!(
+        "SELECT toString(({key})), count() FROM {} GROUP BY {key} HAVING count() > 1 LIMIT 1",
+        table.sql()
+    ))
+}
+
+/// The value of `column` in some row that meets `condition`.
+pub(crate) fn example(table: &TableId, column: &str, condition: &Condition) -> Statement {
+    let text = format!(
+        "SELECT ifNull(toString({}), 'null') FROM {} WHERE {} LIMIT 1",
+        quote(column),
+        table.sql(),
+        condition.sql
+    );
+    stored(text).under(Some(condition))
+}
+
+/// How many rows of `staging` have their equal in these `parts` of `table`.
+pub(crate) fn found_in(
+    table: &TableId,
+    parts: &[String],
+    staging: &TableId,
+    columns: &[&str],
+) -> Statement {
+    let hash = format!("sipHash128(toString(tuple({})))", quote_all(columns));
+    let among =
+        if parts.is_empty() { "0".to_owned() } else { format!("_part IN ({})", literals(parts)) };
+    stored(format!(
+        "SELECT countIf({hash} IN (SELECT {hash} FROM {} WHERE {among})) FROM {}",
+        table.sql(),
+        staging.sql()
+    ))
+}
+
+pub(crate) fn delete(table: &Table, condition: &Condition) -> Statement {
+    // A table with projections refuses the lightweight kind.
+    let text = match table.extras.iter().any(|extra| extra.starts_with("PROJECTION")) {
+        true => format!("ALTER TABLE {} DELETE WHERE {}", table.id.sql(), condition.bare),
+        false => format!("DELETE FROM {} WHERE {}", table.id.sql(), condition.bare),
+    };
+    Statement::new(text).under(Some(condition)).with(WAIT)
+}
+
+/// Reads `expressions` as an Arrow stream.
+pub(crate) fn select(
+    table: &TableId,
+    expressions: &[String],
+    condition: Option<&Condition>,
+    compress: bool,
+) -> Statement {
+    let filter = condition.map_or(String::new(), |condition| format!(" WHERE {}", condition.bare));
+    // Aliases that no column has, so that the filter cannot mean a converted value.
+    let named = expressions.iter().enumerate().map(|(at, sql)| format!("{sql} AS _chload_{at}"));
+    let list = named.collect::<Vec<_>>().join(", ");
+    let statement =
+        Statement::new(format!("SELECT {list} FROM {}{filter} FORMAT ArrowStream", table.sql()))
+            .with(&[
+                ("output_format_arrow_compression_method", if compress { "zstd" } else { "none" }),
+                ("output_format_arrow_string_as_string", "0"),
+                ("output_format_arrow_low_cardinality_as_dictionary", "0"),
+                ("output_format_json_escape_forward_slashes", "0"),
+            ]);
+    statement.under(condition)
+}
+
+/// Counts, as text for users who may not choose how numbers are printed.
+pub(crate) fn count_by(
+    table: &TableId,
+    by: Option<&str>,
+    condition: Option<&Condition>,
+) -> Statement {
+    let filter = condition.map_or("1", |condition| &condition.bare);
+    let text = match by.map(quote) {
+        Some(by) => format!(
+            "SELECT toString({by}), toString(count()) FROM {} WHERE {filter} GROUP BY {by} ORDER BY {by}",
+            table.sql()
+        ),
+        None => format!("SELECT NULL, toString(count()) FROM {} WHERE {filter}", table.sql()),
+    };
+    Statement::new(text).under(condition)
+}

@@ -1,0 +1,316 @@
+//! A write through its steps: described, prepared, staged, published.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use crate::destination::Destination;
+use crate::error::{Error, ErrorKind, Result};
+use crate::execute::{self, Receipt, Site, Standing, Workspace};
+use crate::http::Client;
+use crate::monitor::{Monitor, Phase, on_thread};
+use crate::name::{TableId, TableName};
+use crate::options::{Mode, WriteOptions};
+use crate::pipeline::Budget;
+use crate::plan::{Plan, Request, fragment};
+use crate::report::Report;
+use crate::source::{Input, Source, Survey, listing};
+use crate::table::Table;
+use crate::{catalog, sql};
+
+/// Rows, the table they go to, and how.
+#[derive(Debug)]
+pub struct Write {
+    table: TableName,
+    source: Source,
+    mode: Mode,
+    options: WriteOptions,
+    monitor: Monitor,
+}
+
+impl Write {
+    /// An append of `source` to `table`, with the default options.
+    pub fn new(table: TableName, source: impl Into<Source>) -> Self {
+        Self {
+            table,
+            source: source.into(),
+            mode: Mode::Append,
+            options: WriteOptions::default(),
+            monitor: Monitor::new(),
+        }
+    }
+
+    /// What becomes of the rows that the table already holds.
+    #[must_use]
+    pub fn mode(mut self, mode: Mode) -> Self {
+        self.mode = mode;
+        self
+    }
+
+    /// The layout of a new table, the schema policy, and the rest.
+    #[must_use]
+    pub fn options(mut self, options: WriteOptions) -> Self {
+        self.options = options;
+        self
+    }
+
+    /// Reports progress to `monitor`, and lets it cancel the write.
+    #[must_use]
+    pub fn monitor(mut self, monitor: Monitor) -> Self {
+        self.monitor = monitor;
+        self
+    }
+
+    pub(crate) async fn prepare(self, destination: &Destination) -> Result<Prepared> {
+        let target = destination.resolve(&self.table)?;
+        let monitor = self.monitor.clone();
+        let prepared = monitor.unless_cancelled(self.plan(destination, &target)).await;
+        prepared.map_err(|error| error.writing(&target))
+    }
+
+    async fn plan(self, destination: &Destination, target: &TableId) -> Result<Prepared> {
+        let Self { source, mode, mut options, monitor, .. } = self;
+        let (started, client) = (Instant::now(), destination.client());
+        Budget::new(&options, false)?;
+        let observing = async {
+            let rules = destination.rules(options.timezone.as_deref(), options.cast).await?;
+            Ok((rules, catalog::observe(client, target).await?))
+        };
+        let opening = on_thread(move || Input::open(source.listed(listing::files)?));
+        let (mut input, (rules, table)) = tokio::try_join!(opening, observing)?;
+        normalise_defaults(client, &mut options).await?;
+
+        let (mut receipt, mut standing) = (None, Standing::New);
+        if let Mode::AppendOnce(id) = &mode {
+            let fingerprint;
+            (fingerprint, input) = on_thread(move || Ok((input.fingerprint()?, input))).await?;
+            let entries = vec![(id.clone(), fingerprint)];
+            let receipt = receipt.insert(Receipt { kind: "load", entries });
+            if table.is_some() {
+                standing = execute::standing(client, target, receipt).await?;
+            }
+        }
+        let report = Report {
+            table: target.to_string(),
+            mode: mode.name().to_owned(),
+            skipped: standing == Standing::Landed,
+            ..Report::default()
+        };
+        let (columns, once) = (input.columns.clone(), receipt.is_some());
+        let request = Request { target: target.clone(), mode, options, rules, columns, once };
+        let needs_survey =
+            input.demands_survey() || request.needs_survey(table.as_ref(), input.is_provisional());
+        let mut prepared = Prepared {
+            plan: Plan {
+                table: report.table.clone(),
+                mode: report.mode.clone(),
+                skipped: true,
+                ..Plan::default()
+            },
+            load: Load { sites: Vec::new(), receipt, monitor, started, report },
+            client: client.clone(),
+            input: None,
+            request,
+            table,
+        };
+        // An input that has landed is skipped, even if the table has since changed away from it.
+        if standing != Standing::Landed {
+            let input = prepared.settle(input, needs_survey).await?;
+            prepared.input = (standing == Standing::New).then_some(input);
+        }
+        Ok(prepared)
+    }
+}
+
+/// Spells declared defaults as the server does, so that they can be compared with a table's.
+async fn normalise_defaults(client: &Client, options: &mut WriteOptions) -> Result<()> {
+    if options.defaults.is_empty() {
+        return Ok(());
+    }
+    options.defaults.values().try_for_each(|sql| fragment(sql, "--default").map(drop))?;
+    let normalised =
+        client.column::<String>(&sql::catalog::normalised(options.defaults.values())).await;
+    let normalised = normalised.map_err(|error| match error.code() {
+        Some(_) => {
+            Error::config(format!("--default is not an SQL expression: {}", error.message()))
+                .with_hint("text needs its quotes, as in --default \"country='DE'\"")
+        }
+        None => error,
+    })?;
+    for (sql, query) in options.defaults.values_mut().zip(normalised) {
+        query.strip_prefix("SELECT ").unwrap_or(sql.clone().as_str()).clone_into(sql);
+    }
+    Ok(())
+}
+
+/// What a write keeps from its plan to its end.
+struct Load {
+    sites: Vec<Site>,
+    receipt: Option<Receipt>,
+    monitor: Monitor,
+    report: Report,
+    started: Instant,
+}
+
+impl Load {
+    async fn clean_up(&mut self, failed: bool) {
+        for site in &self.sites {
+            match site.work.close().await {
+                Some(warning) if failed => tracing::warn!("{warning}"),
+                warning => self.report.warnings.extend(warning),
+            }
+        }
+    }
+
+    /// Drops the temporary tables, however the write has gone.
+    async fn close(mut self, outcome: Result<()>) -> Result<Report> {
+        self.clean_up(outcome.is_err()).await;
+        outcome.map_err(|error| error.writing(&self.report.table))?;
+        let mut seen = std::collections::HashSet::new();
+        self.report.warnings.retain(|warning| seen.insert(warning.clone()));
+        self.report.seconds = self.started.elapsed().as_secs_f64();
+        Ok(self.report)
+    }
+}
+
+/// A write that is planned, and has changed nothing.
+pub struct Prepared {
+    load: Load,
+    /// `None` if an earlier run has already staged or landed it.
+    input: Option<Arc<Input>>,
+    plan: Plan,
+    client: Client,
+    request: Request,
+    table: Option<Table>,
+}
+
+impl Prepared {
+    /// Makes the plan for `input`, after a `survey` of its rows if that is asked for.
+    async fn settle(&mut self, mut input: Input, survey: bool) -> Result<Arc<Input>> {
+        let monitor = self.load.monitor.clone();
+        if survey {
+            let survey = Survey {
+                targets: self.request.targets(self.table.as_ref()),
+                options: self.request.options.clone(),
+                rules: self.request.rules.clone(),
+                monitor: monitor.clone(),
+            };
+            monitor.enter(Phase::Planning);
+            input = monitor
+                .unless_cancelled(on_thread(move || input.survey(&survey).map(|()| input)))
+                .await?;
+            self.request.columns = input.columns.clone();
+        }
+        input.notes.iter().for_each(|note| tracing::debug!("{note}"));
+        monitor.update(|progress| progress.rows_total = input.rows);
+        self.load.report.warnings = input.warnings.clone();
+
+        let blueprint = self.request.plan(self.table.as_ref())?;
+        execute::require_grants(&self.client, &self.request, &blueprint).await?;
+        let work =
+            Workspace::new(self.client.clone(), self.request.target.clone(), &crate::random_id()?);
+        let site = Site::new(work, Arc::new(self.request.clone()), blueprint);
+        self.plan = execute::outline(&site, &input).await?;
+        self.load.sites = vec![site];
+        Ok(Arc::new(input))
+    }
+
+    /// Plans again after a survey, if the input's columns are only provisional.
+    async fn reconsider(&mut self, input: Arc<Input>) -> Result<Arc<Input>> {
+        match Arc::try_unwrap(input) {
+            Ok(input) if input.is_provisional() => self.settle(input, true).await,
+            Ok(input) => Ok(Arc::new(input)),
+            Err(shared) => Ok(shared),
+        }
+    }
+
+    /// Text is first tried in one pass, as plain values of the table's types. Only if one does not
+    /// fit is the whole of it surveyed, for another notation or a column that must change.
+    async fn fill(&mut self, input: Arc<Input>) -> Result<()> {
+        let Load { sites, monitor, report, .. } = &mut self.load;
+        match execute::stage(sites, input.clone(), monitor, report).await {
+            Err(error) if error.kind() == ErrorKind::Data && input.is_provisional() => {
+                tracing::debug!("surveying the input, because of: {}", error.message());
+                self.load.clean_up(true).await;
+                let input = self.reconsider(input).await?;
+                let Load { sites, monitor, report, .. } = &mut self.load;
+                execute::stage(sites, input, monitor, report).await
+            }
+            outcome => outcome,
+        }
+    }
+
+    /// The plan, as far as it is known before the rows are read.
+    pub fn plan(&self) -> &Plan {
+        &self.plan
+    }
+
+    /// Reads and checks every row, and gives the plan with the partitions that would change.
+    /// Nothing is created or changed on the server.
+    pub async fn dry_run(mut self) -> Result<Plan> {
+        if let Some(input) = self.input.take() {
+            let previewed = async {
+                let input = self.reconsider(input).await?;
+                execute::preview(&self.load.sites, input, &self.load.monitor, &mut self.plan).await
+            };
+            previewed.await.map_err(|error| error.writing(&self.request.target))?;
+        }
+        self.plan.dry_run = true;
+        Ok(self.plan)
+    }
+
+    /// Loads the rows into a staging table and verifies them. The target is still unchanged.
+    pub async fn stage(mut self) -> Result<Staged> {
+        if let Some(input) = self.input.take()
+            && let Err(error) = Box::pin(self.fill(input)).await
+        {
+            self.load.clean_up(true).await;
+            return Err(error.writing(&self.request.target));
+        }
+        Ok(Staged(self.load))
+    }
+
+    /// Stages and publishes.
+    pub async fn execute(self) -> Result<Report> {
+        self.stage().await?.publish().await
+    }
+}
+
+/// A write whose rows wait on the server. Dropping it abandons them.
+pub struct Staged(Load);
+
+impl Staged {
+    /// Changes the target, and removes the staging table.
+    pub async fn publish(self) -> Result<Report> {
+        let Self(mut load) = self;
+        let published = match load.report.skipped {
+            true => Ok(()),
+            false => {
+                execute::publish(
+                    &mut load.sites,
+                    load.receipt.as_ref(),
+                    &load.monitor,
+                    &mut load.report,
+                )
+                .await
+            }
+        };
+        load.close(published).await
+    }
+
+    /// Removes the staging table, and leaves the target as it is.
+    pub async fn abandon(self) {
+        let _ = self.0.close(Err(Error::cancelled())).await;
+    }
+}
+
+impl std::fmt::Debug for Prepared {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_tuple("Prepared").field(&self.plan).finish()
+    }
+}
+
+impl std::fmt::Debug for Staged {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_tuple("Staged").field(&self.0.report.table).finish()
+    }
+}
