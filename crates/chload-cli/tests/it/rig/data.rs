@@ -1,0 +1,61 @@
+//! Making inputs, and reading outputs.
+
+use std::path::{Path, PathBuf};
+
+use arrow_array::RecordBatch;
+use arrow_ipc::reader::StreamReader;
+use arrow_ipc::writer::StreamWriter;
+use parquet::arrow::ArrowWriter;
+use parquet::file::properties::WriterProperties;
+use proptest::test_runner::{Config, RngSeed};
+
+pub fn parquet_bytes(batch: &RecordBatch, properties: Option<WriterProperties>) -> Vec<u8> {
+    let mut writer = ArrowWriter::try_new(Vec::new(), batch.schema(), properties).unwrap();
+    writer.write(batch).unwrap();
+    writer.into_inner().unwrap()
+}
+
+/// An IPC stream, whose last 8 bytes are its end marker.
+pub fn ipc_bytes(batches: &[RecordBatch]) -> Vec<u8> {
+    let mut writer = StreamWriter::try_new(Vec::new(), &batches[0].schema()).unwrap();
+    batches.iter().for_each(|batch| writer.write(batch).unwrap());
+    writer.into_inner().unwrap()
+}
+
+/// All rows of an IPC stream.
+pub fn from_ipc(bytes: &[u8]) -> RecordBatch {
+    let reader = StreamReader::try_new(bytes, None).unwrap();
+    let schema = reader.schema();
+    arrow_select::concat::concat_batches(&schema, &reader.map(Result::unwrap).collect::<Vec<_>>())
+        .unwrap()
+}
+
+/// A folder of public test files, under `CHLOAD_TEST_DATA`. Without it, the test says that it is skipped.
+pub fn public_data(name: &str) -> Option<PathBuf> {
+    let folder = std::env::var_os("CHLOAD_TEST_DATA")
+        .map(|root| Path::new(&root).join(name))
+        .filter(|folder| folder.is_dir());
+    if folder.is_none() {
+        // Written past the harness's capture, so that it shows.
+        let _ = std::io::Write::write_all(
+            &mut std::io::stderr(),
+            format!("skipped: CHLOAD_TEST_DATA has no {name}\n").as_bytes(),
+        );
+    }
+    folder
+}
+
+/// Property tests run the same cases every time, unless `CHLOAD_TEST_SEED` names others.
+pub fn seeded(cases: u32) -> Config {
+    Config {
+        cases,
+        rng_seed: RngSeed::Fixed(seed()),
+        failure_persistence: None,
+        max_shrink_iters: 100,
+        ..Config::default()
+    }
+}
+
+pub fn seed() -> u64 {
+    std::env::var("CHLOAD_TEST_SEED").map_or(1, |seed| seed.parse().unwrap())
+}

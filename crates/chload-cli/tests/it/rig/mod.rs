@@ -1,0 +1,261 @@
+//! What the tests share: a server, a database of one's own, the command, and a proxy for faults.
+
+mod data;
+mod proxy;
+mod server;
+
+use std::io::Write as _;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+use std::sync::LazyLock;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::{Duration, Instant};
+
+use arrow_array::RecordBatch;
+pub use data::*;
+pub use proxy::{Fault, Proxy};
+pub use server::Server;
+
+static RUNTIME: LazyLock<tokio::runtime::Runtime> =
+    LazyLock::new(|| tokio::runtime::Runtime::new().unwrap());
+
+pub fn block_on<T>(work: impl Future<Output = T>) -> T {
+    RUNTIME.block_on(work)
+}
+
+/// Waits for `condition`, which must come true within a minute.
+#[track_caller]
+pub fn eventually(mut condition: impl FnMut() -> bool) {
+    let start = Instant::now();
+    while !condition() {
+        assert!(start.elapsed() < Duration::from_secs(60), "it never came true");
+        std::thread::sleep(Duration::from_millis(20));
+    }
+}
+
+/// Builds a batch from `name => array` pairs. A column is nullable if it holds a null.
+macro_rules! batch {
+    ($($name:expr => $array:expr),+ $(,)?) => {
+        arrow_array::RecordBatch::try_from_iter([
+            $(($name, std::sync::Arc::new($array) as arrow_array::ArrayRef)),+
+        ])
+        .unwrap()
+    };
+}
+
+/// A database and a folder that belong to one test.
+pub struct Db {
+    pub name: String,
+    pub server: Server,
+    folder: tempfile::TempDir,
+}
+
+impl Db {
+    /// A new, empty database on the shared server.
+    pub fn new() -> Self {
+        Self::on(Server::shared())
+    }
+
+    pub fn on(server: &Server) -> Self {
+        static COUNT: AtomicUsize = AtomicUsize::new(0);
+        let name = format!("t{}_{}", std::process::id(), COUNT.fetch_add(1, Ordering::Relaxed));
+        server.query("default", &format!("CREATE DATABASE {name}")).unwrap();
+        Self { name, server: server.clone(), folder: tempfile::tempdir().unwrap() }
+    }
+
+    /// Runs statements separated by `;\n` without going through chload, and gives the last result as
+    /// TSV with ` | ` between rows and a space between values.
+    #[track_caller]
+    pub fn sql(&self, statements: &str) -> String {
+        let mut last = String::new();
+        for statement in statements.split(";\n") {
+            last = self
+                .server
+                .query(&self.name, statement)
+                .unwrap_or_else(|error| panic!("{statement}: {error}"));
+        }
+        last.trim_end_matches('\n').replace('\t', " ").replace('\n', " | ").replace("\\'", "'")
+    }
+
+    /// All rows of the table `t`, in order.
+    #[track_caller]
+    pub fn rows(&self) -> String {
+        self.sql("SELECT * FROM t ORDER BY ALL")
+    }
+
+    /// The names and types of the columns of `t`.
+    pub fn columns(&self) -> String {
+        self.sql("SELECT name, type FROM system.columns WHERE database = currentDatabase() AND table = 't' ORDER BY position")
+    }
+
+    /// The tables of the database, but for the ledger.
+    pub fn tables(&self) -> String {
+        self.sql("SELECT name FROM system.tables WHERE database = currentDatabase() AND name != '_chload_ledger' ORDER BY name")
+    }
+
+    /// The definitions of all tables and the rows of `t`: what a refused load must leave as it is.
+    pub fn state(&self) -> String {
+        let tables = self.sql("SELECT create_table_query FROM system.tables WHERE database = currentDatabase() AND name != '_chload_ledger' ORDER BY name");
+        let rows = self
+            .server
+            .query(&self.name, "SELECT count(), sum(cityHash64(toString(tuple(*)))) FROM t");
+        format!("{tables} {:?}", rows.ok())
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.folder.path().join(name)
+    }
+
+    /// Writes a file into the folder that commands run in.
+    pub fn file(&self, name: &str, contents: impl AsRef<[u8]>) {
+        std::fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
+        std::fs::write(self.path(name), contents).unwrap();
+    }
+
+    /// Writes `batch` as Parquet or as Arrow, by the name's extension.
+    pub fn save(&self, name: &str, batch: &RecordBatch) {
+        let is_parquet =
+            Path::new(name).extension().is_some_and(|extension| extension == "parquet");
+        self.file(
+            name,
+            if is_parquet {
+                parquet_bytes(batch, None)
+            } else {
+                ipc_bytes(std::slice::from_ref(batch))
+            },
+        );
+    }
+
+    /// Has the server write the result of `query` as `in.parquet`.
+    pub fn input(&self, query: &str) {
+        self.input_as("in.parquet", query);
+    }
+
+    pub fn input_as(&self, name: &str, query: &str) {
+        self.file(name, self.server.bytes(&self.name, &format!("{query} FORMAT Parquet")).unwrap());
+    }
+
+    /// The command, with this database as its default. Arguments split at spaces outside `"…"`.
+    pub fn command(&self, arguments: &str) -> Command {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_chload"));
+        for (at, part) in arguments.split('"').enumerate() {
+            if at % 2 == 1 {
+                command.arg(part)
+            } else {
+                command.args(part.split_whitespace())
+            };
+        }
+        for (name, _) in std::env::vars().filter(|(name, _)| name.starts_with("CLICKHOUSE_")) {
+            command.env_remove(name);
+        }
+        let Server { url, user, password, .. } = &self.server;
+        command
+            .env("CLICKHOUSE_URL", url)
+            .env("CLICKHOUSE_USER", user)
+            .env("CLICKHOUSE_PASSWORD", password);
+        command.env("CLICKHOUSE_DATABASE", &self.name).current_dir(self.folder.path());
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        command
+    }
+
+    pub fn spawn(&self, arguments: &str) -> Child {
+        self.command(arguments).spawn().unwrap()
+    }
+
+    pub fn run(&self, arguments: &str) -> Run {
+        self.pipe(arguments, b"")
+    }
+
+    pub fn pipe(&self, arguments: &str, input: &[u8]) -> Run {
+        let mut child = self.spawn(arguments);
+        let _ = child.stdin.take().unwrap().write_all(input);
+        Run::of(child)
+    }
+
+    /// Runs a command that must succeed, and gives its JSON report.
+    #[track_caller]
+    pub fn load(&self, arguments: &str) -> serde_json::Value {
+        self.run(&format!("{arguments} --json")).json()
+    }
+
+    /// Runs a command that must exit with 1, change nothing, and say all of `words`.
+    #[track_caller]
+    pub fn refuses(&self, arguments: &str, words: &[&str]) {
+        let before = self.state();
+        self.run(arguments).fails(1, words);
+        assert_eq!(self.state(), before, "{arguments}");
+    }
+
+    /// The library's handle on this database.
+    pub fn destination(&self) -> chload::Destination {
+        chload::Destination::new(self.server.connection().database(&self.name)).unwrap()
+    }
+}
+
+impl Drop for Db {
+    fn drop(&mut self) {
+        let _ = self.server.query("default", &format!("DROP DATABASE {} SYNC", self.name));
+    }
+}
+
+/// A command that has ended.
+#[derive(Debug)]
+pub struct Run {
+    pub status: Option<i32>,
+    pub stdout: Vec<u8>,
+    pub stderr: String,
+}
+
+impl Run {
+    pub fn of(child: Child) -> Self {
+        let output = child.wait_with_output().unwrap();
+        Self {
+            status: output.status.code(),
+            stdout: output.stdout,
+            stderr: String::from_utf8_lossy(&output.stderr).into_owned(),
+        }
+    }
+
+    /// Its standard output, given that it succeeded.
+    #[track_caller]
+    pub fn ok(&self) -> String {
+        assert_eq!(self.status, Some(0), "{}", self.stderr);
+        String::from_utf8_lossy(&self.stdout).into_owned()
+    }
+
+    #[track_caller]
+    pub fn json(&self) -> serde_json::Value {
+        serde_json::from_str(&self.ok()).unwrap()
+    }
+
+    #[track_caller]
+    pub fn fails(&self, status: i32, words: &[&str]) {
+        assert_eq!(self.status, Some(status), "{}", self.stderr);
+        for word in words {
+            assert!(self.stderr.contains(word), "{word:?} is not in: {}", self.stderr);
+        }
+    }
+}
+
+/// Sends a signal, such as `INT`, to a process that the test started.
+pub fn signal(child: &Child, name: &str) {
+    assert!(
+        Command::new("kill")
+            .arg(format!("-{name}"))
+            .arg(child.id().to_string())
+            .status()
+            .unwrap()
+            .success()
+    );
+}
+
+/// A list of strings in a report, as text with spaces between.
+pub fn listed(value: &serde_json::Value) -> String {
+    value
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|item| item.as_str().unwrap())
+        .collect::<Vec<_>>()
+        .join(" ")
+}

@@ -1,0 +1,146 @@
+//! An HTTP proxy on loopback that breaks the requests it is told to.
+
+use std::io::{self, BufRead, BufReader, Read, Write};
+use std::net::{TcpListener, TcpStream};
+use std::sync::{Arc, Mutex};
+
+/// What becomes of one request.
+pub enum Fault {
+    Pass,
+    /// The connection is cut before the server hears of it.
+    CutBefore,
+    /// The server runs it, and the connection is cut in place of the reply.
+    CutAfter,
+    /// The server runs it, this is called, and then the connection is cut.
+    CutAfterDoing(Box<dyn FnOnce() + Send>),
+    /// The reply stops after this many bytes.
+    Truncate(usize),
+    /// The proxy itself answers with this status.
+    Answer(u16),
+    /// It goes to this other address.
+    Divert(String),
+}
+
+type Rule = dyn Fn(usize, &str) -> Fault + Send + Sync;
+
+pub struct Proxy {
+    pub url: String,
+    seen: Arc<Mutex<Vec<String>>>,
+}
+
+impl Proxy {
+    /// `rule` gets each request's number and the start of its body, which is the statement.
+    pub fn start(
+        upstream: &super::Server,
+        rule: impl Fn(usize, &str) -> Fault + Send + Sync + 'static,
+    ) -> Self {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let proxy = Self {
+            url: format!("http://{}", listener.local_addr().unwrap()),
+            seen: Arc::default(),
+        };
+        let (upstream, seen, rule) =
+            (upstream.address(), Arc::downgrade(&proxy.seen), Arc::new(rule));
+        std::thread::spawn(move || {
+            for client in listener.incoming().flatten() {
+                let Some(seen) = seen.upgrade() else { return };
+                let (upstream, rule) = (upstream.clone(), rule.clone());
+                std::thread::spawn(move || serve(client, &upstream, &seen, &*rule));
+            }
+        });
+        proxy
+    }
+
+    /// A proxy that applies `fault` to the first request whose statement holds `text`.
+    pub fn once(
+        upstream: &super::Server,
+        text: &'static str,
+        fault: impl FnOnce() -> Fault + Send + 'static,
+    ) -> Self {
+        let fault = Mutex::new(Some(fault));
+        Self::start(upstream, move |_, statement| {
+            let due = statement.contains(text).then(|| fault.lock().unwrap().take());
+            due.flatten().map_or(Fault::Pass, |fault| fault())
+        })
+    }
+
+    /// The statements so far.
+    pub fn seen(&self) -> Vec<String> {
+        self.seen.lock().unwrap().clone()
+    }
+}
+
+/// Wakes the accepting thread, which then ends and lets go of what the rule holds.
+impl Drop for Proxy {
+    fn drop(&mut self) {
+        self.seen = Arc::default();
+        let _ = TcpStream::connect(self.url.trim_start_matches("http://"));
+    }
+}
+
+/// Serves one request, and closes the connection.
+fn serve(
+    mut client: TcpStream,
+    upstream: &str,
+    seen: &Mutex<Vec<String>>,
+    rule: &Rule,
+) -> io::Result<()> {
+    let (head, body) = request(&mut BufReader::new(&client))?;
+    let statement = String::from_utf8_lossy(&body[..body.len().min(2000)]).into_owned();
+    let number = {
+        let mut seen = seen.lock().unwrap();
+        seen.push(statement.clone());
+        seen.len() - 1
+    };
+    let forward = |address: &str| {
+        let mut server = TcpStream::connect(address)?;
+        server.write_all(
+            format!("{head}Content-Length: {}\r\nConnection: close\r\n\r\n", body.len()).as_bytes(),
+        )?;
+        server.write_all(&body)?;
+        let mut reply = Vec::new();
+        server.read_to_end(&mut reply).map(|_| reply)
+    };
+    match rule(number, &statement) {
+        Fault::Pass => client.write_all(&forward(upstream)?),
+        Fault::Divert(address) => client.write_all(&forward(&address)?),
+        Fault::CutBefore => Ok(()),
+        Fault::CutAfter => forward(upstream).map(drop),
+        Fault::CutAfterDoing(action) => forward(upstream).map(|_| action()),
+        Fault::Truncate(length) => client.write_all(&forward(upstream)?[..length]),
+        Fault::Answer(status) => {
+            write!(client, "HTTP/1.1 {status} No\r\nContent-Length: 0\r\nConnection: close\r\n\r\n")
+        }
+    }
+}
+
+/// A request's head without its framing, and its whole body.
+fn request(reader: &mut impl BufRead) -> io::Result<(String, Vec<u8>)> {
+    fn line(reader: &mut impl BufRead) -> io::Result<String> {
+        let mut line = String::new();
+        if reader.read_line(&mut line)? == 0 {
+            Err(io::ErrorKind::UnexpectedEof.into())
+        } else {
+            Ok(line)
+        }
+    }
+    let (mut head, mut length, mut chunked) = (String::new(), 0, false);
+    loop {
+        let line = line(reader)?;
+        match line.to_lowercase().trim().split_once(": ") {
+            _ if line == "\r\n" => break,
+            Some(("content-length", value)) => length = value.parse().unwrap(),
+            Some(("transfer-encoding", _)) => chunked = true,
+            _ => head += &line,
+        }
+    }
+    let mut body = vec![0; length];
+    reader.read_exact(&mut body)?;
+    while chunked {
+        let length = u64::from_str_radix(line(reader)?.trim(), 16).unwrap();
+        reader.by_ref().take(length).read_to_end(&mut body)?;
+        line(reader)?;
+        chunked = length > 0;
+    }
+    Ok((head, body))
+}
