@@ -9,5 +9,15 @@
 #[macro_use]
 mod rig;
 
+mod connection;
+mod evolution;
+mod faults;
+mod input;
+mod layout;
+mod read;
 mod replace;
+mod roundtrip;
 mod text;
+mod types;
+mod upsert;
+mod writers;

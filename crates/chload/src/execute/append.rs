@@ -74,7 +74,7 @@ impl Site {
         // Something has entered, but it may be another client's insert: look for the rows themselves.
         let stored = self.blueprint.bindings.iter().filter(|binding| binding.column.is_stored());
         let columns: Vec<&str> = stored.map(|binding| binding.column.name.as_str()).collect();
-        let found = async |only_new: bool| {
+        let found = |only_new: bool| {
             let entered = |id: &String| {
                 let old = before.last_block(id);
                 now.parts(id).iter().filter(move |part| {
@@ -83,9 +83,8 @@ impl Site {
             };
             let parts: Vec<String> =
                 ids.iter().flat_map(entered).map(|part| part.name.clone()).collect();
-            client
-                .value::<u64>(&sql::rows::found_in(target, &parts, &self.staging_table(), &columns))
-                .await
+            let statement = sql::rows::found_in(target, &parts, &self.staging_table(), &columns);
+            async move { client.value::<u64>(&statement).await }
         };
         let all: u64 = self.staged.values().sum();
         let adds_up = self.staged.iter().all(|(id, rows)| now.rows(id) == before.rows(id) + rows);

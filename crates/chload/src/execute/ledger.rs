@@ -77,15 +77,11 @@ impl<'a> Ledger<'a> {
     }
 
     /// Adds rows of a kind, a key and a value, all in one part.
-    pub async fn add<'r>(
-        &self,
-        load: &str,
-        rows: impl IntoIterator<Item = (&'r str, &'r str, &'r str)>,
-    ) -> Result<()> {
-        let line = |(kind, key, value)| {
+    pub async fn add(&self, load: &str, rows: &[[&str; 3]]) -> Result<()> {
+        let line = |[kind, key, value]: &[&str; 3]| {
             serde_json::json!([self.target.table, kind, key, value, load]).to_string() + "\n"
         };
-        let body = Bytes::from(rows.into_iter().map(line).collect::<String>());
+        let body = Bytes::from(rows.iter().map(line).collect::<String>());
         let size = body.len();
         let upload = Arc::new(move || Box::new([body.clone()].into_iter()) as Box<_>);
         self.client.insert(&sql::ledger::insert(&self.table), upload, size).await.map(drop)
@@ -93,17 +89,17 @@ impl<'a> Ledger<'a> {
 
     /// Makes the entries of `load` count.
     pub async fn mark_done(&self, load: &str) -> Result<()> {
-        self.add(load, [("done", load, "")]).await
+        self.add(load, &[["done", load, ""]]).await
     }
 
     /// Voids what was entered for an earlier table of the same name.
     pub async fn mark_created(&self, load: &str) -> Result<()> {
-        self.add(load, [("created", "", "")]).await
+        self.add(load, &[["created", "", ""]]).await
     }
 }
 
 impl Receipt {
-    pub(super) fn rows(&self) -> impl Iterator<Item = (&str, &str, &str)> {
-        self.entries.iter().map(|(key, value)| (self.kind, key.as_str(), value.as_str()))
+    pub(super) fn rows(&self) -> Vec<[&str; 3]> {
+        self.entries.iter().map(|(key, value)| [self.kind, key, value]).collect()
     }
 }

@@ -110,8 +110,9 @@ impl Site {
         };
         let ledger = Ledger::open(client, target).await?;
         let text = serde_json::to_string(&intent).unwrap_or_default();
-        let entries = receipt.into_iter().flat_map(Receipt::rows);
-        ledger.add(load, entries.chain([("intent", load.as_str(), text.as_str())])).await?;
+        let mut rows = receipt.map(Receipt::rows).unwrap_or_default();
+        rows.push(["intent", load, &text]);
+        ledger.add(load, &rows).await?;
 
         let moves = self.work.table(Role::Moves);
         let finish_hint = if receipt.is_some() {
