@@ -8,7 +8,7 @@ mod console;
 use std::ffi::OsString;
 use std::io::Write;
 
-use chload::{Destination, Error, ErrorKind, Monitor, Result};
+use chload::{Destination, Error, ErrorKind, Job, Monitor, Result};
 use clap::{CommandFactory, Parser};
 
 use crate::args::{Cli, Command, Common};
@@ -45,7 +45,9 @@ fn execute(command: &Command, common: &Common) -> Result<()> {
             }
         }));
     }
-    let (connection, _server) = common.connection.connect()?;
+    let job = command.job().map(Job::load).transpose()?;
+    let (connection, _server) = common.connection.connect(job.as_ref())?;
+    let job = job.map(|job| job.options(|options| common.resources.apply(options)));
     let context = Context {
         destination: Destination::new(connection)?,
         console,
@@ -59,7 +61,7 @@ fn execute(command: &Command, common: &Common) -> Result<()> {
         .build()
         .map_err(failed)?;
     runtime.spawn(cancel_on_signals(context.monitor.clone(), console));
-    let outcome = runtime.block_on(commands::run(command, &context));
+    let outcome = runtime.block_on(commands::run(command, job, &context));
     runtime.shutdown_background();
     outcome
 }

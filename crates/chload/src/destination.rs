@@ -17,6 +17,8 @@ use crate::report::Report;
 use crate::scope::Scope;
 use crate::sql::rows::Condition;
 use crate::sql::{self, Statement};
+use crate::staging::Staging;
+use crate::topology::{Topology, layout_of};
 use crate::write::{Prepared, Staged, Write};
 use crate::{catalog, time};
 
@@ -152,7 +154,7 @@ impl Destination {
     pub async fn read(&self, read: &Read) -> Result<Reader> {
         let rules = self.rules(read.timezone.as_deref(), false).await?;
         let table = catalog::require(&self.client, &self.resolve(&read.table)?).await?;
-        read.start(&self.client, &table, &table, &rules).await
+        read.start(&self.client, &table, &layout_of(&self.client, &table).await?, &rules).await
     }
 
     /// Counts the rows that `read` would give.
@@ -169,7 +171,7 @@ impl Destination {
         let rules = self.rules(read.timezone.as_deref(), false).await?;
         let table = catalog::require(&self.client, &self.resolve(&read.table)?).await?;
         by.map(|name| table.require(name, "--by")).transpose()?;
-        let condition = Condition::of(&read.scope.resolve_stored(&table, &rules)?, "");
+        let condition = Condition::of(&read.scope.resolve_stored(&layout_of(&self.client, &table).await?, &rules)?, "");
         let rows: Vec<(Option<String>, String)> =
             self.client.rows(&sql::rows::count_by(&table.id, by, condition.as_ref())).await?;
         let parsed = |(value, count): (_, String)| Some((value, count.parse().ok()?));
@@ -182,7 +184,8 @@ impl Destination {
         let (started, target) = (Instant::now(), self.resolve(&delete.table)?);
         let rules = self.rules(delete.timezone.as_deref(), false).await?;
         catalog::require(&self.client, &target).await?;
-        let works = [Workspace::new(self.client.clone(), target.clone(), &crate::random_id()?)];
+        let (topology, load) = (Topology::of(&self.client, &target, &Default::default()).await?, crate::random_id()?);
+        let works: Vec<_> = topology.places.iter().map(|place| Workspace::at(place, &load)).collect();
         let outcome = execute::delete(&works, &delete.scope, &rules, &delete.monitor).await;
         let mut warnings = Vec::new();
         for work in &works {
@@ -204,8 +207,11 @@ impl Destination {
     pub async fn plan_delete(&self, delete: &Delete) -> Result<Plan> {
         let target = self.resolve(&delete.table)?;
         let rules = self.rules(delete.timezone.as_deref(), false).await?;
-        let (plan, _) = execute::plan_delete(&self.client, &target, &delete.scope, &rules).await?;
-        Ok(merged(vec![plan], &target))
+        let mut plans = Vec::new();
+        for place in Topology::of(&self.client, &target, &Default::default()).await?.places {
+            plans.push(execute::plan_delete(&place.client, &place.id, &delete.scope, &rules).await?.0);
+        }
+        Ok(merged(plans, &target))
     }
 
     /// Logs in and describes the server. With a `table`, it also finds the grants that the user
@@ -247,6 +253,17 @@ impl Destination {
     /// What [`Destination::clean`] would do.
     pub async fn plan_clean(&self, older_than: Duration) -> Result<Cleaned> {
         execute::clean(&self.client, self.pinned(), older_than, true).await
+    }
+
+    /// Deletes the objects that dead loads left under `staging`, and gives their URLs. A load counts
+    /// as dead once [`Destination::clean`] has removed its tables. A `dry_run` only lists them.
+    pub async fn clean_staging(&self, staging: &Staging, dry_run: bool) -> Result<Vec<String>> {
+        let databases = match self.pinned() {
+            Some(only) => vec![only.to_owned()],
+            None => self.databases().await?,
+        };
+        let stores = crate::bucket::Stores::new(Some(staging), None);
+        execute::clean_bucket(&self.client, &stores, staging, &databases, dry_run).await
     }
 
     /// Runs one statement, once. Its result comes in `format`, any that ClickHouse has, unless the

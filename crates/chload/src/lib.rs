@@ -67,6 +67,8 @@ mod monitor;
 mod name;
 mod options;
 mod report;
+mod secret;
+mod staging;
 mod time;
 mod types;
 
@@ -81,6 +83,7 @@ mod sql;
 mod table;
 
 // The edges.
+mod bucket;
 mod http;
 mod local;
 mod source;
@@ -90,9 +93,11 @@ mod catalog;
 mod execute;
 mod pipeline;
 mod read;
+mod topology;
 
 // The entry point.
 mod destination;
+mod job;
 mod write;
 
 #[cfg(test)]
@@ -101,7 +106,11 @@ mod testing;
 pub use destination::{Check, Delete, Destination, SqlOutput};
 pub use error::{Error, ErrorKind, Location, Result};
 pub use execute::Cleaned;
-pub use http::{Compression, Connection, Secret};
+pub use http::{Compression, Connection};
+pub use bucket::{is_bucket_url, upload};
+pub use job::{Job, Output, Rows, Subscriber, Watch};
+pub use secret::Secret;
+pub use staging::Staging;
 pub use local::{Local, LocalServer};
 pub use monitor::{Monitor, Phase, Progress};
 pub use name::TableName;

@@ -101,9 +101,13 @@ pub(crate) async fn on_thread<T: Send + 'static>(
     work: impl FnOnce() -> Result<T> + Send + 'static,
 ) -> Result<T> {
     let (sender, receiver) = tokio::sync::oneshot::channel();
+    let runtime = tokio::runtime::Handle::current();
     std::thread::Builder::new()
         .name("chload".to_owned())
-        .spawn(move || drop(sender.send(contained(work))))
+        .spawn(move || {
+            let _entered = runtime.enter();
+            drop(sender.send(contained(work)));
+        })
         .map_err(|cause| Error::disk("start a thread", cause))?;
     receiver.await.unwrap_or_else(|_| Err(Error::cancelled()))
 }

@@ -255,6 +255,12 @@ pub struct WriteOptions {
     /// Lets a replace go ahead with no row in scope, which clears the scope.
     pub allow_empty: bool,
 
+    /// Sends the rows through this bucket, from which the server pulls them.
+    #[serde(deserialize_with = "crate::staging::url_or_table")]
+    pub staging: Option<crate::staging::Staging>,
+    /// The address of the store for staging and for inputs, if it is not the provider's own.
+    pub staging_endpoint: Option<String>,
+
     /// The most memory for rows on their way; past it they wait in a temporary file.
     pub memory: Memory,
     /// Threads that decode and convert; by default one per core.

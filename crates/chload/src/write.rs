@@ -14,8 +14,8 @@ use crate::pipeline::Budget;
 use crate::plan::{Plan, Request, fragment};
 use crate::report::Report;
 use crate::source::{Input, Source, Survey, listing};
-use crate::table::Table;
-use crate::{catalog, sql};
+use crate::topology::Topology;
+use crate::sql;
 
 /// Rows, the table they go to, and how.
 #[derive(Debug)]
@@ -25,6 +25,7 @@ pub struct Write {
     mode: Mode,
     options: WriteOptions,
     monitor: Monitor,
+    receipt: Option<Receipt>,
 }
 
 impl Write {
@@ -36,6 +37,7 @@ impl Write {
             mode: Mode::Append,
             options: WriteOptions::default(),
             monitor: Monitor::new(),
+            receipt: None,
         }
     }
 
@@ -67,38 +69,44 @@ impl Write {
         prepared.map_err(|error| error.writing(&target))
     }
 
+    /// Enters `receipt` in the ledger with the rows, and skips the write if it is already there.
+    pub(crate) fn receipt(mut self, receipt: Option<Receipt>) -> Self {
+        self.receipt = receipt;
+        self
+    }
+
     async fn plan(self, destination: &Destination, target: &TableId) -> Result<Prepared> {
-        let Self { source, mode, mut options, monitor, .. } = self;
-        let (started, client) = (Instant::now(), destination.client());
+        let Self { source, mode, mut options, monitor, mut receipt, .. } = self;
+        let (started, client, stores) = (Instant::now(), destination.client(), options.stores());
         Budget::new(&options, false)?;
         let observing = async {
             let rules = destination.rules(options.timezone.as_deref(), options.cast).await?;
-            Ok((rules, catalog::observe(client, target).await?))
+            Ok((rules, Topology::of(client, target, &options).await?))
         };
-        let opening = on_thread(move || Input::open(source.listed(listing::files)?));
-        let (mut input, (rules, table)) = tokio::try_join!(opening, observing)?;
+        let opening = on_thread(move || Input::open(source.listed(|paths| listing::files_in(paths, &stores))?));
+        let (mut input, (rules, topology)) = tokio::try_join!(opening, observing)?;
         normalise_defaults(client, &mut options).await?;
 
-        let (mut receipt, mut standing) = (None, Standing::New);
         if let Mode::AppendOnce(id) = &mode {
             let fingerprint;
             (fingerprint, input) = on_thread(move || Ok((input.fingerprint()?, input))).await?;
-            let entries = vec![(id.clone(), fingerprint)];
-            let receipt = receipt.insert(Receipt { kind: "load", entries });
-            if table.is_some() {
-                standing = execute::standing(client, target, receipt).await?;
-            }
+            receipt = Some(Receipt { kind: "load", entries: vec![(id.clone(), fingerprint)] });
         }
+        let once = receipt.is_some() && mode.is_append();
+        if let Some(front) = &topology.front {
+            front.admit(options.atomic && !mode.is_append(), once)?;
+            options.shard_by = Some(front.key.clone().unwrap_or_default());
+        }
+        let standing = topology.standing(receipt.as_ref()).await?;
         let report = Report {
             table: target.to_string(),
             mode: mode.name().to_owned(),
             skipped: standing == Standing::Landed,
             ..Report::default()
         };
-        let (columns, once) = (input.columns.clone(), receipt.is_some());
-        let request = Request { target: target.clone(), mode, options, rules, columns, once };
-        let needs_survey =
-            input.demands_survey() || request.needs_survey(table.as_ref(), input.is_provisional());
+        let columns = input.columns.clone();
+        let request = Request { target: target.clone(), mode, options, rules, columns, once, database_replicates: false };
+        let needs_survey = input.demands_survey() || request.needs_survey(topology.table(), input.is_provisional());
         let mut prepared = Prepared {
             plan: Plan {
                 table: report.table.clone(),
@@ -106,11 +114,9 @@ impl Write {
                 skipped: true,
                 ..Plan::default()
             },
-            load: Load { sites: Vec::new(), receipt, monitor, started, report },
-            client: client.clone(),
+            load: Load { sites: Vec::new(), topology, receipt, monitor, started, report },
             input: None,
             request,
-            table,
         };
         // An input that has landed is skipped, even if the table has since changed away from it.
         if standing != Standing::Landed {
@@ -118,6 +124,24 @@ impl Write {
             prepared.input = (standing == Standing::New).then_some(input);
         }
         Ok(prepared)
+    }
+}
+
+impl Topology {
+    /// How far `receipt` has come: on a cluster, as far as on the shard where it has come least.
+    async fn standing(&self, receipt: Option<&Receipt>) -> Result<Standing> {
+        let mut least = Standing::Landed;
+        for place in &self.places {
+            match receipt.filter(|_| place.table.is_some() && self.front.as_ref().is_none_or(|front| front.exists)) {
+                Some(receipt) => match execute::standing(&place.client, &place.id, receipt).await? {
+                    Standing::Landed => {}
+                    _ if self.front.is_some() => least = Standing::New,
+                    own => least = own,
+                },
+                None => return Ok(Standing::New),
+            }
+        }
+        Ok(least)
     }
 }
 
@@ -144,6 +168,7 @@ async fn normalise_defaults(client: &Client, options: &mut WriteOptions) -> Resu
 
 /// What a write keeps from its plan to its end.
 struct Load {
+    topology: Topology,
     sites: Vec<Site>,
     receipt: Option<Receipt>,
     monitor: Monitor,
@@ -154,9 +179,8 @@ struct Load {
 impl Load {
     async fn clean_up(&mut self, failed: bool) {
         for site in &self.sites {
-            match site.work.close().await {
-                Some(warning) if failed => tracing::warn!("{warning}"),
-                warning => self.report.warnings.extend(warning),
+            for warning in site.close().await {
+                if failed { tracing::warn!("warning: {warning}") } else { self.report.warnings.push(warning) }
             }
         }
     }
@@ -178,9 +202,7 @@ pub struct Prepared {
     /// `None` if an earlier run has already staged or landed it.
     input: Option<Arc<Input>>,
     plan: Plan,
-    client: Client,
     request: Request,
-    table: Option<Table>,
 }
 
 impl Prepared {
@@ -189,7 +211,7 @@ impl Prepared {
         let monitor = self.load.monitor.clone();
         if survey {
             let survey = Survey {
-                targets: self.request.targets(self.table.as_ref()),
+                targets: self.request.targets(self.load.topology.table()),
                 options: self.request.options.clone(),
                 rules: self.request.rules.clone(),
                 monitor: monitor.clone(),
@@ -204,13 +226,22 @@ impl Prepared {
         monitor.update(|progress| progress.rows_total = input.rows);
         self.load.report.warnings = input.warnings.clone();
 
-        let blueprint = self.request.plan(self.table.as_ref())?;
-        execute::require_grants(&self.client, &self.request, &blueprint).await?;
-        let work =
-            Workspace::new(self.client.clone(), self.request.target.clone(), &crate::random_id()?);
-        let site = Site::new(work, Arc::new(self.request.clone()), blueprint);
-        self.plan = execute::outline(&site, &input).await?;
-        self.load.sites = vec![site];
+        let (load, mut sites) = (crate::random_id()?, Vec::<Site>::new());
+        for place in &self.load.topology.places {
+            let (target, database_replicates) = (place.id.clone(), place.database_replicates);
+            let request = Request { target, database_replicates, ..self.request.clone() };
+            let blueprint = request.plan(place.table.as_ref())?;
+            execute::require_grants(&place.client, &request, &blueprint).await?;
+            if sites.first().is_some_and(|first| !first.blueprint.takes_the_same(&blueprint)) {
+                return Err(Error::new(ErrorKind::Schema, format!("the shards' tables {} differ in their columns", place.id)));
+            }
+            sites.push(Site::new(Workspace::at(place, &load), Arc::new(request), blueprint));
+        }
+        if let Some(first) = sites.first() {
+            self.plan = execute::outline(first, &input).await?;
+            self.plan.table = self.request.target.to_string();
+        }
+        self.load.sites = sites;
         Ok(Arc::new(input))
     }
 
@@ -226,14 +257,14 @@ impl Prepared {
     /// Text is first tried in one pass, as plain values of the table's types. Only if one does not
     /// fit is the whole of it surveyed, for another notation or a column that must change.
     async fn fill(&mut self, input: Arc<Input>) -> Result<()> {
-        let Load { sites, monitor, report, .. } = &mut self.load;
-        match execute::stage(sites, input.clone(), monitor, report).await {
+        let Load { sites, topology, monitor, report, .. } = &mut self.load;
+        match execute::stage(sites, topology.front.as_ref(), input.clone(), monitor, report).await {
             Err(error) if error.kind() == ErrorKind::Data && input.is_provisional() => {
                 tracing::debug!("surveying the input, because of: {}", error.message());
                 self.load.clean_up(true).await;
                 let input = self.reconsider(input).await?;
-                let Load { sites, monitor, report, .. } = &mut self.load;
-                execute::stage(sites, input, monitor, report).await
+                let Load { sites, topology, monitor, report, .. } = &mut self.load;
+                execute::stage(sites, topology.front.as_ref(), input, monitor, report).await
             }
             outcome => outcome,
         }
@@ -285,8 +316,7 @@ impl Staged {
         let published = match load.report.skipped {
             true => Ok(()),
             false => {
-                execute::publish(
-                    &mut load.sites,
+                execute::publish(&mut load.sites, load.topology.front.as_ref(),
                     load.receipt.as_ref(),
                     &load.monitor,
                     &mut load.report,

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use chload::{Compression, Connection, Local, LocalServer, Result};
+use chload::{Compression, Connection, Job, Local, LocalServer, Result};
 use clap::Args;
 
 use super::{duration, pair, word};
@@ -32,6 +32,9 @@ pub struct ConnectionArgs {
     /// A ClickHouse setting for every statement
     #[arg(long, value_name = "K=V", value_parser = pair)]
     setting: Vec<(String, String)>,
+    /// The HTTP address of a shard of a Distributed table, by its number in system.clusters
+    #[arg(long, value_name = "N=URL", value_parser = shard)]
+    shard_url: Vec<(u32, String)>,
     /// How rows are compressed on the wire [default: auto]
     #[arg(long, value_parser = word::<Compression>(Compression::WORDS))]
     compression: Option<Compression>,
@@ -43,14 +46,23 @@ pub struct ConnectionArgs {
     retries: Option<usize>,
 }
 
+fn shard(text: &str) -> Result<(u32, String), String> {
+    let (number, url) = pair(text)?;
+    Ok((number.parse().map_err(|_| "expected a shard's number before the =")?, url))
+}
+
 impl ConnectionArgs {
-    /// The connection, and the local server that it leads to if one was asked for.
-    pub fn connect(&self) -> Result<(Connection, Option<LocalServer>)> {
-        let server = self.local.as_ref().map(|folder| Local::new(folder).start()).transpose()?;
-        let mut connection = match (&server, &self.url) {
-            (Some(server), _) => server.connection(),
-            (None, Some(url)) => Connection::with_env(url)?,
-            (None, None) => Connection::from_env()?,
+    /// The connection, and the local server that it leads to if one was asked for. Flags win over a
+    /// job file, and that over the environment.
+    pub fn connect(&self, job: Option<&Job>) -> Result<(Connection, Option<LocalServer>)> {
+        let folder = self.local.as_deref().or(job.and_then(Job::local).filter(|_| self.url.is_none()));
+        let server = folder.map(|folder| Local::new(folder).start()).transpose()?;
+        let mut connection = match (&server, job, self.url.as_deref()) {
+            (Some(server), Some(job), _) => job.configure(server.connection()),
+            (Some(server), None, _) => server.connection(),
+            (None, Some(job), url) => job.connection(url)?,
+            (None, None, Some(url)) => Connection::with_env(url)?,
+            (None, None, None) => Connection::from_env()?,
         };
         fn with<T: Clone>(
             connection: Connection,
@@ -67,6 +79,9 @@ impl ConnectionArgs {
         connection = with(connection, &self.retries, Connection::retries);
         for (name, value) in &self.setting {
             connection = connection.setting(name, value);
+        }
+        for (number, url) in &self.shard_url {
+            connection = connection.shard_url(*number, url);
         }
         if self.pin_database {
             connection = connection.pin_database(true);

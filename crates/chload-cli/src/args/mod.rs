@@ -3,6 +3,7 @@
 mod connection;
 mod input;
 mod scope;
+mod staging;
 mod write;
 
 use std::path::PathBuf;
@@ -15,6 +16,7 @@ use clap::{ArgAction, Args, Parser, Subcommand};
 
 pub use connection::ConnectionArgs;
 pub use scope::ScopeArgs;
+pub use staging::StagingArgs;
 pub use write::{Resources, WriteArgs};
 
 /// Writes tables into ClickHouse: exactly, atomically, and safe to run again.
@@ -120,6 +122,36 @@ Examples:
   chload delete raw.events --from 2024 --to 2024 --dry-run
   chload delete crm.users --on id --value 17 --value 23")]
     Delete(RowsArgs),
+    /// Load every table of a job file once
+    #[command(after_help = "\
+Examples:
+  chload run nightly.toml
+  chload run nightly.toml --from 2026-01 --to 2026-02 --dry-run")]
+    Run {
+        /// The job file
+        job: PathBuf,
+        #[command(flatten)]
+        scope: ScopeArgs,
+        #[command(flatten)]
+        common: Common,
+    },
+    /// Load the tables of a job file whenever their inputs have a new version
+    #[command(after_help = "\
+Examples:
+  chload watch landing.toml
+  chload watch landing.toml --interval 30s --settle 1m --json")]
+    Watch {
+        /// The job file
+        job: PathBuf,
+        /// How often the inputs are listed
+        #[arg(long, value_name = "D", default_value = "1s", value_parser = duration)]
+        interval: Duration,
+        /// How long the inputs must stay as they are before a run
+        #[arg(long, value_name = "D", default_value = "2s", value_parser = duration)]
+        settle: Duration,
+        #[command(flatten)]
+        common: Common,
+    },
     /// Check the connection, and the grants for writing to a table
     #[command(after_help = "\
 Examples:
@@ -135,11 +167,13 @@ Examples:
     #[command(after_help = "\
 Examples:
   chload clean
-  chload clean --older-than 1h --database raw --pin-database")]
+  chload clean --older-than 1h --staging s3://loads/chload")]
     Clean {
         /// Leave alone the loads that began less long ago; live ones are always spared
         #[arg(long, value_name = "D", default_value = "0s", value_parser = duration)]
         older_than: Duration,
+        #[command(flatten)]
+        staging: StagingArgs,
         #[command(flatten)]
         common: Common,
     },
@@ -192,7 +226,7 @@ pub struct ReadArgs {
     /// Read this String column as bytes, not as text
     #[arg(long, value_name = "COL")]
     pub binary: Vec<String>,
-    /// Write to this file, which appears only once it is whole
+    /// Write to this file or bucket URL, which appears only once it is whole
     #[arg(short, long, value_name = "FILE")]
     pub output: Option<PathBuf>,
     /// The format [default: by the file's extension; a table on a terminal; else csv]
@@ -233,7 +267,15 @@ impl Command {
             Self::Check { common, .. } | Self::Clean { common, .. } | Self::Sql { common, .. } => {
                 Some(common)
             }
+            Self::Run { common, .. } | Self::Watch { common, .. } => Some(common),
             Self::Completions { .. } => None,
+        }
+    }
+
+    pub fn job(&self) -> Option<&PathBuf> {
+        match self {
+            Self::Run { job, .. } | Self::Watch { job, .. } => Some(job),
+            _ => None,
         }
     }
 }

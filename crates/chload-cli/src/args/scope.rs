@@ -31,6 +31,10 @@ pub struct ScopeArgs {
 }
 
 impl ScopeArgs {
+    pub fn is_given(&self) -> bool {
+        self.all || self.from.is_some() || !self.value.is_empty()
+    }
+
     /// The scope; with no flag, all rows, or what the input holds if that is `present`.
     pub fn scope(&self, present: bool) -> Result<Scope> {
         let scope = match (&self.from, &self.to, &self.until) {

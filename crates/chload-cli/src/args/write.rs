@@ -7,13 +7,13 @@ use chload::{Source, TableName, WriteOptions};
 use clap::Args;
 
 use super::input::InputArgs;
-use super::{Common, pair, word};
+use super::{Common, StagingArgs, pair, word};
 
 #[derive(Debug, Args)]
 pub struct WriteArgs {
     /// TABLE or DATABASE.TABLE; both are created if they are missing
     pub table: TableName,
-    /// Files, globs, folders, or - for standard input
+    /// Files, globs, folders, bucket URLs, or - for standard input
     #[arg(required = true, value_name = "INPUT")]
     inputs: Vec<PathBuf>,
     #[command(flatten)]
@@ -22,6 +22,8 @@ pub struct WriteArgs {
     layout: LayoutArgs,
     #[command(flatten)]
     columns: ColumnArgs,
+    #[command(flatten)]
+    staging: StagingArgs,
     #[command(flatten)]
     pub common: Common,
 }
@@ -47,6 +49,12 @@ struct LayoutArgs {
     /// A setting of the table
     #[arg(long, value_name = "K=V", value_parser = pair)]
     table_setting: Vec<(String, String)>,
+    /// Create TABLE_local on every shard of this cluster, and TABLE as a Distributed table over them
+    #[arg(long, value_name = "NAME")]
+    cluster: Option<String>,
+    /// The sharding key, such as 'cityHash64(user_id)'
+    #[arg(long, value_name = "EXPR", requires = "cluster")]
+    shard_by: Option<String>,
 }
 
 #[derive(Debug, Args)]
@@ -114,6 +122,10 @@ impl WriteArgs {
         options.ttl = layout.ttl.clone();
         options.codecs = map(&layout.codec);
         options.table_settings = map(&layout.table_setting);
+        options.cluster = layout.cluster.clone();
+        options.shard_by = layout.shard_by.clone();
+        options.staging = self.staging.staging();
+        options.staging_endpoint = self.staging.staging_endpoint.clone();
         options.schema_evolution = columns.schema_evolution;
         options.types = map(&columns.types);
         options.defaults = map(&columns.default);

@@ -1,10 +1,11 @@
 //! Each command as calls of the library.
 
 mod inspect;
+mod job;
 mod read;
 mod write;
 
-use chload::{Delete, Destination, Error, ErrorKind, Mode, Monitor, Read, Result};
+use chload::{Delete, Destination, Error, ErrorKind, Job, Mode, Monitor, Read, Result};
 
 use crate::args::{Command, RowsArgs};
 use crate::console::Console;
@@ -18,7 +19,8 @@ pub struct Context {
     pub dry_run: bool,
 }
 
-pub async fn run(command: &Command, context: &Context) -> Result<()> {
+pub async fn run(command: &Command, job: Option<Job>, context: &Context) -> Result<()> {
+    let no_job = || Error::new(ErrorKind::Config, "no job file is named");
     match command {
         Command::Append { write, load_id } => {
             let mode = load_id.clone().map_or(Mode::Append, Mode::AppendOnce);
@@ -56,9 +58,11 @@ pub async fn run(command: &Command, context: &Context) -> Result<()> {
         Command::Check { table, .. } => {
             context.interruptible(inspect::check(context, table.as_ref())).await
         }
-        Command::Clean { older_than, .. } => {
-            context.interruptible(write::clean(context, *older_than)).await
+        Command::Clean { older_than, staging, .. } => {
+            context.interruptible(write::clean(context, *older_than, staging.staging())).await
         }
+        Command::Run { scope, .. } => job::run(context, job.ok_or_else(no_job)?, scope).await,
+        Command::Watch { interval, settle, .. } => job::watch(context, job.ok_or_else(no_job)?, *interval, *settle).await,
         Command::Completions { .. } => Ok(()),
     }
 }

@@ -1,6 +1,6 @@
 //! The commands that give rows back.
 
-use std::io::{BufWriter, IsTerminal, Write};
+use std::io::{BufWriter, IsTerminal, Seek, Write};
 use std::path::Path;
 
 use chload::{Error, ErrorKind, Exporter, Format, Reader, Result};
@@ -52,6 +52,12 @@ async fn save(reader: Reader, path: &Path, format: Option<Format>) -> Result<u64
     let unwritable =
         |cause: std::io::Error| unwritable(format_args!("{}: {cause}", path.display()));
     let stream = path.extension().is_some_and(|extension| extension == "arrows");
+    if chload::is_bucket_url(path) {
+        let mut file = tempfile::tempfile().map_err(unwritable)?;
+        let rows = export(reader, BufWriter::new(&file), format, stream).await?;
+        file.rewind().map_err(unwritable)?;
+        return chload::upload(file, &path.to_string_lossy()).await.map(|()| rows);
+    }
     if path.exists() && !path.is_file() {
         let device = std::fs::File::create(path).map_err(unwritable)?;
         return export(reader, BufWriter::new(device), format, true).await;

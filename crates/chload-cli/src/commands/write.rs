@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use chload::{Delete, Mode, Result, Write, WriteOptions};
+use chload::{Delete, Mode, Result, Staging, Write, WriteOptions};
 
 use super::Context;
 use crate::args::WriteArgs;
@@ -42,12 +42,15 @@ pub async fn delete(context: &Context, delete: Delete) -> Result<()> {
     Ok(())
 }
 
-pub async fn clean(context: &Context, older_than: Duration) -> Result<()> {
+pub async fn clean(context: &Context, older_than: Duration, staging: Option<Staging>) -> Result<()> {
     let Context { destination, console, .. } = context;
-    let (cleaned, removed, finished) = match context.dry_run {
+    let (mut cleaned, removed, finished) = match context.dry_run {
         true => (destination.plan_clean(older_than).await?, "would remove", "would finish"),
         false => (destination.clean(older_than).await?, "removed", "finished"),
     };
+    if let Some(staging) = &staging {
+        cleaned.removed.extend(destination.clean_staging(staging, context.dry_run).await?);
+    }
     cleaned.removed.iter().for_each(|table| console.note(format_args!("{removed} {table}")));
     cleaned
         .finished

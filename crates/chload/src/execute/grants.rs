@@ -77,6 +77,12 @@ pub(crate) async fn require_grants(
         Route::Shadow | Route::Move => vec![Need::Temporary("ALTER DELETE")],
         Route::Attach | Route::Insert => Vec::new(),
     });
+    if exists && blueprint.table.engine.is_replicated() {
+        needs.push(Need::Target("SYSTEM SYNC REPLICA"));
+    }
+    if request.options.shard_by.is_some() {
+        needs.push(Need::Engine("Distributed".to_owned()));
+    }
     for change in &blueprint.changes {
         let (privilege, rewrites) = match change {
             SchemaChange::Add { column, .. } => {

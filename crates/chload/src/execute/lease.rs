@@ -11,12 +11,11 @@ use super::sweep::{self, Load};
 use super::workspace::{Role, Workspace};
 use crate::error::{Error, Result};
 use crate::monitor::{Monitor, Phase};
-use crate::sql;
 
 /// Waits for the lease on the workspace's target, and then finishes any interrupted appends to it.
 /// Returns those that cannot be finished, each as its load and the reason.
 pub(super) async fn take(work: &Workspace, monitor: &Monitor) -> Result<Vec<(String, Error)>> {
-    let announce = sql::define::create_marker(&work.table(Role::Lease), &work.comment());
+    let announce = work.marker(Role::Lease);
     let mut announced = false;
     let mut rivals: Vec<Load> = Vec::new();
     let mut pause = Duration::from_millis(10);

@@ -13,7 +13,7 @@ use crate::{catalog, sql};
 /// What a write enters in the ledger: names for its input, each with a fingerprint.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Receipt {
-    /// What the names are: `load` for a load id.
+    /// What the names are: `load` for a load id, `file` or `version` for a subscriber.
     pub kind: &'static str,
     pub entries: Vec<(String, String)>,
 }

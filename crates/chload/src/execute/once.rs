@@ -65,11 +65,11 @@ pub(crate) async fn standing(
         return Ok(Standing::New);
     };
     if let Some(other) = entries.iter().find(|entry| wanted.get(&entry.key) != Some(&entry.value)) {
-        return Err(Error::config(format!(
-            "the {} id {:?} was already used for other input",
-            receipt.kind, other.key
-        ))
-        .with_hint("give each input its own id"));
+        return Err(match receipt.kind {
+            "load" => Error::config(format!("the load id {:?} was already used for other input", other.key))
+                .with_hint("give each input its own id"),
+            _ => Error::conflict(format!("another process has loaded {} as it was before", other.key)),
+        });
     }
     if entries.iter().map(|entry| &entry.key).collect::<std::collections::HashSet<_>>().len()
         < wanted.len()

@@ -13,6 +13,7 @@ use crate::plan::Route;
 use crate::report::Report;
 use crate::scope::Resolved;
 use crate::table::Table;
+use crate::topology::Front;
 use crate::{catalog, sql};
 
 /// Past this many partitions, a table's inserts and restarts get slow.
@@ -31,6 +32,7 @@ enum Ready {
 /// Publishes the staged rows of every site. Nothing changes on any until all are ready.
 pub(crate) async fn publish(
     sites: &mut [Site],
+    front: Option<&Front>,
     receipt: Option<&Receipt>,
     monitor: &Monitor,
     report: &mut Report,
@@ -52,6 +54,12 @@ pub(crate) async fn publish(
                 .with_hint(site.rerun_hint()),
         })?;
         site.describe(ready, report);
+    }
+    if let Some((front, site)) = front.zip(sites.first()).filter(|(front, site)| !front.exists || site.request.options.schema_evolution.alters()) {
+        site.define_front(front).await.map_err(|error| {
+            let state = format!("all shards are published, but {} may lack their new definition", front.id);
+            error.partial(state, Vec::new()).with_hint(site.rerun_hint())
+        })?;
     }
     for ids in [
         &mut report.partitions_appended,
@@ -89,7 +97,6 @@ impl Site {
         report: &mut Report,
     ) -> Result<Ready> {
         let target = self.work.target.clone();
-        let receipt = receipt.filter(|_| self.request.once);
         let was = match receipt.filter(|_| self.is_idle) {
             Some(receipt) => once::standing(self.client(), &target, receipt).await?,
             None => Standing::New,
@@ -136,7 +143,11 @@ impl Site {
         report.warnings.extend(self.blueprint.warnings.iter().cloned());
 
         let warnings = &mut report.warnings;
-        let keys = self.staging_table();
+        let keys = self.keys_table();
+        if table.is_some_and(|table| table.engine.is_replicated()) {
+            // Rows that only another replica has would be neither seen nor carried.
+            monitor.unless_cancelled(self.client().run(&sql::cluster::sync_replica(&target))).await?;
+        }
         Ok(match self.blueprint.route {
             Route::Swap => {
                 Ready::Swap(monitor.unless_cancelled(self.prepare_swap(&keys, warnings)).await?)
@@ -181,8 +192,7 @@ impl Site {
         if !same_scope || !self.blueprint.bindings.iter().all(holds_the_same) {
             return Err(changed());
         }
-        let names = self.blueprint.bindings.iter().map(|binding| &binding.column.name);
-        let columns: Vec<_> = names.map(|name| (name.clone(), name.clone())).collect();
+        let columns = self.blueprint.supplied();
         let (source, rows) = (self.staging_table(), self.staged.values().sum());
         self.restage(rows, |into| {
             sql::rows::copy_where(into, (&source, &old.table), &columns, None, None)
@@ -231,6 +241,15 @@ impl Site {
             Ready::Attach(before) => self.commit_attach(before, warnings).await,
             _ => append::feed(client, &blueprint.table, &self.staging_table()).await,
         };
+        if let Some(receipt) = receipt.filter(|_| published.is_ok() && !self.request.once) {
+            // Such a write is safe to repeat, so it is enough to enter it afterwards.
+            let entered = async {
+                let mut rows = receipt.rows();
+                rows.push(["done", &self.work.load, ""]);
+                Ledger::open(client, target).await?.add(&self.work.load, &rows).await
+            };
+            warnings.extend(entered.await.err().map(|error| format!("the ledger does not have this load, so it may run again: {}", error.message())));
+        }
         published.map_err(|error| match error.kind() {
             ErrorKind::PartialWrite => error,
             _ if defined => {

@@ -3,7 +3,10 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use futures_util::future::OptionFuture;
+
 use super::marks::{self, Counts};
+use super::relay::Relay;
 use super::workspace::{Role, Workspace};
 use crate::catalog;
 use crate::error::{Error, ErrorKind, Result, Retry, counted};
@@ -18,6 +21,7 @@ use crate::scope::Resolved;
 use crate::source::Input;
 use crate::sql::rows::Condition;
 use crate::sql::{self, Statement};
+use crate::topology::Front;
 
 /// A write's part on one server.
 #[derive(Debug)]
@@ -30,11 +34,15 @@ pub(crate) struct Site {
     pub(super) staged: Counts,
     /// Whether nothing was staged, because an earlier run has only to be finished.
     pub(super) is_idle: bool,
+    /// Whether the keys of the whole input are in a table of their own.
+    pub(super) has_keys: bool,
+    relay: Option<Relay>,
 }
 
 /// Stages `input`. The targets are not touched.
 pub(crate) async fn stage(
     sites: &mut [Site],
+    front: Option<&Front>,
     input: Arc<Input>,
     monitor: &Monitor,
     report: &mut Report,
@@ -44,12 +52,21 @@ pub(crate) async fn stage(
         site.is_idle = false;
         site.open().await?;
     }
-    let Some(first) = sites.first() else {
+    if let Some(front) = front {
+        for site in sites.iter() {
+            site.create_route(front).await?;
+        }
+    }
+    let Some(first) = sites.first_mut() else {
         return Ok(());
     };
     let (request, shrinks) = (first.request.clone(), first.blueprint.table.engine.collapses());
-    let tally =
-        first.fill(input, &first.work.client, &first.work.table(Role::Stage), monitor).await?;
+    let (client, entry) = (first.client().clone(), first.work.table(if front.is_some() { Role::Route } else { Role::Stage }));
+    if let Some(staging) = &request.options.staging {
+        let stores = request.options.stores();
+        first.relay = Some(Relay::new(&client, &stores, staging, &entry.database, &first.work.load).await?);
+    }
+    let tally = first.fill(input, &entry, monitor).await?;
 
     let mut stored = 0;
     for site in sites.iter_mut() {
@@ -66,6 +83,14 @@ pub(crate) async fn stage(
     (report.rows_written, report.rows_outside) = (tally.sent, tally.outside);
     report.rows_rejected = tally.rejected;
     report.warnings.extend(tally.warnings);
+    if let Mode::Upsert { key, duplicates: Duplicates::Error } = &request.mode {
+        monitor.unless_cancelled(require_distinct(&client, &entry, key)).await?;
+    }
+    if front.is_some() {
+        for site in sites.iter_mut() {
+            site.gather_keys().await?;
+        }
+    }
     for site in sites {
         monitor.unless_cancelled(site.sift(report)).await?;
     }
@@ -107,6 +132,8 @@ impl Site {
             staging: Role::Stage,
             staged: Counts::new(),
             is_idle: true,
+            has_keys: false,
+            relay: None,
         }
     }
 
@@ -118,7 +145,18 @@ impl Site {
         self.work.table(self.staging)
     }
 
-    fn is_numbered(&self) -> bool {
+    /// The table that has the keys of the whole input.
+    pub(super) fn keys_table(&self) -> TableId {
+        if self.has_keys { self.work.table(Role::Match) } else { self.staging_table() }
+    }
+
+    /// Removes the staged objects and the load's tables, and gives warnings about what is left.
+    pub async fn close(&self) -> Vec<String> {
+        let objects = OptionFuture::from(self.relay.as_ref().map(Relay::close)).await.flatten();
+        objects.into_iter().chain(self.work.close().await).collect()
+    }
+
+    pub(super) fn is_numbered(&self) -> bool {
         matches!(self.request.mode, Mode::Upsert { duplicates: Duplicates::Last, .. })
     }
 
@@ -155,7 +193,6 @@ impl Site {
     async fn fill(
         &self,
         input: Arc<Input>,
-        client: &Client,
         table: &TableId,
         monitor: &Monitor,
     ) -> Result<Tally> {
@@ -166,20 +203,23 @@ impl Site {
             self.blueprint.table.engine.collapses() && !is_upsert,
         )?;
         let sent = AtomicU64::new(0);
+        // Duplicates must still be there to be found.
+        let adjust = move |statement: Statement| if is_upsert { statement.set("optimize_on_insert", "0") } else { statement };
         let send = |parcel: Parcel| {
             let token = format!("{}-{}", self.work.load, sent.fetch_add(1, Ordering::Relaxed));
-            let mut statement = sql::rows::insert(table, &encoder.layout, &token);
-            if is_upsert {
-                // Duplicates must still be there to be found.
-                statement = statement.set("optimize_on_insert", "0");
+            let layout = encoder.layout.clone();
+            async move {
+                if let Some(relay) = &self.relay {
+                    return relay.send(self.client(), (table, &layout), parcel, &token, adjust).await;
+                }
+                let statement = adjust(sql::rows::insert(table, &layout, &token));
+                let blocks = Arc::new(parcel.blocks);
+                let rows: Upload = Arc::new(move || {
+                    let (layout, blocks) = (layout.clone(), blocks.clone());
+                    Box::new((0..blocks.len()).flat_map(move |at| layout.block(&blocks[at])))
+                });
+                self.client().insert(&statement, rows, parcel.bytes).await.map(drop)
             }
-            let (layout, size, blocks) =
-                (encoder.layout.clone(), parcel.bytes, Arc::new(parcel.blocks));
-            let rows: Upload = Arc::new(move || {
-                let (layout, blocks) = (layout.clone(), blocks.clone());
-                Box::new((0..blocks.len()).flat_map(move |at| layout.block(&blocks[at])))
-            });
-            async move { client.insert(&statement, rows, size).await.map(drop) }
         };
         pipeline::run(input, encoder.clone(), budget, monitor, send).await
     }
@@ -195,18 +235,13 @@ impl Site {
         let (source, rows) = (self.staging_table(), self.staged.values().sum::<u64>());
         match (&request.mode, &self.blueprint.scope) {
             (Mode::Upsert { key, .. }, _) if self.is_numbered() => {
-                let distinct: u64 =
-                    self.client().value(&sql::rows::distinct_keys(&source, key)).await?;
-                let names = self.blueprint.bindings.iter().map(|binding| &binding.column.name);
-                let columns: Vec<_> = names.map(|name| (name.clone(), name.clone())).collect();
-                let like = self.blueprint.table.clone();
-                self.restage(distinct, |into| {
-                    sql::rows::copy_last(into, (&source, &like), &columns, key)
-                })
-                .await?;
+                let last = sql::rows::is_last(&self.keys_table(), key);
+                let counts: Vec<(String, u64, u64)> = self.client().rows(&sql::partitions::hits(&source, Some(&last))).await?;
+                let distinct = counts.iter().map(|(_, rows, _)| rows).sum();
+                let (like, columns) = (self.blueprint.table.clone(), self.blueprint.supplied());
+                self.restage(distinct, |into| sql::rows::copy_where(into, (&source, &like), &columns, None, Some(&last))).await?;
                 report.rows_written -= rows - distinct;
             }
-            (Mode::Upsert { key, .. }, _) => require_distinct(self.client(), &source, key).await?,
             (_, Some(scope @ Resolved::Filter(filter))) => {
                 let Some(inside) = Condition::of(scope, "") else { return Ok(()) };
                 let counts: Vec<(String, u64, u64)> = self
@@ -260,7 +295,7 @@ pub(super) fn strays(count: u64, example: Option<&str>, column: &str) -> Error {
         .with_hint("widen the scope, or leave such rows out with --outside skip")
 }
 
-pub(super) async fn require_distinct(
+async fn require_distinct(
     client: &Client,
     table: &TableId,
     key: &[String],

@@ -11,7 +11,8 @@ use crate::error::{ErrorKind, Result};
 use crate::http::Client;
 use crate::monitor::Monitor;
 use crate::name::TableId;
-use crate::sql;
+use crate::topology::Place;
+use crate::{catalog, sql};
 
 /// Seconds without a heartbeat after which a load counts as dead.
 const EXPIRY: i64 = 15;
@@ -108,7 +109,7 @@ impl Load {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct Cleaned {
-    /// The temporary tables that were dropped.
+    /// The temporary tables and staged objects that were removed.
     pub removed: Vec<String>,
     /// The tables whose interrupted appends were finished.
     pub finished: Vec<String>,
@@ -137,7 +138,7 @@ pub(crate) async fn clean(
         };
         cleaned.removed.extend(removed.iter().map(TableId::to_string));
         if load.has(Role::Moves) {
-            let finished = if dry_run { Ok(()) } else { finish(client, &load).await };
+            let finished = if dry_run { Ok(()) } else { finish_appends(client, &load.target).await };
             match finished {
                 Ok(()) => cleaned.finished.push(load.target.to_string()),
                 Err(error) => failure = Some(error),
@@ -184,11 +185,15 @@ async fn dead_loads(
     Ok(dead)
 }
 
-/// Taking a table's lease finishes the appends to it that were interrupted.
-async fn finish(client: &Client, load: &Load) -> Result<()> {
-    let work = Workspace::new(client.clone(), load.target.clone(), &crate::random_id()?);
+/// Finishes the interrupted appends to `target`, which taking its lease does.
+pub(crate) async fn finish_appends(client: &Client, target: &TableId) -> Result<()> {
+    let all = loads(client, Some(&target.database)).await?;
+    if !all.iter().any(|load| load.target == *target && load.has(Role::Moves)) {
+        return Ok(());
+    }
+    let place = Place::of(client, target, catalog::observe(client, target).await?).await?;
+    let work = Workspace::at(&place, &crate::random_id()?);
     let taken = lease::take(&work, &Monitor::new()).await;
     work.close().await;
-    let stuck = taken?.into_iter().find(|(id, _)| *id == load.id);
-    stuck.map_or(Ok(()), |(_, error)| Err(error))
+    taken?.pop().map_or(Ok(()), |(_, error)| Err(error))
 }

@@ -84,6 +84,8 @@ pub(crate) struct Workspace {
     pub client: Client,
     pub target: TableId,
     pub load: String,
+    /// Whether the database copies every table to all replicas.
+    replicates: bool,
     /// The tables that may exist, and are this load's to drop.
     owned: Mutex<Vec<Role>>,
     stop: CancellationToken,
@@ -97,10 +99,23 @@ impl Workspace {
             client,
             target,
             load: load.to_owned(),
+            replicates: false,
             owned: Mutex::default(),
             stop: CancellationToken::new(),
             heartbeat: Mutex::default(),
         }
+    }
+
+    /// A workspace beside the table of `place`.
+    pub fn at(place: &crate::topology::Place, load: &str) -> Self {
+        let mut work = Self::new(place.client.clone(), place.id.clone(), load);
+        work.replicates = place.database_replicates;
+        work
+    }
+
+    /// The statement that creates the lease, or the table of heartbeats.
+    pub fn marker(&self, role: Role) -> Statement {
+        sql::define::create_marker(&self.table(role), &self.comment(), self.replicates)
     }
 
     pub fn table(&self, role: Role) -> TableId {
@@ -115,8 +130,8 @@ impl Workspace {
     pub async fn create(&self, role: Role, statement: &Statement) -> Result<()> {
         self.adopt(role);
         lock(&self.heartbeat).get_or_insert_with(|| {
-            let (client, table) = (self.client.impatient(), self.table(Role::Pulse));
-            tokio::spawn(beat(client, table, self.comment(), self.stop.clone()))
+            let (client, table) = (self.client.on_any_replica().impatient(), self.table(Role::Pulse));
+            tokio::spawn(beat(client, table, self.marker(Role::Pulse), self.stop.clone()))
         });
         self.client.run(statement).await.map(drop)
     }
@@ -183,12 +198,12 @@ impl Drop for Workspace {
 
 /// Inserts the time until told to stop. A table's creation counts as its first beat, so a short load
 /// never makes this one.
-async fn beat(client: Client, table: TableId, comment: String, stop: CancellationToken) -> bool {
+async fn beat(client: Client, table: TableId, create: Statement, stop: CancellationToken) -> bool {
     let (mut tried, mut exists) = (false, false);
     while stop.run_until_cancelled(tokio::time::sleep(HEARTBEAT)).await.is_some() {
         let statement = match exists {
             true => sql::define::heartbeat(&table),
-            false => sql::define::create_marker(&table, &comment),
+            false => create.clone(),
         };
         tried = true;
         let outcome = tokio::time::timeout(3 * HEARTBEAT, client.run(&statement)).await;

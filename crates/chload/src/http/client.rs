@@ -1,10 +1,12 @@
 //! Sending statements, with retries where those are safe.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use backon::{BackoffBuilder, ExponentialBuilder};
 use bytes::Bytes;
+use futures_util::future::OptionFuture;
 use reqwest::header::{CONTENT_ENCODING, CONTENT_TYPE};
 use reqwest::{Body, Certificate, RequestBuilder, Response};
 use secrecy::{ExposeSecret, SecretString};
@@ -28,6 +30,16 @@ pub(crate) struct Client {
     server: Arc<OnceCell<Server>>,
     compression: Arc<OnceCell<Compression>>,
     retries: usize,
+    session: Option<Arc<Session>>,
+}
+
+/// A session exists on one server only, so a request that demands it runs there or not at all.
+#[derive(Debug)]
+struct Session {
+    id: String,
+    is_open: AtomicBool,
+    /// A session runs one statement at a time.
+    turn: tokio::sync::Mutex<()>,
 }
 
 /// The body of a successful reply.
@@ -64,6 +76,7 @@ impl Client {
             connection: Arc::new(connection),
             server: Arc::default(),
             compression: Arc::default(),
+            session: None,
         })
     }
 
@@ -74,6 +87,17 @@ impl Client {
     /// The same client with few retries, for work that must not hold up a failure's report.
     pub fn impatient(&self) -> Self {
         Self { retries: self.retries.min(2), ..self.clone() }
+    }
+
+    /// A client whose statements all run on one replica, whatever a load balancer does.
+    pub fn on_one_replica(&self) -> Result<Self> {
+        let session = Session { id: crate::random_id()?, is_open: false.into(), turn: Default::default() };
+        Ok(Self { session: Some(Arc::new(session)), ..self.clone() })
+    }
+
+    /// The same client, for statements that must not wait for their turn on one replica.
+    pub fn on_any_replica(&self) -> Self {
+        Self { session: None, ..self.clone() }
     }
 
     /// Facts about the server, asked for once.
@@ -226,21 +250,29 @@ impl Client {
     where
         F: Future<Output = Result<T>>,
     {
-        let mut delays = self.delays();
-        let patience = Instant::now()
-            + self
-                .connection
-                .timeout
-                .saturating_mul(self.retries as u32 + 1)
-                .min(Duration::from_secs(1 << 24));
+        /// A balancer that leads elsewhere this often in a row has lost the replica.
+        const DETOURS: usize = 200;
+        let _turn = OptionFuture::from(self.session.as_ref().map(|session| session.turn.lock())).await;
+        let (mut delays, started, mut detours) = (self.delays(), Instant::now(), 0);
+        let patience = self.connection.timeout.saturating_mul(self.retries as u32 + 1);
         loop {
             let error = match attempt().await {
                 Err(error) if error.retry() == Retry::Unsent || error.retry() == tolerated => error,
-                outcome => return outcome,
+                outcome => {
+                    let opened = self.session.iter().filter(|_| outcome.is_ok());
+                    opened.for_each(|session| session.is_open.store(true, Ordering::Relaxed));
+                    return outcome;
+                }
             };
-            // An earlier attempt that is still running is waited for, and is no new failure.
-            let running = error.code() == Some(code::QUERY_IS_RUNNING) && Instant::now() < patience;
-            let delay = if running { Some(Duration::from_millis(100)) } else { delays.next() };
+            let delay = match error.code() {
+                // An earlier attempt that is still running is waited for, and is no new failure.
+                Some(code::QUERY_IS_RUNNING | code::SESSION_IS_LOCKED) if started.elapsed() < patience => Some(Duration::from_millis(100)),
+                Some(code::SESSION_NOT_FOUND) => {
+                    detours += 1;
+                    (detours < DETOURS).then_some(Duration::from_millis(5))
+                }
+                _ => delays.next(),
+            };
             let Some(delay) = delay else {
                 return Err(error);
             };
@@ -267,6 +299,10 @@ impl Client {
         let mut query = url.query_pairs_mut();
         query.extend_pairs(&pairs).extend_pairs(&statement.options);
         query.append_pair("query_id", &format!("chload-{id}"));
+        if let Some(session) = self.session.as_ref().filter(|_| server.is_some()) {
+            let check = if session.is_open.load(Ordering::Relaxed) { "1" } else { "0" };
+            query.extend_pairs([("session_id", &*session.id), ("session_check", check), ("session_timeout", "3600")]);
+        }
         if buffered {
             // The status then tells of any failure, however late.
             query.append_pair("wait_end_of_query", "1");

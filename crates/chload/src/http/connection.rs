@@ -5,54 +5,10 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use reqwest::Url;
-use secrecy::{ExposeSecret, SecretString};
 
 use super::Compression;
 use crate::error::{Error, Result};
-
-/// A password or key, or where to find it. It shows in no output, `Debug` included.
-#[derive(Clone, Debug)]
-pub struct Secret(Whence);
-
-#[derive(Clone, Debug)]
-enum Whence {
-    Literal(SecretString),
-    Env(String),
-    File(PathBuf),
-}
-
-impl Secret {
-    /// The secret itself.
-    pub fn literal(secret: impl Into<String>) -> Self {
-        Self(Whence::Literal(secret.into().into()))
-    }
-
-    /// The value of an environment variable.
-    pub fn env(name: impl Into<String>) -> Self {
-        Self(Whence::Env(name.into()))
-    }
-
-    /// The contents of a file, without a final line break.
-    pub fn file(path: impl Into<PathBuf>) -> Self {
-        Self(Whence::File(path.into()))
-    }
-
-    pub(crate) fn reveal(&self) -> Result<String> {
-        match &self.0 {
-            Whence::Literal(secret) => Ok(secret.expose_secret().to_owned()),
-            Whence::Env(name) => std::env::var(name).map_err(|_| {
-                Error::config(format!("the variable {name}, named for a secret, is not set"))
-            }),
-            Whence::File(path) => match std::fs::read_to_string(path) {
-                Ok(text) => Ok(text.trim_end_matches(['\r', '\n']).to_owned()),
-                Err(cause) => Err(Error::config(format!(
-                    "cannot read the secret in {}: {cause}",
-                    path.display()
-                ))),
-            },
-        }
-    }
-}
+use crate::secret::Secret;
 
 /// A server's address, the credentials for it, and what applies to every statement.
 ///
@@ -75,6 +31,7 @@ pub struct Connection {
     pub(crate) pin_database: bool,
     pub(crate) ca_file: Option<PathBuf>,
     pub(crate) settings: BTreeMap<String, String>,
+    pub(crate) shard_urls: BTreeMap<u32, String>,
     pub(crate) compression: Compression,
     pub(crate) timeout: Duration,
     pub(crate) retries: usize,
@@ -168,6 +125,7 @@ impl Connection {
             pin_database: false,
             ca_file: None,
             settings: named,
+            shard_urls: BTreeMap::new(),
             compression: Compression::Auto,
             timeout: Duration::from_secs(600),
             retries: 7,
@@ -215,6 +173,25 @@ impl Connection {
     pub fn setting(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
         self.settings.insert(name.into(), value.into());
         self
+    }
+
+    /// The HTTP address of the shard with this number in `system.clusters`, for writes to a
+    /// `Distributed` table. It is reached with the same credentials.
+    #[must_use]
+    pub fn shard_url(mut self, shard: u32, url: impl Into<String>) -> Self {
+        self.shard_urls.insert(shard, url.into());
+        self
+    }
+
+    /// The same user and settings at another address.
+    pub(crate) fn at_url(&self, url: &str) -> Result<Self> {
+        Ok(Self { url: Self::new(url)?.url, ..self.clone() })
+    }
+
+    /// The same on another host, and there on the same port unless one is given.
+    pub(crate) fn at_host(&self, host: &str, port: Option<u16>) -> Result<Self> {
+        let port = port.or(self.url.port_or_known_default());
+        self.at_url(&Self::url_of(host, port, self.url.scheme() == "https"))
     }
 
     /// How rows are compressed on the wire.

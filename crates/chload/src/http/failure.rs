@@ -12,6 +12,8 @@ pub(crate) mod code {
     pub const UNKNOWN_DATABASE: u32 = 81;
     pub const QUERY_IS_RUNNING: u32 = 216;
     pub const TABLE_IS_DROPPED: u32 = 218;
+    pub const SESSION_NOT_FOUND: u32 = 372;
+    pub const SESSION_IS_LOCKED: u32 = 373;
     pub const ACCESS_DENIED: u32 = 497;
 }
 
@@ -37,8 +39,13 @@ pub(super) fn exception(text: &str, header_code: Option<u32>) -> Error {
         code::UNKNOWN_TABLE | code::UNKNOWN_DATABASE | code::TABLE_IS_DROPPED => {
             said(ErrorKind::TableNotFound)
         }
+        code::SESSION_NOT_FOUND => {
+            Error::new(ErrorKind::Connection, "the replica that this load began on is no longer reached, or has restarted")
+                .with_hint("run the same command again")
+                .with_retry(Retry::Unsent)
+        }
         // Too many queries at once, or a replica that has lost its Keeper for now.
-        202 | 242 => said(ErrorKind::Server).with_retry(Retry::Unsent),
+        202 | 242 | code::SESSION_IS_LOCKED => said(ErrorKind::Server).with_retry(Retry::Unsent),
         // The body was cut on its way, a connection of the server's own broke, or it is stopping.
         3 | 32 | 33 | 209 | 210 | 236 | 319 | 999 | code::QUERY_IS_RUNNING => {
             said(ErrorKind::Server).with_retry(Retry::Uncertain)

@@ -9,7 +9,7 @@ mod server;
 
 pub(crate) use client::{Client, Upload};
 pub use compress::Compression;
-pub use connection::{Connection, Secret};
+pub use connection::Connection;
 pub(crate) use download::Download;
 pub(crate) use failure::code;
 pub(crate) use server::Server;

@@ -9,7 +9,8 @@ use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
 use crate::error::{Error, ErrorKind, Result, shorten};
-use crate::http::{Connection, Secret};
+use crate::http::Connection;
+use crate::secret::Secret;
 
 /// The engine is reached through a private function of this package, so its version is pinned.
 const ENGINE_VERSION: &str = "26.11.1";

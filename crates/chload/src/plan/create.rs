@@ -20,6 +20,9 @@ pub(super) fn shape(request: &Request) -> Result<Shape> {
         return Err(Error::config("--engine takes only an engine and its arguments")
             .with_hint("use --order-by, --partition-by, --ttl and --table-setting for the rest"));
     }
+    if request.database_replicates && engine.is_merge_tree() && !engine.is_replicated() {
+        engine.name.insert_str(0, "Replicated");
+    }
     let ttl = options.ttl.as_deref().map(|ttl| fragment(ttl, "--ttl")).transpose()?;
 
     let mut keys = request.mode.key().to_vec();

@@ -30,6 +30,9 @@ pub(super) fn shape(request: &Request, table: &Table) -> Result<Shape> {
     for (name, usage) in table.uses() {
         uses.entry(name).or_default().push(usage);
     }
+    for name in request.options.shard_by.iter().flat_map(|key| lex::identifiers(key)) {
+        uses.entry(name).or_default().push(Use::Key);
+    }
     let mut evolution = Evolution {
         request,
         policy: request.options.schema_evolution,

@@ -1,12 +1,14 @@
 //! Deciding what a write will do, from the table as observed, the input's columns and the options.
 //! Nothing here does I/O.
 
+mod blueprint;
 mod create;
 mod evolve;
 mod public;
 
 use std::collections::HashSet;
 
+pub(crate) use blueprint::{Binding, Blueprint, Route};
 pub use public::Plan;
 
 use crate::conform::{Converter, Misfit, Rules};
@@ -30,92 +32,8 @@ pub(crate) struct Request {
     pub columns: Vec<InputColumn>,
     /// Whether the ledger is to vouch that the input lands once.
     pub once: bool,
-}
-
-/// What a write will do.
-#[derive(Clone, Debug)]
-pub(crate) struct Blueprint {
-    /// The table that the decisions rest on; `None` if it is to be created.
-    pub before: Option<Table>,
-    /// The table as it will be.
-    pub table: Table,
-    pub changes: Vec<SchemaChange>,
-    /// The codecs of columns that are created or added.
-    pub codecs: std::collections::BTreeMap<String, String>,
-    pub bindings: Vec<Binding>,
-    /// The target's rows that give way; `None` for an append.
-    pub scope: Option<Resolved>,
-    pub route: Route,
-    pub warnings: Vec<String>,
-}
-
-impl Blueprint {
-    /// The stored columns that rows of `old` bring into the table, each as its new and its old name.
-    pub fn carried_from(&self, old: &Table) -> Vec<(String, String)> {
-        let renamed = |name: &str| {
-            self.changes.iter().find_map(|change| match change {
-                SchemaChange::Rename { column, to } if to == name => old.column(column),
-                _ => None,
-            })
-        };
-        let stored = self.table.columns.iter().filter(|column| column.is_stored());
-        let pair = |column: &Column| {
-            let source = old.column(&column.name).or_else(|| renamed(&column.name))?;
-            Some((column.name.clone(), source.name.clone()))
-        };
-        stored.filter_map(pair).collect()
-    }
-
-    /// The scope as it applies to the table before its columns are renamed or added.
-    pub fn scope_before(&self) -> Option<Resolved> {
-        let mut scope = self.scope.clone()?;
-        let replaced = |sql: &mut String| {
-            for change in &self.changes {
-                *sql = match change {
-                    SchemaChange::Rename { column, to } => {
-                        lex::replace_name(sql, to, &quote(column))
-                    }
-                    SchemaChange::Add { column, ty } => {
-                        let default = self.table.column(column).and_then(|c| c.computed.as_ref());
-                        let value = default.map_or("NULL", |default| &default.expression);
-                        lex::replace_name(sql, column, &format!("CAST({value} AS {ty})"))
-                    }
-                    _ => continue,
-                };
-            }
-        };
-        match &mut scope {
-            Resolved::All => {}
-            Resolved::Filter(filter) => replaced(&mut filter.sql),
-            Resolved::Matching { target, .. } => target.iter_mut().for_each(replaced),
-        }
-        Some(scope)
-    }
-}
-
-/// Where a column's values come from.
-#[derive(Clone, Debug)]
-pub(crate) struct Binding {
-    /// The position of the input's column.
-    pub input: usize,
-    /// For a flattened `Nested` column, the member of the input's structs.
-    pub member: Option<String>,
-    pub column: Column,
-}
-
-/// How staged rows reach the target.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Route {
-    /// `REPLACE PARTITION`, for each affected partition.
-    Swap,
-    /// `ATTACH PARTITION ALL`.
-    Attach,
-    /// `MOVE PARTITION`, which uses up its source and so can be resumed.
-    Move,
-    /// `INSERT … SELECT`, the only way that feeds views, and into engines without partitions.
-    Insert,
-    /// A whole new table takes the target's name.
-    Shadow,
+    /// Whether the target's database copies every table to all replicas.
+    pub database_replicates: bool,
 }
 
 impl Request {
@@ -188,6 +106,7 @@ impl Request {
         Ok(Blueprint {
             scope: self.scope(&table, &bindings)?,
             codecs: self.options.codecs.clone(),
+            replicates_staging: table.engine.is_replicated() && (route == Route::Move || self.database_replicates),
             before: before.cloned(),
             table,
             changes,

@@ -10,6 +10,7 @@ use arrow_buffer::Buffer;
 use arrow_ipc::reader::StreamDecoder;
 use arrow_schema::{Schema, SchemaRef};
 
+pub(crate) use types::field;
 pub use export::{Exporter, cells};
 
 use crate::conform::Rules;

@@ -89,7 +89,8 @@ fn sent_as(ty: &ColumnType, server_zone: &str) -> ColumnType {
     }
 }
 
-fn field(name: &str, ty: &ColumnType, binary: bool, zone: &str) -> Field {
+/// The field that a column of `ty` is read as, with `zone` for timestamps that name none.
+pub(crate) fn field(name: &str, ty: &ColumnType, binary: bool, zone: &str) -> Field {
     use ColumnType as T;
     let inner = |name: &str, ty: &ColumnType| Arc::new(field(name, ty, binary, zone));
     let members = |members: &[Member]| {

@@ -78,6 +78,11 @@ impl Scope {
         self
     }
 
+    /// This scope, on `column` unless it names its own.
+    pub(crate) fn or_on(&self, column: Option<&str>) -> Self {
+        Self { extent: self.extent.clone(), on: self.on.as_deref().or(column).map(str::to_owned) }
+    }
+
     fn of(extent: Extent) -> Self {
         Self { extent, on: None }
     }

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 use std::time::SystemTime;
 
+use crate::bucket::{Object, OpenObject};
 use crate::error::{Error, Result};
 use crate::monitor::lock;
 
@@ -21,6 +22,7 @@ enum Place {
     Disk { path: PathBuf, stamp: Stamp },
     Pipe(Arc<Pipe>),
     Temporary(Arc<File>),
+    Object(Arc<Object>),
 }
 
 /// A file's size and modification time.
@@ -47,6 +49,27 @@ impl InputFile {
         Ok(Self { name: name.into(), place: Place::Pipe(Arc::new(pipe)) })
     }
 
+    pub fn object(object: Object) -> Self {
+        Self { name: object.bucket.url(object.meta.location.as_ref()).into(), place: Place::Object(Arc::new(object)) }
+    }
+
+    /// Its size and modification mark when it was listed. The ledger keeps this text.
+    pub fn mark(&self) -> String {
+        match &self.place {
+            Place::Disk { stamp: (size, modified), .. } => {
+                let since = modified.and_then(|time| time.duration_since(SystemTime::UNIX_EPOCH).ok());
+                format!("{size} {}", since.unwrap_or_default().as_nanos())
+            }
+            Place::Object(object) => {
+                // An empty marker that is written again keeps its ETag, so the time counts too.
+                let meta = &object.meta;
+                let tag = meta.e_tag.as_deref().unwrap_or_default().trim_matches('"');
+                format!("{} {} {tag}", meta.size, meta.last_modified.timestamp())
+            }
+            Place::Pipe(_) | Place::Temporary(_) => String::new(),
+        }
+    }
+
     /// Rows that were set aside; they have no name to show.
     pub fn temporary(file: File) -> Self {
         Self { name: "".into(), place: Place::Temporary(Arc::new(file)) }
@@ -65,6 +88,7 @@ impl InputFile {
             }
             Place::Pipe(pipe) => Ok(Handle::Pipe(pipe.clone())),
             Place::Temporary(file) => Ok(Handle::File(file.clone())),
+            Place::Object(object) => Ok(Handle::Object(Arc::new(OpenObject::new(object.clone())))),
         }
     }
 
@@ -130,6 +154,7 @@ impl Pipe {
 pub(crate) enum Handle {
     File(Arc<File>),
     Pipe(Arc<Pipe>),
+    Object(Arc<OpenObject>),
 }
 
 impl Handle {
@@ -138,6 +163,7 @@ impl Handle {
         match self {
             Self::File(file) => Ok(file.metadata()?.len()),
             Self::Pipe(pipe) => pipe.pass(u64::MAX),
+            Self::Object(object) => Ok(object.length()),
         }
     }
 
@@ -164,6 +190,7 @@ impl Read for Reader {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let count = match &self.handle {
             Handle::File(file) => read_at(file, buffer, self.offset)?,
+            Handle::Object(object) => object.read_at(buffer, self.offset)?,
             Handle::Pipe(pipe) => {
                 pipe.pass(self.offset)?;
                 read_at(&pipe.copy, buffer, self.offset)?

@@ -81,6 +81,11 @@ pub(crate) fn pending_mutations(id: &TableId) -> Statement {
     )
 }
 
+/// Text that differs from one server to the next.
+pub(crate) fn server_identity() -> Statement {
+    Statement::new("SELECT concat(hostName(), toString(serverUUID()))")
+}
+
 /// When the server started, to within a second.
 pub(crate) fn boot_time() -> Statement {
     Statement::new("SELECT toInt64(now()) - uptime()")

@@ -13,7 +13,7 @@ pub(crate) const ORDINAL: &str = "_chload_row";
 pub(super) const ANY_SIZE: &[(&str, &str)] =
     &[("max_table_size_to_drop", "0"), ("max_partition_size_to_drop", "0")];
 
-/// Waits for every active replica, and for the rewriting of parts.
+/// Waits for every replica, and for the rewriting of parts.
 pub(super) const WAIT: &[(&str, &str)] =
     &[("alter_sync", "2"), ("mutations_sync", "2"), ("lightweight_deletes_sync", "2")];
 
@@ -27,7 +27,7 @@ const ANY_TYPE: &[(&str, &str)] = &[
     ("allow_suspicious_indices", "1"),
 ];
 
-fn definition(text: String) -> Statement {
+pub(super) fn definition(text: String) -> Statement {
     Statement::new(text).with(WIDE).with(ANY_TYPE)
 }
 
@@ -75,11 +75,12 @@ pub(crate) fn create_target(id: &TableId, blueprint: &Blueprint) -> Statement {
 
 /// A table whose parts the target can take.
 pub(crate) fn create_staging(id: &TableId, blueprint: &Blueprint, comment: &str) -> Statement {
-    let engine = staging_engine(&blueprint.table.engine).sql();
+    let engine = staging_engine(&blueprint.table.engine, blueprint.replicates_staging.then_some(id)).sql();
     like_target(id, blueprint, &format!("\nENGINE = {engine}\nCOMMENT {}", literal(comment)))
 }
 
-fn staging_engine(target: &Engine) -> Engine {
+/// With `replicated`, the staging table's own name, it replicates as the target does.
+fn staging_engine(target: &Engine, replicated: Option<&TableId>) -> Engine {
     // No merges: they would spend the server's time, and make counts move while they are checked.
     // Deduplication goes by our tokens alone, so that a block that is sent twice lands once.
     const OWN: [&str; 5] = [
@@ -93,8 +94,19 @@ fn staging_engine(target: &Engine) -> Engine {
         true => target.clone(),
         false => Engine::parse("MergeTree ORDER BY tuple()"),
     };
+    let target_path = engine.arguments.first().and_then(|path| crate::lex::text_literal(path));
     engine.arguments = engine.variant_arguments().to_vec();
-    engine.name = engine.variant().to_owned();
+    match (replicated.filter(|_| engine.is_replicated()), target_path) {
+        // A path with `{uuid}` is the database's choice, and gives each table its own.
+        (Some(id), Some(path)) if !path.contains("{uuid}") => {
+            // A Keeper other than the default one is named before a colon.
+            let keeper = path.split_once(":/").map_or(String::new(), |(name, _)| format!("{name}:"));
+            let own = [format!("{keeper}/clickhouse/chload/{}", id.table), "staging".to_owned()];
+            engine.arguments.splice(..0, own.map(|argument| literal(&argument)));
+        }
+        (Some(_), _) => {}
+        (None, _) => engine.name = engine.variant().to_owned(),
+    }
     let name = |setting: &str| setting.split('=').next().unwrap_or_default().trim().to_owned();
     engine.settings.retain(|setting| !OWN.iter().any(|own| name(own) == name(setting)));
     engine.settings.extend(OWN.map(str::to_owned));
@@ -111,16 +123,17 @@ pub(crate) fn create_numbered(id: &TableId, blueprint: &Blueprint, comment: &str
         "CREATE TABLE IF NOT EXISTS {} ({}{ORDINAL} UInt64) ENGINE = {} COMMENT {}",
         id.sql(),
         columns.collect::<String>(),
-        staging_engine(&Engine::parse("MergeTree ORDER BY tuple()")).sql(),
+        staging_engine(&Engine::parse("MergeTree ORDER BY tuple()"), None).sql(),
         literal(comment)
     ))
 }
 
 /// A table that only says that its load is there: a lease, or a record of heartbeats.
-pub(crate) fn create_marker(id: &TableId, comment: &str) -> Statement {
+pub(crate) fn create_marker(id: &TableId, comment: &str, replicated: bool) -> Statement {
     Statement::new(format!(
-        "CREATE TABLE IF NOT EXISTS {} (at DateTime) ENGINE = MergeTree ORDER BY tuple() COMMENT {}",
+        "CREATE TABLE IF NOT EXISTS {} (at DateTime) ENGINE = {}MergeTree ORDER BY tuple() COMMENT {}",
         id.sql(),
+        if replicated { "Replicated" } else { "" },
         literal(comment)
     ))
 }

@@ -1,9 +1,11 @@
 //! The text of every statement. Nothing here does I/O.
 
 pub(crate) mod catalog;
+pub(crate) mod cluster;
 pub(crate) mod define;
 pub(crate) mod ledger;
 pub(crate) mod partitions;
+pub(crate) mod pull;
 pub(crate) mod rows;
 
 use bytes::Bytes;

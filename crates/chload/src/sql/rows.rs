@@ -75,12 +75,12 @@ const KEEP_ALL: &[(&str, &str)] = &[
 
 /// Sends blocks into a staging table. Under one `token` they land once, however often they are sent.
 pub(crate) fn insert(table: &TableId, layout: &Layout, token: &str) -> Statement {
+    let names = quote_all(layout.columns().iter().map(|(name, _)| name));
+    into_staging(format!("INSERT INTO {} ({names}) FORMAT Native", table.sql()), layout, token)
+}
+
+pub(super) fn into_staging(text: String, layout: &Layout, token: &str) -> Statement {
     let columns = layout.columns();
-    let text = format!(
-        "INSERT INTO {} ({}) FORMAT Native",
-        table.sql(),
-        quote_all(columns.iter().map(|(name, _)| name))
-    );
     let has_json = columns.iter().any(|(_, ty)| ty.any(&|ty| matches!(ty, ColumnType::Json(_))));
     Statement::new(text)
         .with(&[
@@ -145,31 +145,14 @@ pub(crate) fn feed(target: &Table, staging: &TableId) -> Statement {
     copy(&target.id, target, staging, &columns, "1").set("materialized_views_ignore_errors", "0")
 }
 
-/// Copies from a numbered table the last row of each key.
-pub(crate) fn copy_last(
-    into: &TableId,
-    (source, like): (&TableId, &Table),
-    columns: &[(String, String)],
-    key: &[String],
-) -> Statement {
-    let last = format!(
-        "{ORDINAL} IN (SELECT max({ORDINAL}) FROM {} GROUP BY {})",
-        source.sql(),
-        quote_all(key)
-    );
-    copy(into, like, source, columns, &last).set("optimize_on_insert", "0")
+/// The condition for being the last row of its key among those of the numbered table `keys`.
+pub(crate) fn is_last(keys: &TableId, key: &[String]) -> Condition {
+    let sql = format!("{ORDINAL} IN (SELECT max({ORDINAL}) FROM {} GROUP BY {})", keys.sql(), quote_all(key));
+    Condition { bare: sql.clone(), sql, params: Vec::new() }
 }
 
 pub(crate) fn count(table: &TableId) -> Statement {
     stored(format!("SELECT count() FROM {}", table.sql()))
-}
-
-pub(crate) fn distinct_keys(table: &TableId, key: &[String]) -> Statement {
-    stored(format!(
-        "SELECT count() FROM (SELECT 1 FROM {} GROUP BY {})",
-        table.sql(),
-        quote_all(key)
-    ))
 }
 
 /// A key that stands more than once, as text, and how often.

@@ -1,0 +1,105 @@
+//! The versions of inputs, and what the ledger says has been consumed.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+
+use twox_hash::XxHash3_128 as Hasher;
+
+use crate::bucket::Stores;
+use crate::error::Result;
+use crate::execute::{self, Ledger};
+use crate::http::Client;
+use crate::monitor::on_thread;
+use crate::name::TableId;
+use crate::source::{InputFile, listing};
+use crate::topology::Topology;
+use crate::{catalog, sql};
+
+/// The files that some paths stand for at one moment, path by path.
+#[derive(Clone, Default)]
+pub(super) struct Listing(pub Vec<Vec<InputFile>>);
+
+impl Listing {
+    pub async fn take(paths: &[PathBuf], stores: &Stores) -> Result<Self> {
+        let (paths, stores) = (paths.to_vec(), stores.clone());
+        on_thread(move || paths.iter().map(|path| listing::find(path, &stores)).collect()).await.map(Self)
+    }
+
+    pub fn files(&self) -> impl Iterator<Item = &InputFile> {
+        self.0.iter().flatten()
+    }
+
+    /// Text that changes when a file comes, goes or changes. The ledger keeps it, so what goes into it
+    /// must stay as it is.
+    pub fn version(&self, base: &Path) -> String {
+        digest(self.files().flat_map(|file| [key(file, base).to_owned(), file.mark()]))
+    }
+}
+
+/// A file's name in the ledger: relative to the job, so that the job's folder can move.
+pub(super) fn key<'a>(file: &'a InputFile, base: &Path) -> &'a str {
+    Path::new(&*file.name).strip_prefix(base).ok().and_then(Path::to_str).unwrap_or(&file.name)
+}
+
+pub(super) fn digest(parts: impl IntoIterator<Item = String>) -> String {
+    let mut hasher = Hasher::new();
+    for part in parts {
+        hasher.write(part.as_bytes());
+        hasher.write(&[0]);
+    }
+    format!("{:032x}", hasher.finish_128())
+}
+
+/// The last version that a subscriber consumed. Its number is part of the id of the next load, so
+/// that all who see the same version after it load it once between them.
+#[derive(Debug, Default)]
+pub(super) struct Consumed {
+    pub number: u64,
+    pub version: String,
+}
+
+impl Consumed {
+    const KIND: &str = "consumed";
+
+    pub async fn read(client: &Client, anchor: &TableId, subscriber: &str) -> Result<Self> {
+        let Some(ledger) = Ledger::find(client, anchor).await? else {
+            return Ok(Self::default());
+        };
+        let parse = |entry: execute::Entry| {
+            let (number, version) = entry.value.split_once(' ')?;
+            Some(Self { number: number.parse().ok()?, version: version.to_owned() })
+        };
+        let all = ledger.entries(Self::KIND, Some(&[subscriber])).await?.into_iter().filter_map(parse);
+        Ok(all.max_by_key(|consumed| consumed.number).unwrap_or_default())
+    }
+
+    pub async fn record(&self, client: &Client, anchor: &TableId, subscriber: &str) -> Result<()> {
+        if catalog::database_engine(client, &anchor.database).await?.is_none() {
+            client.run(&sql::define::create_database(&anchor.database)).await?;
+        }
+        let value = format!("{} {}", self.number, self.version);
+        Ledger::open(client, anchor).await?.add("", &[[Self::KIND, subscriber, &value]]).await
+    }
+}
+
+/// The kind of the ledger's entries for single files.
+pub(super) const FILE: &str = "file";
+
+/// Each file that has landed in a table, with its mark then and the number of shards that have it.
+/// Unless this only `looks`, interrupted appends are finished first.
+pub(super) async fn landed_files(topology: &Topology, looks: bool) -> Result<HashMap<String, (String, usize)>> {
+    let mut landed: HashMap<String, (String, usize)> = HashMap::new();
+    for place in &topology.places {
+        let Some(ledger) = Ledger::find(&place.client, &place.id).await?.filter(|_| place.table.is_some()) else {
+            continue;
+        };
+        if !looks {
+            execute::finish_appends(&place.client, &place.id).await?;
+        }
+        let done = ledger.entries(FILE, None).await?.into_iter().filter(|entry| entry.done);
+        for (key, mark) in done.map(|entry| (entry.key, entry.value)).collect::<HashMap<_, _>>() {
+            landed.entry(key).or_insert((mark, 0)).1 += 1;
+        }
+    }
+    Ok(landed)
+}

@@ -1,0 +1,251 @@
+//! Running subscribers whenever their inputs have a new version.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use backon::{BackoffBuilder, ExponentialBuilder};
+
+use super::subscriber::{Snapshot, Subscriber};
+use super::version::{Consumed, Listing};
+use crate::bucket::{self, Stores};
+use crate::destination::Destination;
+use crate::error::{Error, ErrorKind, Result};
+use crate::monitor::Monitor;
+use crate::report::Report;
+
+type Observer = dyn Fn(Result<&[Report], &Error>) + Send + Sync;
+
+/// Keeps subscribers running until it is cancelled. Each runs on its own, so one that fails or is slow
+/// holds up no other. Every run and failure is logged through `tracing`.
+#[derive(Clone)]
+pub struct Watch {
+    interval: Duration,
+    settle: Duration,
+    monitor: Monitor,
+    observer: Arc<Observer>,
+}
+
+impl Watch {
+    /// A watch that ends when `monitor` is cancelled.
+    pub fn new(monitor: Monitor) -> Self {
+        Self { interval: Duration::from_secs(1), settle: Duration::from_secs(2), monitor, observer: Arc::new(|_| {}) }
+    }
+
+    /// How often the inputs are listed; every second by default, and less often where that is slow.
+    #[must_use]
+    pub fn interval(mut self, interval: Duration) -> Self {
+        self.interval = interval;
+        self
+    }
+
+    /// How long the inputs must stay as they are before a run; two seconds by default. This waits
+    /// for files that are still being written, and joins a burst of changes into one run.
+    #[must_use]
+    pub fn settle(mut self, settle: Duration) -> Self {
+        self.settle = settle;
+        self
+    }
+
+    /// Calls `observer` with the outcome of each run. It must not block.
+    #[must_use]
+    pub fn on_run(mut self, observer: impl Fn(Result<&[Report], &Error>) + Send + Sync + 'static) -> Self {
+        self.observer = Arc::new(observer);
+        self
+    }
+
+    /// Watches until cancelled. It fails only at the start: if a server refuses the user, or the
+    /// location of an input or trigger cannot be reached.
+    pub async fn run(&self, subscribers: &[(Destination, Subscriber)]) -> Result<()> {
+        let mut followers = Vec::new();
+        for (destination, subscriber) in subscribers {
+            let stores = subscriber.stores();
+            let check = async {
+                subscriber.identity(destination)?;
+                subscriber.triggers.iter().try_for_each(|path| require_parent(path))?;
+                destination.client().server().await?;
+                subscriber.snapshot(&stores).await
+            };
+            match self.monitor.unless_cancelled(check).await {
+                Err(error) if error.kind() == ErrorKind::Cancelled => return Ok(()),
+                checked => drop(checked?),
+            }
+            let follower = Follower { watch: self, destination, subscriber, stores, seen: HashMap::new(), pace: self.interval };
+            followers.push(follower.follow());
+        }
+        futures_util::future::join_all(followers).await;
+        Ok(())
+    }
+}
+
+impl std::fmt::Debug for Watch {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Watch").field("interval", &self.interval).field("settle", &self.settle).finish_non_exhaustive()
+    }
+}
+
+/// A trigger need not exist yet, but one in a folder that does not would never fire.
+fn require_parent(path: &std::path::Path) -> Result<()> {
+    let is_pattern = |path: &std::path::Path| path.to_string_lossy().contains(['*', '?', '[']);
+    let parent = path.ancestors().skip(1).find(|parent| parent.exists() || !is_pattern(parent));
+    match parent.filter(|parent| !parent.as_os_str().is_empty() && !parent.is_dir() && !bucket::is_bucket_url(path)) {
+        Some(parent) => Err(Error::config(format!("the trigger {} cannot be reached: there is no folder {}", path.display(), parent.display()))),
+        None => Ok(()),
+    }
+}
+
+struct Follower<'a> {
+    watch: &'a Watch,
+    destination: &'a Destination,
+    subscriber: &'a Subscriber,
+    stores: Stores,
+    /// Each input file's mark, and since when it has had it.
+    seen: HashMap<Arc<str>, (String, Instant)>,
+    pace: Duration,
+}
+
+impl Follower<'_> {
+    async fn follow(mut self) {
+        let backoff = || ExponentialBuilder::new().with_jitter().with_max_delay(Duration::from_secs(120)).without_max_times().build();
+        let (mut delays, mut handled) = (backoff(), None);
+        let monitor = &self.watch.monitor;
+        while !monitor.is_cancelled() {
+            let outcome = match monitor.unless_cancelled(self.next(handled.as_deref())).await {
+                Ok(snapshot) => {
+                    let version = snapshot.version.clone();
+                    let outcome = self.consume(snapshot).await;
+                    let is_final = |error: &Error| {
+                        matches!(error.kind(), ErrorKind::Config | ErrorKind::Input | ErrorKind::Schema | ErrorKind::Data)
+                    };
+                    if outcome.as_ref().map_or_else(is_final, |complete| *complete) {
+                        handled = version;
+                    }
+                    outcome.map(drop).map_err(|error| (is_final(&error), error))
+                }
+                Err(error) => Err((false, error)),
+            };
+            match outcome {
+                Ok(()) => delays = backoff(),
+                Err((_, error)) if error.kind() == ErrorKind::Cancelled => {}
+                Err((is_final, error)) => {
+                    (self.watch.observer)(Err(&error));
+                    if is_final {
+                        tracing::error!("error: {error}\n  waiting for the next version");
+                        continue;
+                    }
+                    let delay = delays.next().unwrap_or_default();
+                    tracing::error!("error: {error}\n  trying again in {delay:.0?}");
+                    let _ = tokio::time::timeout(delay, monitor.cancelled()).await;
+                }
+            }
+        }
+    }
+
+    /// Waits for a version other than `handled`, and for the inputs to come to rest.
+    async fn next(&mut self, handled: Option<&str>) -> Result<Snapshot> {
+        /// Single files that keep arriving are loaded after this many times the settling time.
+        const PATIENCE: u32 = 15;
+        let settle = self.watch.settle;
+        let mut state = None;
+        let (mut since, mut due) = (Instant::now(), None);
+        loop {
+            let start = Instant::now();
+            let mut snapshot = self.subscriber.snapshot(&self.stores).await?;
+            // An idle watcher spends a fiftieth of its time listing at most.
+            self.pace = self.watch.interval.max(start.elapsed() * 50);
+            if snapshot.version.is_none() || snapshot.version.as_deref() == handled {
+                (state, due) = (None, None);
+                tokio::time::sleep(self.pace).await;
+                continue;
+            }
+            let now = Some((snapshot.version.clone(), snapshot.inputs.version(&self.subscriber.base)));
+            if now != state {
+                (state, since) = (now, Instant::now());
+            }
+            if start.saturating_duration_since(since) >= settle && since <= start {
+                self.seen.clear();
+                return Ok(snapshot);
+            }
+            if self.subscriber.takes_single_files() {
+                self.keep_resting(&mut snapshot.inputs);
+                if due.get_or_insert(start).elapsed() >= settle * PATIENCE {
+                    return Ok(Snapshot { version: None, ..snapshot });
+                }
+            }
+            tokio::time::sleep(self.pace.min(settle)).await;
+        }
+    }
+
+    /// Leaves out the files that have changed within the settling time.
+    fn keep_resting(&mut self, inputs: &mut Listing) {
+        for files in &mut inputs.0 {
+            files.retain(|file| {
+                let (mark, now) = (file.mark(), Instant::now());
+                let seen = self.seen.entry(file.name.clone()).or_insert_with(|| (mark.clone(), now));
+                if seen.0 != mark {
+                    *seen = (mark, now);
+                }
+                seen.1.elapsed() >= self.watch.settle
+            });
+        }
+    }
+
+    /// Loads `snapshot` unless the ledger has it, and says whether it is dealt with.
+    async fn consume(&self, snapshot: Snapshot) -> Result<bool> {
+        let Self { destination, subscriber, watch, .. } = self;
+        if subscriber.takes_single_files() {
+            return self.consume_files(snapshot.inputs).await.map(|()| true);
+        }
+        let (client, (anchor, name)) = (destination.client(), subscriber.identity(destination)?);
+        let last = Consumed::read(client, &anchor, &name).await?;
+        // Another watcher may have gone on to a later version while this one was waiting.
+        let is_current = subscriber.snapshot(&self.stores).await?.version == snapshot.version;
+        let Some(version) = snapshot.version.filter(|version| is_current && *version != last.version) else {
+            return Ok(is_current);
+        };
+        let number = last.number + 1;
+        let reports = subscriber.load(destination, snapshot.inputs, &format!("{name} {number} {version}"), &watch.monitor).await?;
+        self.log(&reports);
+        Consumed { number, version }.record(client, &anchor, &name).await?;
+        Ok(true)
+    }
+
+    /// Loads all new files together. Where one stands in the way, by its columns or its data, those
+    /// before it and those after it are loaded apart from it.
+    async fn consume_files(&self, inputs: Listing) -> Result<()> {
+        let mut groups = vec![inputs.files().cloned().collect::<Vec<_>>()];
+        let mut failure = None;
+        while let Some(mut files) = groups.pop() {
+            let loaded = self.subscriber.load(self.destination, Listing(vec![files.clone()]), "", &self.watch.monitor).await;
+            let error = match loaded {
+                Ok(reports) => {
+                    self.log(&reports);
+                    continue;
+                }
+                Err(error) => error,
+            };
+            let is_files_fault = matches!(error.kind(), ErrorKind::Input | ErrorKind::Data);
+            match files.iter().position(|file| is_files_fault && error.location().file.as_deref() == Some(&file.name)) {
+                None => return Err(error),
+                Some(0) => {
+                    groups.push(files.split_off(1));
+                    if let Some(earlier) = failure.replace(error) {
+                        tracing::error!("error: {earlier}");
+                    }
+                }
+                Some(at) => groups.extend([files.split_off(at), files]),
+            }
+        }
+        failure.map_or(Ok(()), Err)
+    }
+
+    fn log(&self, reports: &[Report]) {
+        for report in reports {
+            report.warnings.iter().for_each(|warning| tracing::warn!("warning: {warning}"));
+        }
+        if reports.iter().any(|report| !report.skipped) {
+            reports.iter().for_each(|report| tracing::info!("{report}"));
+            (self.watch.observer)(Ok(reports));
+        }
+    }
+}

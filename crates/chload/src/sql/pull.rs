@@ -1,0 +1,105 @@
+//! Having the server read a staged object.
+
+use super::Statement;
+use super::rows::into_staging;
+use crate::name::{TableId, literal, quote, quote_all};
+use crate::native::Layout;
+use crate::types::{ColumnType, Member};
+
+/// An object, and how the server gets at it. It holds secrets, and so has no `Debug`.
+pub(crate) enum Remote {
+    /// With no keys, the server uses its own credentials.
+    S3 { url: String, keys: Vec<String> },
+    S3Collection { name: String, path: String },
+    Azure { connection: String, container: String, path: String },
+    AzureCollection { name: String, path: String },
+}
+
+/// Inserts the one object `remote`, which has `rows` rows in blocks of at most that many. It is named
+/// exactly, never by a pattern, and its secrets are parameters, which no error echoes.
+pub(crate) fn pull(table: &TableId, layout: &Layout, remote: &Remote, token: &str, rows: u64) -> Statement {
+    let columns = layout.columns().iter().enumerate();
+    let structure: Vec<_> = columns.clone().map(|(at, (_, ty))| format!("c{at} {}", raw(ty))).collect();
+    let typed: Vec<_> = columns.map(|(at, (_, ty))| format!("CAST({}, {})", typed(ty, &format!("c{at}"), 0), literal(&ty.to_string()))).collect();
+    let structure = literal(&structure.join(", "));
+    let (source, values) = match remote {
+        Remote::S3 { url, keys } => {
+            let values: Vec<&String> = [url].into_iter().chain(keys).collect();
+            let bound: String = (0..values.len()).map(|at| format!("{{p{at}:String}}, ")).collect();
+            (format!("s3({bound}'Parquet', {structure})"), values)
+        }
+        Remote::S3Collection { name, path } => {
+            (format!("s3({}, filename = {{p0:String}}, format = 'Parquet', structure = {structure})", quote(name)), vec![path])
+        }
+        Remote::Azure { connection, container, path } => (
+            format!("azureBlobStorage({{p0:String}}, {{p1:String}}, {{p2:String}}, 'Parquet', 'auto', {structure})"),
+            vec![connection, container, path],
+        ),
+        Remote::AzureCollection { name, path } => {
+            (format!("azureBlobStorage({}, blob_path = {{p0:String}}, format = 'Parquet', structure = {structure})", quote(name)), vec![path])
+        }
+    };
+    let names = quote_all(layout.columns().iter().map(|(name, _)| name));
+    let text = format!("INSERT INTO {} ({names}) SELECT {} FROM {source}", table.sql(), typed.join(", "));
+    let mut statement = into_staging(text, layout, token)
+        .with(&[
+            // Nothing is quietly absent, and an unreachable store does not stall the load.
+            ("s3_throw_on_zero_files_match", "1"),
+            ("azure_throw_on_zero_files_match", "1"),
+            ("s3_ignore_file_doesnt_exist", "0"),
+            ("azure_ignore_file_doesnt_exist", "0"),
+            ("input_format_parquet_allow_missing_columns", "0"),
+            ("use_hive_partitioning", "0"),
+            ("s3_retry_attempts", "2"),
+            ("azure_sdk_max_retries", "2"),
+            ("azure_max_single_read_retries", "2"),
+            // The token only holds if a repeat cuts the same blocks: one for each row group, in order.
+            ("deduplicate_insert_select", "enable_even_for_bad_queries"),
+            ("max_threads", "1"),
+            ("input_format_parquet_preserve_order", "1"),
+            ("input_format_parquet_prefer_block_bytes", "4000000000"),
+        ])
+        .set("input_format_parquet_max_block_size", rows.max(1).to_string())
+        .set("max_block_size", rows.max(1).to_string());
+    for (at, value) in values.into_iter().enumerate() {
+        statement = statement.bind(&format!("p{at}"), value);
+    }
+    statement.secret = true;
+    statement
+}
+
+/// The type in the file: see [`crate::bucket::to_parquet`].
+fn raw(ty: &ColumnType) -> ColumnType {
+    let tuple = |members: Vec<&ColumnType>| {
+        let member = |(at, ty)| Member { name: Some(format!("m{at}")), ty: raw(ty) };
+        ColumnType::Tuple(members.into_iter().enumerate().map(member).collect())
+    };
+    match (ty, ty.width()) {
+        (ColumnType::Tuple(members), _) => tuple(members.iter().map(|member| &member.ty).collect()),
+        (ColumnType::Map(key, value), _) => ColumnType::Array(Box::new(tuple(vec![key, value]))),
+        (ColumnType::Nullable(_) | ColumnType::Array(_), _) => ty.map_inner(raw),
+        (_, None) => ColumnType::String,
+        (ColumnType::FixedString(_), Some(width)) | (_, Some(width @ 9..)) => ColumnType::FixedString(width),
+        (_, Some(width)) => ColumnType::int(width as u16 * 8),
+    }
+}
+
+/// What `value`, of the raw type, stores, in a form that casts exactly to `ty`.
+fn typed(ty: &ColumnType, value: &str, depth: usize) -> String {
+    use ColumnType as T;
+    let members = |of: &str, types: Vec<&T>| {
+        let each = types.iter().enumerate().map(|(at, ty)| typed(ty, &format!("tupleElement({of}, {})", at + 1), depth + 1));
+        format!("tuple({})", each.collect::<Vec<_>>().join(", "))
+    };
+    let item = format!("x{depth}");
+    match ty.base() {
+        T::Tuple(own) => members(value, own.iter().map(|member| &member.ty).collect()),
+        T::Array(own) => format!("arrayMap({item} -> {}, {value})", typed(own, &item, depth + 1)),
+        T::Map(key, own) => format!("arrayMap({item} -> {}, {value})", members(&item, vec![key, own])),
+        T::Date32 => format!("toDate32('1970-01-01') + {value}"),
+        T::Ipv4 => format!("reinterpretAsUInt32({value})"),
+        T::String | T::FixedString(_) | T::Json(_) | T::Bool | T::Enum { .. } | T::Ipv6 => value.to_owned(),
+        T::Int { signed: true, bits: ..=64 } => value.to_owned(),
+        base => format!("reinterpret({value}, {})", literal(&base.to_string())),
+    }
+}
