@@ -171,7 +171,10 @@ impl Destination {
         let rules = self.rules(read.timezone.as_deref(), false).await?;
         let table = catalog::require(&self.client, &self.resolve(&read.table)?).await?;
         by.map(|name| table.require(name, "--by")).transpose()?;
-        let condition = Condition::of(&read.scope.resolve_stored(&layout_of(&self.client, &table).await?, &rules)?, "");
+        let condition = Condition::of(
+            &read.scope.resolve_stored(&layout_of(&self.client, &table).await?, &rules)?,
+            "",
+        );
         let rows: Vec<(Option<String>, String)> =
             self.client.rows(&sql::rows::count_by(&table.id, by, condition.as_ref())).await?;
         let parsed = |(value, count): (_, String)| Some((value, count.parse().ok()?));
@@ -184,8 +187,10 @@ impl Destination {
         let (started, target) = (Instant::now(), self.resolve(&delete.table)?);
         let rules = self.rules(delete.timezone.as_deref(), false).await?;
         catalog::require(&self.client, &target).await?;
-        let (topology, load) = (Topology::of(&self.client, &target, &Default::default()).await?, crate::random_id()?);
-        let works: Vec<_> = topology.places.iter().map(|place| Workspace::at(place, &load)).collect();
+        let (topology, load) =
+            (Topology::of(&self.client, &target, &Default::default()).await?, crate::random_id()?);
+        let works: Vec<_> =
+            topology.places.iter().map(|place| Workspace::at(place, &load)).collect();
         let outcome = execute::delete(&works, &delete.scope, &rules, &delete.monitor).await;
         let mut warnings = Vec::new();
         for work in &works {
@@ -209,7 +214,9 @@ impl Destination {
         let rules = self.rules(delete.timezone.as_deref(), false).await?;
         let mut plans = Vec::new();
         for place in Topology::of(&self.client, &target, &Default::default()).await?.places {
-            plans.push(execute::plan_delete(&place.client, &place.id, &delete.scope, &rules).await?.0);
+            plans.push(
+                execute::plan_delete(&place.client, &place.id, &delete.scope, &rules).await?.0,
+            );
         }
         Ok(merged(plans, &target))
     }

@@ -103,14 +103,12 @@ mod write;
 #[cfg(test)]
 mod testing;
 
+pub use bucket::{is_bucket_url, upload};
 pub use destination::{Check, Delete, Destination, SqlOutput};
 pub use error::{Error, ErrorKind, Location, Result};
 pub use execute::Cleaned;
 pub use http::{Compression, Connection};
-pub use bucket::{is_bucket_url, upload};
 pub use job::{Job, Output, Rows, Subscriber, Watch};
-pub use secret::Secret;
-pub use staging::Staging;
 pub use local::{Local, LocalServer};
 pub use monitor::{Monitor, Phase, Progress};
 pub use name::TableName;
@@ -123,7 +121,9 @@ pub use plan::Plan;
 pub use read::{Exporter, Read, Reader, cells};
 pub use report::{Report, SchemaChange};
 pub use scope::Scope;
+pub use secret::Secret;
 pub use source::{Format, InputOptions, Source};
+pub use staging::Staging;
 pub use write::{Prepared, Staged, Write};
 /// The versions of the Arrow crates that this one's signatures use.
 pub use {arrow_array, arrow_schema};

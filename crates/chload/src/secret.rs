@@ -59,7 +59,8 @@ impl<'de> Deserialize<'de> for Secret {
         let only = |key: &str| value.as_object().filter(|map| map.len() == 1)?.get(key)?.as_str();
         let named = only("env").map(Self::env).or(only("file").map(Self::file));
         // The usual error would quote the value.
-        let expected = || serde::de::Error::custom(r#"expected { env = "NAME" } or { file = "PATH" }"#);
+        let expected =
+            || serde::de::Error::custom(r#"expected { env = "NAME" } or { file = "PATH" }"#);
         named.or(value.as_str().map(Self::literal)).ok_or_else(expected)
     }
 }

@@ -52,7 +52,9 @@ impl Staging {
 }
 
 /// Reads a table of options, or a URL that stands for one.
-pub(crate) fn url_or_table<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Staging>, D::Error> {
+pub(crate) fn url_or_table<'de, D: Deserializer<'de>>(
+    deserializer: D,
+) -> Result<Option<Staging>, D::Error> {
     match serde_json::Value::deserialize(deserializer)? {
         serde_json::Value::String(url) => Ok(Some(Staging::new(url))),
         table => serde_json::from_value(table).map_err(serde::de::Error::custom),

@@ -40,7 +40,8 @@ pub(crate) struct Topology {
 impl Place {
     pub async fn of(client: &Client, id: &TableId, table: Option<Table>) -> Result<Self> {
         let is_plain = table.as_ref().is_some_and(|table| !table.engine.is_replicated());
-        let database = if is_plain { None } else { catalog::database_engine(client, &id.database).await? };
+        let database =
+            if is_plain { None } else { catalog::database_engine(client, &id.database).await? };
         let database_replicates = matches!(database.as_deref(), Some("Replicated" | "Shared"));
         // A load balancer may lead to a replica that lacks some staged parts, and a swap there
         // would be short.
@@ -54,11 +55,16 @@ impl Front {
     /// Refuses what cannot be promised across shards.
     pub fn admit(&self, atomic: bool, once: bool) -> Result<()> {
         let key = self.key.as_deref().unwrap_or_default();
-        let is_volatile = |word: &str| ["rand", "generate", "now", "rowNumber"].iter().any(|start| word.starts_with(start));
+        let is_volatile = |word: &str| {
+            ["rand", "generate", "now", "rowNumber"].iter().any(|start| word.starts_with(start))
+        };
         let lexemes = lex::lex(key).unwrap_or_default();
         let calls = lexemes.windows(2).filter(|pair| pair[1].token == lex::Token::Symbol('('));
         if atomic {
-            Err(Error::config(format!("--atomic cannot exchange {} on all its shards at once", self.id)))
+            Err(Error::config(format!(
+                "--atomic cannot exchange {} on all its shards at once",
+                self.id
+            )))
         } else if once && calls.filter_map(|pair| pair[0].token.identifier()).any(is_volatile) {
             Err(Error::config(format!("an append to {} cannot land exactly once: a rerun would deal its rows otherwise, by {key}", self.id))
                 .with_hint("shard by a function of the row, or use a replace or an upsert"))
@@ -74,13 +80,24 @@ impl Topology {
         let (cluster, local, key) = match (&table, &options.cluster) {
             (Some(table), _) if table.engine.name == "Distributed" => distribution(table)?,
             (None, Some(cluster)) => {
-                let key = options.shard_by.as_deref().ok_or_else(|| Error::config("--cluster needs --shard-by"))?;
+                let key = options
+                    .shard_by
+                    .as_deref()
+                    .ok_or_else(|| Error::config("--cluster needs --shard-by"))?;
                 let key = crate::plan::fragment(key, "--shard-by")?.to_owned();
                 (cluster.clone(), id.sibling(&format!("{}_local", id.table)), Some(key))
             }
-            (Some(_), Some(_)) => return Err(Error::config(format!("--cluster is given, but {id} is not a Distributed table"))),
-            (None, None) if options.shard_by.is_some() => return Err(Error::config("--shard-by needs --cluster")),
-            _ => return Ok(Self { places: vec![Place::of(client, id, table).await?], front: None }),
+            (Some(_), Some(_)) => {
+                return Err(Error::config(format!(
+                    "--cluster is given, but {id} is not a Distributed table"
+                )));
+            }
+            (None, None) if options.shard_by.is_some() => {
+                return Err(Error::config("--shard-by needs --cluster"));
+            }
+            _ => {
+                return Ok(Self { places: vec![Place::of(client, id, table).await?], front: None });
+            }
         };
         let cluster = match cluster.strip_prefix('{').and_then(|name| name.strip_suffix('}')) {
             Some(name) => client.value(&sql::cluster::expand_macro(name)).await?,
@@ -89,18 +106,28 @@ impl Topology {
         let shards = shards(client, &cluster).await?;
         let mut places = Vec::new();
         for (number, replicas) in &shards {
-            let on_shard = |error: Error| error.reworded(|text| format!("shard {number} of {cluster}: {text}"));
+            let on_shard = |error: Error| {
+                error.reworded(|text| format!("shard {number} of {cluster}: {text}"))
+            };
             let observed = catalog::observe(&replicas[0], &local).await.map_err(on_shard);
             let observed = observed.map_err(|error| match error.kind() {
-                crate::ErrorKind::Connection => error.with_hint(format!("if it is up, give its address as --shard-url {number}=URL")),
+                crate::ErrorKind::Connection => error.with_hint(format!(
+                    "if it is up, give its address as --shard-url {number}=URL"
+                )),
                 _ => error,
             })?;
             if table.is_some() && observed.is_none() {
                 return Err(on_shard(Error::config(format!("it has no table {local}"))));
             }
-            if replicas.len() > 1 && !observed.as_ref().is_some_and(|table| table.engine.is_replicated()) {
-                return Err(on_shard(Error::config(format!("it has several replicas, and {local} is no replicated table"))
-                    .with_hint("create the tables ON CLUSTER, with a Replicated engine")));
+            if replicas.len() > 1
+                && !observed.as_ref().is_some_and(|table| table.engine.is_replicated())
+            {
+                return Err(on_shard(
+                    Error::config(format!(
+                        "it has several replicas, and {local} is no replicated table"
+                    ))
+                    .with_hint("create the tables ON CLUSTER, with a Replicated engine"),
+                ));
             }
             places.push(Place::of(&replicas[0], &local, observed).await?);
         }
@@ -108,7 +135,10 @@ impl Topology {
         if !servers.iter().any(|own| own.connection().url == client.connection().url) {
             servers.push(client.clone());
         }
-        Ok(Self { places, front: Some(Front { id: id.clone(), cluster, key, exists: table.is_some(), servers }) })
+        Ok(Self {
+            places,
+            front: Some(Front { id: id.clone(), cluster, key, exists: table.is_some(), servers }),
+        })
     }
 
     /// The table that says what the columns and keys are.
@@ -134,8 +164,13 @@ fn distribution(table: &Table) -> Result<(String, TableId, Option<String>)> {
     let arguments = &table.engine.arguments;
     let text = |at: usize| arguments.get(at).and_then(|argument| lex::text_literal(argument));
     match (text(0), text(1), text(2)) {
-        (Some(cluster), Some(database), Some(name)) if !database.is_empty() => Ok((cluster, TableId::new(&database, &name), arguments.get(3).cloned())),
-        _ => Err(Error::config(format!("{} does not name the database and table of its shards", table.id))),
+        (Some(cluster), Some(database), Some(name)) if !database.is_empty() => {
+            Ok((cluster, TableId::new(&database, &name), arguments.get(3).cloned()))
+        }
+        _ => Err(Error::config(format!(
+            "{} does not name the database and table of its shards",
+            table.id
+        ))),
     }
 }
 
@@ -146,8 +181,14 @@ async fn shards(client: &Client, cluster: &str) -> Result<BTreeMap<u32, Vec<Clie
         return Err(Error::config(format!("the server knows no cluster {cluster}")));
     }
     let connection = client.connection();
-    let is_known = |(number, _, is_local): &(u32, String, u8)| *is_local == 1 || connection.shard_urls.contains_key(number);
-    let ports = if members.iter().all(is_known) { BTreeMap::new() } else { http_ports(client, cluster).await.unwrap_or_default() };
+    let is_known = |(number, _, is_local): &(u32, String, u8)| {
+        *is_local == 1 || connection.shard_urls.contains_key(number)
+    };
+    let ports = if members.iter().all(is_known) {
+        BTreeMap::new()
+    } else {
+        http_ports(client, cluster).await.unwrap_or_default()
+    };
     let mut shards: BTreeMap<u32, Vec<Client>> = BTreeMap::new();
     for (number, host, is_local) in members {
         let replicas = shards.entry(number).or_default();
@@ -157,10 +198,13 @@ async fn shards(client: &Client, cluster: &str) -> Result<BTreeMap<u32, Vec<Clie
             None => Client::new(connection.at_host(&host, ports.get(&number).copied())?)?,
         });
     }
-    let urls: std::collections::HashSet<_> = shards.values().map(|replicas| replicas[0].connection().url()).collect();
+    let urls: std::collections::HashSet<_> =
+        shards.values().map(|replicas| replicas[0].connection().url()).collect();
     if urls.len() < shards.len() {
-        return Err(Error::config(format!("two shards of {cluster} seem to have the same HTTP address"))
-            .with_hint("give each its own, as --shard-url NUMBER=URL"));
+        return Err(Error::config(format!(
+            "two shards of {cluster} seem to have the same HTTP address"
+        ))
+        .with_hint("give each its own, as --shard-url NUMBER=URL"));
     }
     Ok(shards)
 }
@@ -172,5 +216,12 @@ async fn http_ports(client: &Client, cluster: &str) -> Option<BTreeMap<u32, u16>
     let setting = format!("{}_port", url.scheme());
     let own: u16 = client.value(&sql::cluster::own_port(&setting)).await.ok()?;
     (Some(own) == url.port_or_known_default()).then_some(())?;
-    Some(client.rows::<(u32, u16)>(&sql::cluster::shard_ports(cluster, &setting)).await.ok()?.into_iter().collect())
+    Some(
+        client
+            .rows::<(u32, u16)>(&sql::cluster::shard_ports(cluster, &setting))
+            .await
+            .ok()?
+            .into_iter()
+            .collect(),
+    )
 }

@@ -14,8 +14,8 @@ use crate::pipeline::Budget;
 use crate::plan::{Plan, Request, fragment};
 use crate::report::Report;
 use crate::source::{Input, Source, Survey, listing};
-use crate::topology::Topology;
 use crate::sql;
+use crate::topology::Topology;
 
 /// Rows, the table they go to, and how.
 #[derive(Debug)]
@@ -83,7 +83,9 @@ impl Write {
             let rules = destination.rules(options.timezone.as_deref(), options.cast).await?;
             Ok((rules, Topology::of(client, target, &options).await?))
         };
-        let opening = on_thread(move || Input::open(source.listed(|paths| listing::files_in(paths, &stores))?));
+        let opening = on_thread(move || {
+            Input::open(source.listed(|paths| listing::files_in(paths, &stores))?)
+        });
         let (mut input, (rules, topology)) = tokio::try_join!(opening, observing)?;
         normalise_defaults(client, &mut options).await?;
 
@@ -105,8 +107,17 @@ impl Write {
             ..Report::default()
         };
         let columns = input.columns.clone();
-        let request = Request { target: target.clone(), mode, options, rules, columns, once, database_replicates: false };
-        let needs_survey = input.demands_survey() || request.needs_survey(topology.table(), input.is_provisional());
+        let request = Request {
+            target: target.clone(),
+            mode,
+            options,
+            rules,
+            columns,
+            once,
+            database_replicates: false,
+        };
+        let needs_survey = input.demands_survey()
+            || request.needs_survey(topology.table(), input.is_provisional());
         let mut prepared = Prepared {
             plan: Plan {
                 table: report.table.clone(),
@@ -132,12 +143,16 @@ impl Topology {
     async fn standing(&self, receipt: Option<&Receipt>) -> Result<Standing> {
         let mut least = Standing::Landed;
         for place in &self.places {
-            match receipt.filter(|_| place.table.is_some() && self.front.as_ref().is_none_or(|front| front.exists)) {
-                Some(receipt) => match execute::standing(&place.client, &place.id, receipt).await? {
-                    Standing::Landed => {}
-                    _ if self.front.is_some() => least = Standing::New,
-                    own => least = own,
-                },
+            match receipt.filter(|_| {
+                place.table.is_some() && self.front.as_ref().is_none_or(|front| front.exists)
+            }) {
+                Some(receipt) => {
+                    match execute::standing(&place.client, &place.id, receipt).await? {
+                        Standing::Landed => {}
+                        _ if self.front.is_some() => least = Standing::New,
+                        own => least = own,
+                    }
+                }
                 None => return Ok(Standing::New),
             }
         }
@@ -180,7 +195,11 @@ impl Load {
     async fn clean_up(&mut self, failed: bool) {
         for site in &self.sites {
             for warning in site.close().await {
-                if failed { tracing::warn!("warning: {warning}") } else { self.report.warnings.push(warning) }
+                if failed {
+                    tracing::warn!("warning: {warning}")
+                } else {
+                    self.report.warnings.push(warning)
+                }
             }
         }
     }
@@ -233,7 +252,10 @@ impl Prepared {
             let blueprint = request.plan(place.table.as_ref())?;
             execute::require_grants(&place.client, &request, &blueprint).await?;
             if sites.first().is_some_and(|first| !first.blueprint.takes_the_same(&blueprint)) {
-                return Err(Error::new(ErrorKind::Schema, format!("the shards' tables {} differ in their columns", place.id)));
+                return Err(Error::new(
+                    ErrorKind::Schema,
+                    format!("the shards' tables {} differ in their columns", place.id),
+                ));
             }
             sites.push(Site::new(Workspace::at(place, &load), Arc::new(request), blueprint));
         }
@@ -316,7 +338,9 @@ impl Staged {
         let published = match load.report.skipped {
             true => Ok(()),
             false => {
-                execute::publish(&mut load.sites, load.topology.front.as_ref(),
+                execute::publish(
+                    &mut load.sites,
+                    load.topology.front.as_ref(),
                     load.receipt.as_ref(),
                     &load.monitor,
                     &mut load.report,

@@ -55,7 +55,8 @@ impl ConnectionArgs {
     /// The connection, and the local server that it leads to if one was asked for. Flags win over a
     /// job file, and that over the environment.
     pub fn connect(&self, job: Option<&Job>) -> Result<(Connection, Option<LocalServer>)> {
-        let folder = self.local.as_deref().or(job.and_then(Job::local).filter(|_| self.url.is_none()));
+        let folder =
+            self.local.as_deref().or(job.and_then(Job::local).filter(|_| self.url.is_none()));
         let server = folder.map(|folder| Local::new(folder).start()).transpose()?;
         let mut connection = match (&server, job, self.url.as_deref()) {
             (Some(server), Some(job), _) => job.configure(server.connection()),

@@ -48,13 +48,22 @@ struct SecretParser;
 impl clap::builder::TypedValueParser for SecretParser {
     type Value = (Slot, Secret);
 
-    fn parse_ref(&self, _: &clap::Command, _: Option<&clap::Arg>, value: &std::ffi::OsStr) -> Result<Self::Value, clap::Error> {
+    fn parse_ref(
+        &self,
+        _: &clap::Command,
+        _: Option<&clap::Arg>,
+        value: &std::ffi::OsStr,
+    ) -> Result<Self::Value, clap::Error> {
         let parse = || {
             let (name, whence) = value.to_str()?.split_once('=')?;
-            let secret = whence.strip_prefix("env:").map(Secret::env).or(whence.strip_prefix("file:").map(Secret::file))?;
+            let secret = whence
+                .strip_prefix("env:")
+                .map(Secret::env)
+                .or(whence.strip_prefix("file:").map(Secret::file))?;
             Some((SLOTS.iter().find(|(own, _)| *own == name)?.1, secret))
         };
-        let expected = "--staging-secret takes NAME=env:VARIABLE or NAME=file:PATH; --help lists the names\n";
+        let expected =
+            "--staging-secret takes NAME=env:VARIABLE or NAME=file:PATH; --help lists the names\n";
         parse().ok_or_else(|| clap::Error::raw(clap::error::ErrorKind::InvalidValue, expected))
     }
 }

@@ -22,19 +22,29 @@ pub async fn run(context: &Context, mut job: Job, scope: &ScopeArgs) -> Result<(
 
 async fn dry_run(context: &Context, job: &Job) -> Result<()> {
     let plans = job.dry_run(&context.destination, &context.monitor).await?;
-    context.console.result(&plans, plans.iter().map(ToString::to_string).collect::<Vec<_>>().join("\n\n"))
+    context
+        .console
+        .result(&plans, plans.iter().map(ToString::to_string).collect::<Vec<_>>().join("\n\n"))
 }
 
-pub async fn watch(context: &Context, job: Job, interval: Duration, settle: Duration) -> Result<()> {
+pub async fn watch(
+    context: &Context,
+    job: Job,
+    interval: Duration,
+    settle: Duration,
+) -> Result<()> {
     if context.dry_run {
         return dry_run(context, &job).await;
     }
     let console = context.console;
-    let subscribers: Vec<_> = job.subscribers()?.into_iter().map(|each| (context.destination.clone(), each)).collect();
+    let subscribers: Vec<_> =
+        job.subscribers()?.into_iter().map(|each| (context.destination.clone(), each)).collect();
     // The library logs each run, so only the JSON is left to print.
-    let watch = Watch::new(context.monitor.clone()).interval(interval).settle(settle).on_run(move |outcome| {
-        outcome.into_iter().flatten().for_each(|report| console.reports(&[], report));
-    });
+    let watch = Watch::new(context.monitor.clone()).interval(interval).settle(settle).on_run(
+        move |outcome| {
+            outcome.into_iter().flatten().for_each(|report| console.reports(&[], report));
+        },
+    );
     console.note("watching; Ctrl-C or SIGTERM stops");
     watch.run(&subscribers).await
 }

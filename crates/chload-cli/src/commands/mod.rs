@@ -62,7 +62,9 @@ pub async fn run(command: &Command, job: Option<Job>, context: &Context) -> Resu
             context.interruptible(write::clean(context, *older_than, staging.staging())).await
         }
         Command::Run { scope, .. } => job::run(context, job.ok_or_else(no_job)?, scope).await,
-        Command::Watch { interval, settle, .. } => job::watch(context, job.ok_or_else(no_job)?, *interval, *settle).await,
+        Command::Watch { interval, settle, .. } => {
+            job::watch(context, job.ok_or_else(no_job)?, *interval, *settle).await
+        }
         Command::Completions { .. } => Ok(()),
     }
 }

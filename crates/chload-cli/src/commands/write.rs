@@ -42,7 +42,11 @@ pub async fn delete(context: &Context, delete: Delete) -> Result<()> {
     Ok(())
 }
 
-pub async fn clean(context: &Context, older_than: Duration, staging: Option<Staging>) -> Result<()> {
+pub async fn clean(
+    context: &Context,
+    older_than: Duration,
+    staging: Option<Staging>,
+) -> Result<()> {
     let Context { destination, console, .. } = context;
     let (mut cleaned, removed, finished) = match context.dry_run {
         true => (destination.plan_clean(older_than).await?, "would remove", "would finish"),

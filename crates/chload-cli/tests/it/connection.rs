@@ -14,12 +14,23 @@ fn tls_front(server: &Server) -> (u16, String) {
     let mut authority = rcgen::CertificateParams::default();
     authority.is_ca = rcgen::IsCa::Ca(rcgen::BasicConstraints::Unconstrained);
     authority.distinguished_name.push(rcgen::DnType::CommonName, "test authority");
-    let authority = rcgen::CertifiedIssuer::self_signed(authority, rcgen::KeyPair::generate().unwrap()).unwrap();
+    let authority =
+        rcgen::CertifiedIssuer::self_signed(authority, rcgen::KeyPair::generate().unwrap())
+            .unwrap();
     let key = rcgen::KeyPair::generate().unwrap();
-    let certificate = rcgen::CertificateParams::new(["127.0.0.1".to_owned()]).unwrap().signed_by(&key, &authority).unwrap();
+    let certificate = rcgen::CertificateParams::new(["127.0.0.1".to_owned()])
+        .unwrap()
+        .signed_by(&key, &authority)
+        .unwrap();
     let key = PrivateKeyDer::Pkcs8(key.serialize_der().into());
-    let config = ServerConfig::builder_with_provider(Arc::new(aws_lc_rs::default_provider())).with_safe_default_protocol_versions().unwrap().with_no_client_auth().with_single_cert(vec![certificate.into()], key).unwrap();
-    let (acceptor, upstream) = (tokio_rustls::TlsAcceptor::from(Arc::new(config)), server.address());
+    let config = ServerConfig::builder_with_provider(Arc::new(aws_lc_rs::default_provider()))
+        .with_safe_default_protocol_versions()
+        .unwrap()
+        .with_no_client_auth()
+        .with_single_cert(vec![certificate.into()], key)
+        .unwrap();
+    let (acceptor, upstream) =
+        (tokio_rustls::TlsAcceptor::from(Arc::new(config)), server.address());
     let port = block_on(async {
         let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
         let port = listener.local_addr().unwrap().port();
@@ -28,7 +39,8 @@ fn tls_front(server: &Server) -> (u16, String) {
                 let (acceptor, upstream) = (acceptor.clone(), upstream.clone());
                 tokio::spawn(async move {
                     let mut server = tokio::net::TcpStream::connect(upstream).await?;
-                    tokio::io::copy_bidirectional(&mut acceptor.accept(client).await?, &mut server).await
+                    tokio::io::copy_bidirectional(&mut acceptor.accept(client).await?, &mut server)
+                        .await
                 });
             }
         });
@@ -43,7 +55,10 @@ fn tls_is_the_default_and_trusts_a_named_authority() {
     let (port, authority) = tls_front(&db.server);
     db.file("ca.pem", authority);
     db.input("SELECT 1 AS n");
-    db.refuses(&format!("append t in.parquet --url 127.0.0.1:{port}"), &["certificate", "--ca-file"]);
+    db.refuses(
+        &format!("append t in.parquet --url 127.0.0.1:{port}"),
+        &["certificate", "--ca-file"],
+    );
     db.load(&format!("append t in.parquet --url 127.0.0.1:{port} --ca-file ca.pem"));
     assert_eq!(db.rows(), "1");
     db.refuses(&format!("check --url {}", db.server.address()), &["does not speak TLS", "http://"]);
@@ -56,15 +71,22 @@ fn the_connection_may_come_in_parts_with_the_password_in_a_file() {
     let address = db.server.address();
     let (host, port) = address.split_once(':').unwrap();
     let mut command = db.command("check --json");
-    command.env_remove("CLICKHOUSE_URL").env_remove("CLICKHOUSE_PASSWORD").env("CLICKHOUSE_PASSWORD_FILE", "password");
-    command.env("CLICKHOUSE_HOST", host).env("CLICKHOUSE_PORT", port).env("CLICKHOUSE_SECURE", "false");
+    command
+        .env_remove("CLICKHOUSE_URL")
+        .env_remove("CLICKHOUSE_PASSWORD")
+        .env("CLICKHOUSE_PASSWORD_FILE", "password");
+    command
+        .env("CLICKHOUSE_HOST", host)
+        .env("CLICKHOUSE_PORT", port)
+        .env("CLICKHOUSE_SECURE", "false");
     assert!(listed(&Run::of(command.spawn().unwrap()).json()["databases"]).contains(&db.name));
 }
 
 #[test]
 fn failing_to_connect_says_why_and_shows_no_secret() {
     let db = Db::new();
-    let run = Run::of(db.command("check -v").env("CLICKHOUSE_PASSWORD", "hunter2").spawn().unwrap());
+    let run =
+        Run::of(db.command("check -v").env("CLICKHOUSE_PASSWORD", "hunter2").spawn().unwrap());
     run.fails(1, &["refused the user or password"]);
     assert!(!run.stderr.contains("hunter2"));
 
@@ -73,9 +95,14 @@ fn failing_to_connect_says_why_and_shows_no_secret() {
     run.fails(1, &["cannot connect", "server is running"]);
     assert!(!run.stderr.contains("hunter2"));
 
-    Run::of(db.command("check").env_remove("CLICKHOUSE_URL").spawn().unwrap()).fails(1, &["--url", "--local"]);
+    Run::of(db.command("check").env_remove("CLICKHOUSE_URL").spawn().unwrap())
+        .fails(1, &["--url", "--local"]);
     let silent = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
-    db.run(&format!("check --timeout 200ms --retries 0 --url http://{}", silent.local_addr().unwrap())).fails(1, &["no answer"]);
+    db.run(&format!(
+        "check --timeout 200ms --retries 0 --url http://{}",
+        silent.local_addr().unwrap()
+    ))
+    .fails(1, &["no answer"]);
 }
 
 #[test]
@@ -85,17 +112,27 @@ fn a_proxy_from_the_environment_carries_compressed_rows() {
     db.input("SELECT number AS n FROM numbers(1000)");
     for compression in ["auto", "lz4"] {
         // The name is never looked up: the request goes to the proxy.
-        let mut command = db.command(&format!("append t in.parquet --url http://clickhouse.invalid --compression {compression}"));
-        Run::of(command.env("http_proxy", &proxy.url).env("HTTP_PROXY", &proxy.url).spawn().unwrap()).ok();
+        let mut command = db.command(&format!(
+            "append t in.parquet --url http://clickhouse.invalid --compression {compression}"
+        ));
+        Run::of(
+            command.env("http_proxy", &proxy.url).env("HTTP_PROXY", &proxy.url).spawn().unwrap(),
+        )
+        .ok();
     }
     assert_eq!(db.sql("SELECT count(), sum(n) FROM t"), "2000 999000");
-    assert!(!proxy.seen().iter().any(|body| body.starts_with("INSERT INTO") && body.contains("Native")));
+    assert!(
+        !proxy.seen().iter().any(|body| body.starts_with("INSERT INTO") && body.contains("Native"))
+    );
 }
 
 #[test]
 fn settings_are_sent_but_cannot_undo_a_guarantee() {
     let db = Db::new();
-    assert_eq!(db.run(r#"sql "SELECT getSetting('max_threads')" --setting max_threads=7"#).ok(), "7\n");
+    assert_eq!(
+        db.run(r#"sql "SELECT getSetting('max_threads')" --setting max_threads=7"#).ok(),
+        "7\n"
+    );
     db.refuses("check --setting no_such_setting=1", &["115"]);
     db.input("SELECT number AS n FROM numbers(5)");
     db.load("append t in.parquet --partition-by n --setting limit=1 --setting async_insert=1");
@@ -117,8 +154,11 @@ fn one_destination_serves_concurrent_writes() {
     let written = block_on(tokio::task::LocalSet::new().run_until(async {
         let mut writes = tokio::task::JoinSet::new();
         for n in 0..6 {
-            let (destination, rows) = (destination.clone(), batch!("n" => Int64Array::from(vec![n])));
-            writes.spawn_local(async move { destination.write(Write::new("t".parse()?, rows)).await });
+            let (destination, rows) =
+                (destination.clone(), batch!("n" => Int64Array::from(vec![n])));
+            writes.spawn_local(
+                async move { destination.write(Write::new("t".parse()?, rows)).await },
+            );
         }
         writes.join_all().await
     }));
@@ -128,7 +168,14 @@ fn one_destination_serves_concurrent_writes() {
 
 #[test]
 fn the_plain_grants_suffice_and_missing_ones_are_listed_at_once() {
-    let grants = |list: &str| format!("<grants>{}</grants>", list.split(';').map(|grant| format!("<query>GRANT {grant}</query>")).collect::<String>());
+    let grants = |list: &str| {
+        format!(
+            "<grants>{}</grants>",
+            list.split(';')
+                .map(|grant| format!("<query>GRANT {grant}</query>"))
+                .collect::<String>()
+        )
+    };
     let plain = "CREATE DATABASE, CREATE TABLE, DROP TABLE, INSERT, SELECT, ALTER DELETE, TRUNCATE ON t*.*; TABLE ENGINE ON MergeTree";
     let users = [
         Server::user_xml("plain", &grants(plain)),
@@ -154,13 +201,23 @@ fn the_plain_grants_suffice_and_missing_ones_are_listed_at_once() {
     assert_eq!(db.run("read t --user reader --value 2024-01").ok(), "d,id\n2024-01-31,1\n");
     assert_eq!(db.run("count t --user reader").ok(), "3\n");
 
-    let missing = format!("GRANT CREATE TABLE, DROP TABLE, ALTER DELETE ON `{}`.*, TABLE ENGINE ON MergeTree TO `poor`", db.name);
+    let missing = format!(
+        "GRANT CREATE TABLE, DROP TABLE, ALTER DELETE ON `{}`.*, TABLE ENGINE ON MergeTree TO `poor`",
+        db.name
+    );
     db.refuses("replace t in.parquet --all --user poor", &[&missing]);
     db.sql(&format!("SELECT formatQuery($${missing}$$)"));
     let check = db.run("check t --user poor");
-    assert!(String::from_utf8_lossy(&check.stdout).contains("GRANT CREATE TABLE, DROP TABLE, ALTER DELETE, TRUNCATE ON"), "{check:?}");
+    assert!(
+        String::from_utf8_lossy(&check.stdout)
+            .contains("GRANT CREATE TABLE, DROP TABLE, ALTER DELETE, TRUNCATE ON"),
+        "{check:?}"
+    );
     db.input("SELECT toDate32('2024-01-30') AS d, toUInt64(1) AS id, 1 AS more");
-    db.refuses("append t in.parquet --user plain --schema-evolution add", &["GRANT ALTER ADD COLUMN ON"]);
+    db.refuses(
+        "append t in.parquet --user plain --schema-evolution add",
+        &["GRANT ALTER ADD COLUMN ON"],
+    );
     db.load("delete t --all --user plain");
     assert_eq!(db.tables(), "t");
 }
@@ -178,7 +235,13 @@ fn a_local_folder_keeps_its_tables_and_serves_one_process() {
     db.run("count raw.t --local db").fails(1, &["in use"]);
     let port = std::fs::read_to_string(db.path("db/engine/port")).unwrap();
     let address = format!("127.0.0.1:{}", port.trim());
-    Run::of(db.command(&format!("check --url http://{address} --user default")).env_remove("CLICKHOUSE_PASSWORD").spawn().unwrap()).fails(1, &["700"]);
+    Run::of(
+        db.command(&format!("check --url http://{address} --user default"))
+            .env_remove("CLICKHOUSE_PASSWORD")
+            .spawn()
+            .unwrap(),
+    )
+    .fails(1, &["700"]);
 
     holder.kill().unwrap();
     holder.wait().unwrap();
@@ -192,7 +255,15 @@ fn a_local_folder_keeps_its_tables_and_serves_one_process() {
 #[test]
 fn a_local_engine_that_cannot_be_had_is_explained() {
     let db = Db::new();
-    let start = |variable: &str, value: &str| Run::of(db.command("check --local db").env("CHLOAD_CACHE_DIR", db.path("cache")).env(variable, value).spawn().unwrap());
+    let start = |variable: &str, value: &str| {
+        Run::of(
+            db.command("check --local db")
+                .env("CHLOAD_CACHE_DIR", db.path("cache"))
+                .env(variable, value)
+                .spawn()
+                .unwrap(),
+        )
+    };
     start("CHLOAD_PYTHON", "no-such-python").fails(1, &["needs Python", "CHLOAD_PYTHON"]);
     start("PIP_NO_INDEX", "1").fails(1, &["cannot install chdb-core"]);
 }

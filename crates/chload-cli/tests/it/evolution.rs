@@ -18,12 +18,52 @@ fn each_policy_does_what_its_table_says() {
     const KEPT: Option<&str> = Some("c Int32: 1 5 | 2 6");
     // The table's column, the input's, flags, and under each policy the outcome or a refusal.
     let cases: [(&str, &str, &str, [Option<&str>; 4]); 12] = [
-        ("Int32", ", toInt32(6) AS c, 'x' AS s", "", [None, KEPT, Some("c Int32 | s Nullable(String): 1 5 \\N | 2 6 x"), Some("c Int32 | s Nullable(String): 1 5 \\N | 2 6 x")]),
-        ("Nullable(Int32)", "", "", [None, Some("c Nullable(Int32): 1 5 | 2 \\N"), Some("c Nullable(Int32): 1 5 | 2 \\N"), Some(": 1 | 2")]),
+        (
+            "Int32",
+            ", toInt32(6) AS c, 'x' AS s",
+            "",
+            [
+                None,
+                KEPT,
+                Some("c Int32 | s Nullable(String): 1 5 \\N | 2 6 x"),
+                Some("c Int32 | s Nullable(String): 1 5 \\N | 2 6 x"),
+            ],
+        ),
+        (
+            "Nullable(Int32)",
+            "",
+            "",
+            [
+                None,
+                Some("c Nullable(Int32): 1 5 | 2 \\N"),
+                Some("c Nullable(Int32): 1 5 | 2 \\N"),
+                Some(": 1 | 2"),
+            ],
+        ),
         ("Int32", "", "", [None, None, Some("c Nullable(Int32): 1 5 | 2 \\N"), Some(": 1 | 2")]),
-        ("Int32", ", toInt64(6) AS c", "", [KEPT, KEPT, Some("c Int64: 1 5 | 2 6"), Some("c Int64: 1 5 | 2 6")]),
-        ("Int32", ", toInt64(5000000000) AS c", "", [None, None, Some("c Int64: 1 5 | 2 5000000000"), Some("c Int64: 1 5 | 2 5000000000")]),
-        ("Int32", ", NULL::Nullable(Int32) AS c", "", [None, None, Some("c Nullable(Int32): 1 5 | 2 \\N"), Some("c Nullable(Int32): 1 5 | 2 \\N")]),
+        (
+            "Int32",
+            ", toInt64(6) AS c",
+            "",
+            [KEPT, KEPT, Some("c Int64: 1 5 | 2 6"), Some("c Int64: 1 5 | 2 6")],
+        ),
+        (
+            "Int32",
+            ", toInt64(5000000000) AS c",
+            "",
+            [None, None, Some("c Int64: 1 5 | 2 5000000000"), Some("c Int64: 1 5 | 2 5000000000")],
+        ),
+        (
+            "Int32",
+            ", NULL::Nullable(Int32) AS c",
+            "",
+            [
+                None,
+                None,
+                Some("c Nullable(Int32): 1 5 | 2 \\N"),
+                Some("c Nullable(Int32): 1 5 | 2 \\N"),
+            ],
+        ),
         ("Int32", ", 6::Nullable(Int32) AS c", "", [KEPT; 4]),
         ("Int32 DEFAULT 7", "", "--default c=6", [None, Some("c Int32: 1 5 | 2 7"), KEPT, KEPT]),
         ("Int32 DEFAULT 7", ", toInt32(6) AS c", "--no-default c", [None, KEPT, KEPT, KEPT]),
@@ -42,7 +82,11 @@ fn each_policy_does_what_its_table_says() {
                     db.load(&command);
                     let columns = db.columns();
                     let columns = columns.trim_start_matches("id Int32").trim_start_matches(" | ");
-                    assert_eq!(format!("{columns}: {}", db.rows()), outcome, "{column} {input} {command}");
+                    assert_eq!(
+                        format!("{columns}: {}", db.rows()),
+                        outcome,
+                        "{column} {input} {command}"
+                    );
                 }
             }
         }
@@ -51,14 +95,34 @@ fn each_policy_does_what_its_table_says() {
 
 #[test]
 fn only_widening_pairs_widen() {
-    let types = ["Int8", "Int16", "Int32", "Int64", "UInt8", "UInt16", "UInt32", "UInt64", "Float32", "Float64"];
+    let types = [
+        "Int8", "Int16", "Int32", "Int64", "UInt8", "UInt16", "UInt32", "UInt64", "Float32",
+        "Float64",
+    ];
     let family = |at: usize| at / 4;
-    let pairs: Vec<_> = (0..10).flat_map(|from| (0..10).map(move |to| (from, to))).filter(|(from, to)| (*from < 8) == (*to < 8)).collect();
-    let list = |item: &dyn Fn(usize, usize) -> String| pairs.iter().map(|(from, to)| item(*from, *to)).collect::<Vec<_>>().join(", ");
-    let db = table(&list(&|from, to| format!("c{from}{to} {}", types[from])), "", &list(&|_, _| "1".into()));
-    db.input(&format!("SELECT toInt32(2) AS id, {}", list(&|from, to| format!("to{}(1) AS c{from}{to}", types[to]))));
+    let pairs: Vec<_> = (0..10)
+        .flat_map(|from| (0..10).map(move |to| (from, to)))
+        .filter(|(from, to)| (*from < 8) == (*to < 8))
+        .collect();
+    let list = |item: &dyn Fn(usize, usize) -> String| {
+        pairs.iter().map(|(from, to)| item(*from, *to)).collect::<Vec<_>>().join(", ")
+    };
+    let db = table(
+        &list(&|from, to| format!("c{from}{to} {}", types[from])),
+        "",
+        &list(&|_, _| "1".into()),
+    );
+    db.input(&format!(
+        "SELECT toInt32(2) AS id, {}",
+        list(&|from, to| format!("to{}(1) AS c{from}{to}", types[to]))
+    ));
     db.load("append t in.parquet --schema-evolution add");
-    let expected = list(&|from, to| format!("c{from}{to} {}", types[if family(from) == family(to) { from.max(to) } else { from }]));
+    let expected = list(&|from, to| {
+        format!(
+            "c{from}{to} {}",
+            types[if family(from) == family(to) { from.max(to) } else { from }]
+        )
+    });
     assert_eq!(db.columns(), format!("id Int32 | {}", expected.replace(", ", " | ")));
 }
 
@@ -68,7 +132,10 @@ fn computed_and_unwritable_columns_may_be_absent_and_are_never_dropped() {
         let db = Db::new();
         db.sql("CREATE TABLE t (a Int64, b Int64 DEFAULT 7, m Int64 MATERIALIZED a * 2, z ALIAS a + 1, e Int8 EPHEMERAL, v Variant(Int8, String)) ENGINE = MergeTree ORDER BY a");
         db.input("SELECT toInt64(3) AS a");
-        assert_eq!(db.load(&format!("append t in.parquet --schema-evolution {policy}"))["schema_changes"], serde_json::json!([]));
+        assert_eq!(
+            db.load(&format!("append t in.parquet --schema-evolution {policy}"))["schema_changes"],
+            serde_json::json!([])
+        );
         assert_eq!(db.sql("SELECT a, b, m, z, v FROM t"), "3 7 6 4 \\N");
     }
 }
@@ -77,7 +144,10 @@ fn computed_and_unwritable_columns_may_be_absent_and_are_never_dropped() {
 fn a_key_column_is_never_altered() {
     let db = table("c Int32", "", "5");
     db.input("SELECT 2::Nullable(Int64) AS id, toInt32(6) AS c");
-    assert_eq!(db.load("append t in.parquet --schema-evolution iceberg")["schema_changes"], serde_json::json!([]));
+    assert_eq!(
+        db.load("append t in.parquet --schema-evolution iceberg")["schema_changes"],
+        serde_json::json!([])
+    );
     db.input("SELECT toInt64(5000000000) AS id, toInt32(6) AS c");
     db.refuses("append t in.parquet --schema-evolution add", &["5000000000 does not fit Int32"]);
     db.input("SELECT toInt32(6) AS c");
@@ -106,7 +176,10 @@ fn names_that_differ_in_case_are_reported_and_can_be_mapped() {
     let db = table("`unit price` Int32", "", "5");
     db.input("SELECT toInt32(6) AS Unit_Price, toInt32(2) AS id");
     for policy in POLICIES {
-        db.refuses(&format!("append t in.parquet --schema-evolution {policy}"), &["`Unit_Price`", "`unit price`", "--rename"]);
+        db.refuses(
+            &format!("append t in.parquet --schema-evolution {policy}"),
+            &["`Unit_Price`", "`unit price`", "--rename"],
+        );
     }
     db.load(r#"append t in.parquet --rename "Unit_Price=unit price""#);
     assert_eq!(db.rows(), "1 5 | 2 6");
@@ -114,13 +187,24 @@ fn names_that_differ_in_case_are_reported_and_can_be_mapped() {
 
 #[test]
 fn a_renamed_column_keeps_its_data_in_every_mode() {
-    for command in ["append t in.parquet", "upsert t in.parquet --key new", "replace t in.parquet --on new --value 6 --atomic"] {
+    for command in [
+        "append t in.parquet",
+        "upsert t in.parquet --key new",
+        "replace t in.parquet --on new --value 6 --atomic",
+    ] {
         let db = table("old Int32", "", "5");
         db.input("SELECT toInt32(2) AS id, toInt64(6) AS new");
         db.refuses(&format!("{command} --rename old=new"), &["would alter the table"]);
         let run = db.run(&format!("{command} --rename old=new --schema-evolution iceberg --json"));
-        assert_eq!(run.json()["schema_changes"][0], serde_json::json!({"change": "rename", "column": "old", "to": "new"}));
-        assert!(run.stderr.contains("rename `old` to `new`, widen `new` from Int32 to Int64"), "{}", run.stderr);
+        assert_eq!(
+            run.json()["schema_changes"][0],
+            serde_json::json!({"change": "rename", "column": "old", "to": "new"})
+        );
+        assert!(
+            run.stderr.contains("rename `old` to `new`, widen `new` from Int32 to Int64"),
+            "{}",
+            run.stderr
+        );
         assert_eq!((db.columns(), db.rows()), ("id Int32 | new Int64".into(), "1 5 | 2 6".into()));
         db.load(&format!("{command} --rename old=new --schema-evolution iceberg"));
     }
@@ -132,17 +216,24 @@ fn old_rows_read_the_same_as_defaults_come_and_go() {
     db.sql("SYSTEM STOP MERGES t;\nALTER TABLE t ADD COLUMN late Nullable(Int32), ADD COLUMN five Int32 DEFAULT 5;\nSYSTEM START MERGES t");
     let load = |id: i32, input: &str, flags: &str| {
         db.input(&format!("SELECT toInt32({id}) AS id, toInt32(0) AS c {input}"));
-        db.load(&format!("append t in.parquet --schema-evolution add {flags}"))["schema_changes"].as_array().unwrap().len()
+        db.load(&format!("append t in.parquet --schema-evolution add {flags}"))["schema_changes"]
+            .as_array()
+            .unwrap()
+            .len()
     };
     assert_eq!(load(2, "", "--default late=1+1 --default five=6"), 2);
     assert_eq!(load(3, "", "--default late=1+1 --default five=6"), 0);
     assert_eq!(load(4, ", toInt32(9) AS five", "--no-default five --no-default late"), 2);
-    assert_eq!(db.sql("SELECT id, late, five FROM t ORDER BY id"), "1 \\N 5 | 2 2 6 | 3 2 6 | 4 \\N 9");
+    assert_eq!(
+        db.sql("SELECT id, late, five FROM t ORDER BY id"),
+        "1 \\N 5 | 2 2 6 | 3 2 6 | 4 \\N 9"
+    );
 }
 
 #[test]
 fn nullability_comes_from_the_data() {
-    let columns = [("full", Some(1)), ("holey", None)].map(|(name, value)| (name, std::sync::Arc::new(Int32Array::from(vec![value])) as _, true));
+    let columns = [("full", Some(1)), ("holey", None)]
+        .map(|(name, value)| (name, std::sync::Arc::new(Int32Array::from(vec![value])) as _, true));
     let rows = RecordBatch::try_from_iter_with_nullable(columns).unwrap();
     let blind = WriterProperties::builder().set_statistics_enabled(EnabledStatistics::None).build();
     for (file, flags, full) in [
@@ -176,9 +267,22 @@ fn a_dry_run_shows_the_write_and_changes_nothing() {
     insta::assert_snapshot!(shown.lines().map(line).collect::<Vec<_>>().join("\n"));
     assert_eq!(db.state(), before);
 
-    for command in [replace, "upsert t in.parquet --key n", "replace t in.parquet --present", "append u in.parquet --partition-by s"] {
+    for command in [
+        replace,
+        "upsert t in.parquet --key n",
+        "replace t in.parquet --present",
+        "append u in.parquet --partition-by s",
+    ] {
         let (plan, report) = (db.load(&format!("{command} --dry-run")), db.load(command));
-        for key in ["rows_written", "rows_outside", "partitions_replaced", "partitions_cleared", "partitions_appended", "schema_changes", "created"] {
+        for key in [
+            "rows_written",
+            "rows_outside",
+            "partitions_replaced",
+            "partitions_cleared",
+            "partitions_appended",
+            "schema_changes",
+            "created",
+        ] {
             assert_eq!(plan[key], report[key], "{command}: {key}");
         }
         assert_eq!(listed(&plan["warnings"]), listed(&report["warnings"]));

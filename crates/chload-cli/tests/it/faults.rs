@@ -26,15 +26,22 @@ fn table(server: &Server) -> Db {
     );
     let rows = "(2, '2024-01-21', 1), (3, '2024-03-02', 1)";
     db.input(&format!("SELECT * FROM values('id Int32, d Date32, n Int32', {rows})"));
-    db.input_as("wider.parquet", &format!("SELECT *, 'x' AS s FROM values('id Int32, d Date32, n Int64', {rows})"));
+    db.input_as(
+        "wider.parquet",
+        &format!("SELECT *, 'x' AS s FROM values('id Int32, d Date32, n Int64', {rows})"),
+    );
     db
 }
 
 type Partitions = BTreeMap<String, String>;
 
 fn partitions(db: &Db) -> Partitions {
-    let rows = db.sql("SELECT _partition_id, toString(arraySort(groupArray((id, d, n)))) FROM t GROUP BY 1");
-    rows.split(" | ").filter_map(|row| row.split_once(' ')).map(|(id, rows)| (id.into(), rows.into())).collect()
+    let rows = db
+        .sql("SELECT _partition_id, toString(arraySort(groupArray((id, d, n)))) FROM t GROUP BY 1");
+    rows.split(" | ")
+        .filter_map(|row| row.split_once(' '))
+        .map(|(id, rows)| (id.into(), rows.into()))
+        .collect()
 }
 
 /// A write as it goes without faults.
@@ -77,7 +84,8 @@ impl Course {
         }
         db.load("clean --pin-database");
         let tables = db.tables();
-        let tables: Vec<_> = tables.split(" | ").filter(|name| !name.starts_with("chload_kept_")).collect();
+        let tables: Vec<_> =
+            tables.split(" | ").filter(|name| !name.starts_with("chload_kept_")).collect();
         assert_eq!((&partitions(db), tables), (&self.new, vec!["t"]), "{}", self.command);
     }
 
@@ -107,7 +115,8 @@ impl Course {
             }
         });
         let retries = if trouble == Trouble::Outage { 1 } else { 12 };
-        let mut child = db.spawn(&format!("{} --url {} --retries {retries}", self.command, proxy.url));
+        let mut child =
+            db.spawn(&format!("{} --url {} --retries {retries}", self.command, proxy.url));
         if trouble == Trouble::Kill && arrival.recv_timeout(Duration::from_secs(20)).is_ok() {
             child.kill().unwrap();
         }
@@ -118,7 +127,13 @@ impl Course {
         let context = format!("{trouble:?} at {:?}", proxy.seen().get(at));
         self.judge(&db, &run, &columns, &context);
         if matches!(trouble, Trouble::CutBefore | Trouble::CutAfter | Trouble::Answer(_)) {
-            assert_eq!((run.status, db.tables()), (Some(0), "t".into()), "{} with {context}: {}", self.command, run.stderr);
+            assert_eq!(
+                (run.status, db.tables()),
+                (Some(0), "t".into()),
+                "{} with {context}: {}",
+                self.command,
+                run.stderr
+            );
         }
         db
     }
@@ -171,7 +186,11 @@ fn a_server_restart_at_any_change_is_survived() {
     for command in WRITES {
         let course = Course::of(&server, command);
         let changes = ["INSERT", "ALTER", "EXCHANGE", "RENAME"];
-        let changing = course.requests.iter().enumerate().filter(|(_, sql)| changes.iter().any(|word| sql.starts_with(word)));
+        let changing = course
+            .requests
+            .iter()
+            .enumerate()
+            .filter(|(_, sql)| changes.iter().any(|word| sql.starts_with(word)));
         changing.for_each(|(at, _)| course.converge(&course.suffer(&server, at, Trouble::Crash)));
     }
 }
@@ -184,15 +203,24 @@ fn soak() {
     let courses = WRITES.map(|command| Course::of(&server, command));
     let mut state = seed();
     let mut pick = |choices: usize| {
-        state = state.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1_442_695_040_888_963_407);
+        state =
+            state.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1_442_695_040_888_963_407);
         (state >> 33) as usize % choices
     };
     let answers = [429, 502, 503, 504].map(Trouble::Answer);
-    let troubles = [&answers[..], &[Trouble::CutBefore, Trouble::CutAfter, Trouble::Outage, Trouble::Kill].repeat(3), &[Trouble::Crash]].concat();
+    let troubles = [
+        &answers[..],
+        &[Trouble::CutBefore, Trouble::CutAfter, Trouble::Outage, Trouble::Kill].repeat(3),
+        &[Trouble::Crash],
+    ]
+    .concat();
     for round in (0..count).step_by(60) {
         let fault = |_| {
             let course = &courses[pick(courses.len())];
-            (course, course.suffer(&server, pick(course.requests.len()), troubles[pick(troubles.len())]))
+            (
+                course,
+                course.suffer(&server, pick(course.requests.len()), troubles[pick(troubles.len())]),
+            )
         };
         let left: Vec<_> = (round..count.min(round + 60)).map(fault).collect();
         left.iter().for_each(|(course, db)| course.converge(db));
@@ -206,9 +234,14 @@ fn a_swap_that_a_crash_tore_is_repaired() {
     let (server, name) = (db.server.clone(), db.name.clone());
     let torn = AtomicBool::new(false);
     // What a crash leaves: the old parts, and some of the new ones beside them.
-    let proxy = Proxy::start(&db.server, move |_, sql| match sql.contains("REPLACE PARTITION") && !torn.swap(true, Ordering::SeqCst) {
-        true => server.query(&name, &sql.split(", ").next().unwrap().replace("REPLACE", "ATTACH")).map(|_| Fault::CutBefore).unwrap(),
-        false => Fault::Pass,
+    let proxy = Proxy::start(&db.server, move |_, sql| {
+        match sql.contains("REPLACE PARTITION") && !torn.swap(true, Ordering::SeqCst) {
+            true => server
+                .query(&name, &sql.split(", ").next().unwrap().replace("REPLACE", "ATTACH"))
+                .map(|_| Fault::CutBefore)
+                .unwrap(),
+            false => Fault::Pass,
+        }
     });
     db.load(&format!("replace t in.parquet --all --url {}", proxy.url));
     assert_eq!(db.rows(), "2 2024-01-21 1 | 3 2024-03-02 1");
@@ -226,7 +259,8 @@ fn a_move_that_a_crash_tore_is_never_repeated() {
         server.revive();
         Fault::CutBefore
     });
-    db.run(&format!("{} --url {}", WRITES[1], proxy.url)).fails(3, &["restarted", "202401", "DROP TABLE"]);
+    db.run(&format!("{} --url {}", WRITES[1], proxy.url))
+        .fails(3, &["restarted", "202401", "DROP TABLE"]);
     db.run(WRITES[1]).fails(3, &["202401"]);
     assert_eq!(db.sql("SELECT count() FROM t WHERE n = 1"), "1");
 }
@@ -238,15 +272,23 @@ fn a_gateway_error_in_a_large_append_doubles_nothing() {
     db.input("SELECT number AS n FROM numbers(3000000)");
     for forever in [true, false] {
         let inserts = std::sync::atomic::AtomicUsize::new(0);
-        let proxy = Proxy::start(&db.server, move |_, sql| match inserts.fetch_add(usize::from(sql.contains("FORMAT Native")), Ordering::SeqCst) {
-            2.. if forever => Fault::Answer(504),
-            2 if sql.contains("FORMAT Native") => Fault::Answer(504),
-            4 if sql.contains("FORMAT Native") => Fault::CutAfter,
-            _ => Fault::Pass,
+        let proxy = Proxy::start(&db.server, move |_, sql| {
+            match inserts.fetch_add(usize::from(sql.contains("FORMAT Native")), Ordering::SeqCst) {
+                2.. if forever => Fault::Answer(504),
+                2 if sql.contains("FORMAT Native") => Fault::Answer(504),
+                4 if sql.contains("FORMAT Native") => Fault::CutAfter,
+                _ => Fault::Pass,
+            }
         });
-        let run = db.run(&format!("append t in.parquet --memory 64MiB --retries 2 --url {}", proxy.url));
+        let run =
+            db.run(&format!("append t in.parquet --memory 64MiB --retries 2 --url {}", proxy.url));
         let expected = if forever { (Some(1), "0 0") } else { (Some(0), "3000000 3000000") };
-        assert_eq!((run.status, &*db.sql("SELECT count(), uniqExact(n) FROM t")), expected, "{}", run.stderr);
+        assert_eq!(
+            (run.status, &*db.sql("SELECT count(), uniqExact(n) FROM t")),
+            expected,
+            "{}",
+            run.stderr
+        );
     }
 }
 
@@ -255,7 +297,10 @@ fn a_foreign_insert_is_not_taken_for_a_lost_append() {
     let db = table(Server::shared());
     let (server, name) = (db.server.clone(), db.name.clone());
     let proxy = Proxy::once(&db.server, "ATTACH", move || {
-        server.query(&name, "INSERT INTO t VALUES (8, '2024-01-01', 8), (9, '2024-03-01', 8)").map(|_| Fault::CutBefore).unwrap()
+        server
+            .query(&name, "INSERT INTO t VALUES (8, '2024-01-01', 8), (9, '2024-03-01', 8)")
+            .map(|_| Fault::CutBefore)
+            .unwrap()
     });
     db.load(&format!("{} --url {}", WRITES[0], proxy.url));
     assert_eq!(db.sql("SELECT n, count() FROM t GROUP BY n ORDER BY n"), "0 4 | 1 2 | 8 2");
@@ -267,9 +312,17 @@ fn a_load_id_lands_once_and_stands_for_one_input() {
     let racing: Vec<_> = (0..3).map(|_| db.spawn(&format!("{} --json", WRITES[1]))).collect();
     let reports: Vec<_> = racing.into_iter().map(|child| Run::of(child).json()).collect();
     let landed: Vec<_> = reports.iter().filter(|report| report["skipped"] == false).collect();
-    assert_eq!((landed.len(), listed(&landed[0]["partitions_appended"])), (1, "202401 202403".into()));
-    let again = db.pipe("append t - --load-id a --json", &std::fs::read(db.path("in.parquet")).unwrap()).json();
-    assert_eq!((&again["skipped"], &again["rows_written"], db.sql("SELECT count() FROM t")), (&true.into(), &0.into(), "6".into()));
+    assert_eq!(
+        (landed.len(), listed(&landed[0]["partitions_appended"])),
+        (1, "202401 202403".into())
+    );
+    let again = db
+        .pipe("append t - --load-id a --json", &std::fs::read(db.path("in.parquet")).unwrap())
+        .json();
+    assert_eq!(
+        (&again["skipped"], &again["rows_written"], db.sql("SELECT count() FROM t")),
+        (&true.into(), &0.into(), "6".into())
+    );
     db.refuses("append t wider.parquet --load-id a", &["already used for other input"]);
 
     // The id belongs to the table, and goes with it.

@@ -4,7 +4,9 @@ use std::io::Write as _;
 use std::sync::Arc;
 
 use arrow_array::types::Int8Type;
-use arrow_array::{ArrayRef, DictionaryArray, Int32Array, Int64Array, LargeStringArray, RecordBatch};
+use arrow_array::{
+    ArrayRef, DictionaryArray, Int32Array, Int64Array, LargeStringArray, RecordBatch,
+};
 use arrow_array::{RecordBatchIterator, StringArray, new_null_array};
 use arrow_schema::{ArrowError, DataType};
 use chload::{ErrorKind, Mode, Scope, Source, Write};
@@ -28,10 +30,15 @@ fn files_globs_folders_and_stdin_load_each_file_once() {
     db.save("in/deep/b.arrow", &numbers(&[2]));
     db.file("in/_SUCCESS", "");
     db.save("x-1.parquet", &numbers(&[3]));
-    let mut file = arrow_ipc::writer::FileWriter::try_new(Vec::new(), &numbers(&[4]).schema()).unwrap();
+    let mut file =
+        arrow_ipc::writer::FileWriter::try_new(Vec::new(), &numbers(&[4]).schema()).unwrap();
     file.write(&numbers(&[4])).unwrap();
     db.file("no-extension", file.into_inner().unwrap());
-    db.pipe("append t a.parquet in x-*.parquet *.parquet no-extension -", &parquet_bytes(&numbers(&[5]), None)).ok();
+    db.pipe(
+        "append t a.parquet in x-*.parquet *.parquet no-extension -",
+        &parquet_bytes(&numbers(&[5]), None),
+    )
+    .ok();
     db.pipe("append t -", &ipc_bytes(&[numbers(&[6]), numbers(&[7])])).ok();
     assert_eq!(db.rows(), "1 | 2 | 3 | 4 | 5 | 6 | 7");
 }
@@ -39,10 +46,16 @@ fn files_globs_folders_and_stdin_load_each_file_once() {
 #[test]
 fn columns_match_by_name_across_files_and_forms() {
     let db = Db::new();
-    db.save("a.parquet", &batch!("a" => Int32Array::from(vec![1]), "b" => StringArray::from(vec!["x"])));
+    db.save(
+        "a.parquet",
+        &batch!("a" => Int32Array::from(vec![1]), "b" => StringArray::from(vec!["x"])),
+    );
     db.save("b.arrow", &batch!("b" => LargeStringArray::from(vec![None::<&str>]), "a" => Int32Array::from(vec![2])));
     db.load("append t a.parquet b.arrow");
-    assert_eq!((db.columns(), db.rows()), ("a Int32 | b Nullable(String)".into(), "1 x | 2 \\N".into()));
+    assert_eq!(
+        (db.columns(), db.rows()),
+        ("a Int32 | b Nullable(String)".into(), "1 x | 2 \\N".into())
+    );
 }
 
 #[test]
@@ -91,7 +104,8 @@ fn a_reader_that_fails_after_a_batch_changes_nothing() {
 #[test]
 fn each_batch_has_its_own_dictionary() {
     let db = Db::new();
-    let batches = ["x", "y"].map(|value| batch!("s" => DictionaryArray::<Int8Type>::from_iter([value])));
+    let batches =
+        ["x", "y"].map(|value| batch!("s" => DictionaryArray::<Int8Type>::from_iter([value])));
     db.pipe("append t -", &ipc_bytes(&batches)).ok();
     assert_eq!((db.columns(), db.rows()), ("s LowCardinality(String)".into(), "x | y".into()));
 }
@@ -99,7 +113,18 @@ fn each_batch_has_its_own_dictionary() {
 #[test]
 fn odd_names_are_kept_as_they_are() {
     let db = Db::new();
-    let names = ["a.x", "ns:k", "Cost Total $", "tick`", "it's \"q\"", "why?", "{x:Int8}", "back\\slash", "é\n", "select"];
+    let names = [
+        "a.x",
+        "ns:k",
+        "Cost Total $",
+        "tick`",
+        "it's \"q\"",
+        "why?",
+        "{x:Int8}",
+        "back\\slash",
+        "é\n",
+        "select",
+    ];
     let column = |name| (name, Arc::new(Int32Array::from(vec![7])) as ArrayRef);
     db.save("in.arrow", &RecordBatch::try_from_iter(names.map(column)).unwrap());
     let table = "`we-ird.{t:Int8}`";
@@ -122,7 +147,12 @@ fn a_column_in_folder_names_is_warned_of() {
 fn wide_and_deep_inputs_load_up_to_the_limits() {
     let db = Db::new();
     let wide = |count: usize| {
-        let column = |at| (format!("a_rather_long_column_name_that_makes_a_long_definition_{at}"), Arc::new(Int32Array::from(vec![1])) as ArrayRef);
+        let column = |at| {
+            (
+                format!("a_rather_long_column_name_that_makes_a_long_definition_{at}"),
+                Arc::new(Int32Array::from(vec![1])) as ArrayRef,
+            )
+        };
         RecordBatch::try_from_iter((0..count).map(column)).unwrap()
     };
     db.save("wide.arrow", &wide(2000));
@@ -134,7 +164,9 @@ fn wide_and_deep_inputs_load_up_to_the_limits() {
     db.run("append t wide.arrow").fails(1, &["5001 columns", "5000"]);
 
     let deep = |levels| batch!("l" => new_null_array(&(0..levels).fold(DataType::Int8, |ty, _| DataType::new_list(ty, true)), 1));
-    let write = |levels| block_on(db.destination().write(Write::new("deep".parse().unwrap(), deep(levels))));
+    let write = |levels| {
+        block_on(db.destination().write(Write::new("deep".parse().unwrap(), deep(levels))))
+    };
     assert_eq!(write(32).unwrap().rows_written, 1);
     assert!(write(33).unwrap_err().to_string().contains("32 levels"));
 }

@@ -22,11 +22,17 @@ fn one_period_is_one_partition_in_any_century() {
         for column in columns {
             let db = Db::new();
             db.input(TIMES);
-            let report = db.load(&format!("replace t in.parquet --all --partition-by {period}({column})"));
+            let report =
+                db.load(&format!("replace t in.parquet --all --partition-by {period}({column})"));
             assert_eq!(listed(&report["partitions_replaced"]), ids, "{period}({column})");
             assert!(keys(&db).ends_with(&format!("/ {column}")));
-            let report = db.load(&format!("replace t in.parquet --value 1960 --partition-by {period}({column})"));
-            assert_eq!((&report["rows_written"], db.sql("SELECT count() FROM t")), (&1.into(), "3".into()));
+            let report = db.load(&format!(
+                "replace t in.parquet --value 1960 --partition-by {period}({column})"
+            ));
+            assert_eq!(
+                (&report["rows_written"], db.sql("SELECT count() FROM t")),
+                (&1.into(), "3".into())
+            );
         }
     }
 }
@@ -46,7 +52,10 @@ fn the_default_database_works_too() {
     let db = Db::new();
     db.input(TIMES);
     let table = format!("default.{}", db.name);
-    for command in ["append {} in.parquet --partition-by year(d)", "replace {} in.parquet --value 2024 --atomic"] {
+    for command in [
+        "append {} in.parquet --partition-by year(d)",
+        "replace {} in.parquet --value 2024 --atomic",
+    ] {
         db.load(&command.replace("{}", &table));
         assert_eq!(db.sql(&format!("SELECT count() FROM {table}")), "3");
     }
@@ -71,9 +80,15 @@ fn impossible_layouts_are_refused() {
 fn a_partition_value_must_be_there_and_be_iso() {
     let db = Db::new();
     db.save("null.parquet", &batch!("s" => StringArray::from(vec![Some("2024-01-01"), None])));
-    db.refuses("append t null.parquet --partition-by day(s)", &["null.parquet, row 2, column `s`", "cannot be null"]);
+    db.refuses(
+        "append t null.parquet --partition-by day(s)",
+        &["null.parquet, row 2, column `s`", "cannot be null"],
+    );
     db.save("junk.parquet", &batch!("s" => StringArray::from(vec!["2024-01-01", "Jan 5"])));
-    db.refuses("append t junk.parquet --partition-by day(s)", &["row 2", "\"Jan 5\" is not an ISO date"]);
+    db.refuses(
+        "append t junk.parquet --partition-by day(s)",
+        &["row 2", "\"Jan 5\" is not an ISO date"],
+    );
 }
 
 #[test]
@@ -90,7 +105,9 @@ fn the_keys_of_other_loaders_are_the_same_keys() {
         db.input(TIMES);
         db.sql(&format!("CREATE TABLE t (at DateTime64(6, 'UTC'), d Date32, s String, n Int64) ENGINE = MergeTree PARTITION BY {key} ORDER BY tuple()"));
         for _ in 0..2 {
-            db.load(&format!("replace t in.parquet --partition-by {by} --from 2024-01-01 --to 2024-01-01"));
+            db.load(&format!(
+                "replace t in.parquet --partition-by {by} --from 2024-01-01 --to 2024-01-01"
+            ));
         }
         assert_eq!(db.sql("SELECT s FROM t"), "2024-01-01 23:30:00", "{key}");
         db.refuses("append t in.parquet --partition-by n", &["is partitioned by", key]);
@@ -99,13 +116,19 @@ fn the_keys_of_other_loaders_are_the_same_keys() {
 
 #[test]
 fn the_servers_zone_moves_no_row() {
-    let db = Db::on(&Server::start("<timezone>Asia/Shanghai</timezone>", ""));
+    let db = Db::on(&Server::in_zone("Asia/Shanghai"));
     db.save("in.arrow", &batch!("at" => TimestampSecondArray::from(vec![1_704_151_800])));
-    assert_eq!(listed(&db.load("append t in.arrow --partition-by day(at)")["partitions_appended"]), "20240101");
+    assert_eq!(
+        listed(&db.load("append t in.arrow --partition-by day(at)")["partitions_appended"]),
+        "20240101"
+    );
     assert_eq!(db.run("read t").ok(), "at\n2024-01-01T23:30:00Z\n");
 
     db.sql("CREATE TABLE u (at DateTime) ENGINE = MergeTree PARTITION BY toDate(at) ORDER BY at");
-    assert_eq!(listed(&db.load("replace u in.arrow --value 2024-01-01")["partitions_replaced"]), "20240101");
+    assert_eq!(
+        listed(&db.load("replace u in.arrow --value 2024-01-01")["partitions_replaced"]),
+        "20240101"
+    );
     assert_eq!(db.run("read u").ok(), "at\n2024-01-01T23:30:00+08:00\n");
 }
 
@@ -113,7 +136,9 @@ fn the_servers_zone_moves_no_row() {
 fn timezone_cuts_the_days_and_reads_the_bounds() {
     let db = Db::new();
     db.input(TIMES);
-    let report = db.load("replace t in.parquet --partition-by day(at) --timezone Europe/Berlin --value 2024-01-02");
+    let report = db.load(
+        "replace t in.parquet --partition-by day(at) --timezone Europe/Berlin --value 2024-01-02",
+    );
     assert_eq!(listed(&report["partitions_replaced"]), "20240102");
     assert_eq!(db.run("count t --value 2024-01-02").ok(), "1\n");
     assert_eq!(db.run("count t --value 2024-01-02 --timezone UTC").ok(), "0\n");
@@ -127,7 +152,8 @@ fn every_part_of_a_new_definition_can_be_chosen() {
         r#"append t in.parquet --order-by "id, d" --engine ReplacingMergeTree(v) --ttl "toDate(d) + INTERVAL 100 YEAR" --nested native
         --codec "id=Delta, ZSTD(3)" --table-setting index_granularity=64 --type s=LowCardinality(String) --default s='none'"#,
     );
-    let definition = db.sql("SELECT create_table_query FROM system.tables WHERE database = currentDatabase()");
+    let definition =
+        db.sql("SELECT create_table_query FROM system.tables WHERE database = currentDatabase()");
     for part in [
         "`id` Int64 CODEC(Delta(8), ZSTD(3)), `d` Date32, `s` LowCardinality(String) DEFAULT 'none', `v` Int32, `l` Array(Int8))",
         "ENGINE = ReplacingMergeTree(v) ORDER BY (id, d) TTL toDate(d) + toIntervalYear(100) SETTINGS index_granularity = 64",
@@ -144,7 +170,10 @@ fn many_days_load_in_every_mode_as_one_part_each() {
     db.load("append t in.parquet --partition-by day(d)");
     db.load("upsert t in.parquet --key id");
     db.load("replace t in.parquet --present");
-    assert_eq!(db.sql("SELECT count(), uniqExact(id), uniqExact(_part) FROM t"), "200000 200000 101");
+    assert_eq!(
+        db.sql("SELECT count(), uniqExact(id), uniqExact(_part) FROM t"),
+        "200000 200000 101"
+    );
 }
 
 #[test]

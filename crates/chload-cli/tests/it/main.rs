@@ -9,10 +9,14 @@
 #[macro_use]
 mod rig;
 
+mod buckets;
+mod cluster;
 mod connection;
+mod docs;
 mod evolution;
 mod faults;
 mod input;
+mod jobs;
 mod layout;
 mod read;
 mod replace;

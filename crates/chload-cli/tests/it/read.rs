@@ -14,8 +14,14 @@ fn filled(extra: &str) -> Db {
 #[test]
 fn text_formats_keep_null_apart_from_empty() {
     let db = filled("");
-    assert_eq!(db.run("read t --value 2024-01").ok(), "d,s\n2024-01-01,\"\"\n2024-01-02,\n2024-01-03,\"a,\"\"b\"\"\"\n");
-    assert_eq!(db.run("read t --from 2024-01-01 --to 2024-01-02 --columns s --format jsonl").ok(), "{\"s\":\"\"}\n{\"s\":null}\n");
+    assert_eq!(
+        db.run("read t --value 2024-01").ok(),
+        "d,s\n2024-01-01,\"\"\n2024-01-02,\n2024-01-03,\"a,\"\"b\"\"\"\n"
+    );
+    assert_eq!(
+        db.run("read t --from 2024-01-01 --to 2024-01-02 --columns s --format jsonl").ok(),
+        "{\"s\":\"\"}\n{\"s\":null}\n"
+    );
     assert_eq!(db.run("read t --value 2030").ok(), "d,s\n");
     db.refuses("read t --columns x", &["`x`"]);
     db.refuses("read missing", &["there is no table"]);
@@ -38,9 +44,26 @@ fn coded_types_read_as_their_values() {
         "CREATE TABLE t (d Date, at DateTime('America/Chicago'), u UUID, e Enum8('on' = 1), ip IPv4, v Variant(Int8, String)) ENGINE = MergeTree ORDER BY d;
         INSERT INTO t VALUES ('2024-01-01', 1685638800, '00112233-4455-6677-8899-aabbccddeeff', 'on', '10.0.0.1', 5)",
     );
-    assert_eq!(db.run("read t").ok(), "d,at,u,e,ip,v\n2024-01-01,2023-06-01T12:00:00-05:00,00112233-4455-6677-8899-aabbccddeeff,on,10.0.0.1,5\n");
-    let types: Vec<_> = from_ipc(&db.run("read t --format arrow").stdout).columns().iter().map(|c| c.data_type().to_string()).collect();
-    assert_eq!(types, ["Date32", "Timestamp(s, \"America/Chicago\")", "FixedSizeBinary(16)", "Utf8", "Utf8", "Utf8"]);
+    assert_eq!(
+        db.run("read t").ok(),
+        "d,at,u,e,ip,v\n2024-01-01,2023-06-01T12:00:00-05:00,00112233-4455-6677-8899-aabbccddeeff,on,10.0.0.1,5\n"
+    );
+    let types: Vec<_> = from_ipc(&db.run("read t --format arrow").stdout)
+        .columns()
+        .iter()
+        .map(|c| c.data_type().to_string())
+        .collect();
+    assert_eq!(
+        types,
+        [
+            "Date32",
+            "Timestamp(s, \"America/Chicago\")",
+            "FixedSizeBinary(16)",
+            "Utf8",
+            "Utf8",
+            "Utf8"
+        ]
+    );
 }
 
 #[test]
@@ -69,7 +92,10 @@ fn a_read_that_breaks_off_is_an_error_and_leaves_no_file() {
 fn counts_follow_the_scope_and_the_grouping() {
     let db = filled("");
     assert_eq!(db.run("count t --from 2024-01-02 --to 2024").ok(), "3\n");
-    assert_eq!(db.run("count t --by s --from 2024-01-02 --until 2024-02").ok(), "a,\"b\"\t1\nNULL\t1\n");
+    assert_eq!(
+        db.run("count t --by s --from 2024-01-02 --until 2024-02").ok(),
+        "a,\"b\"\t1\nNULL\t1\n"
+    );
 }
 
 #[test]
@@ -81,7 +107,10 @@ fn a_delete_drops_whole_partitions_and_masks_the_rest() {
         assert_eq!(db.state(), before);
         let report = db.load("delete t --from 2024-01-03 --to 2024");
         for done in [plan, report] {
-            assert_eq!((&done["rows_deleted"], listed(&done["partitions_cleared"])), (&2.into(), "202402".into()));
+            assert_eq!(
+                (&done["rows_deleted"], listed(&done["partitions_cleared"])),
+                (&2.into(), "202402".into())
+            );
         }
         db.run(r#"delete t --on s --value """#).ok();
         assert_eq!(db.rows(), "2024-01-02 \\N");

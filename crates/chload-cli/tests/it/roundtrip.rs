@@ -32,8 +32,13 @@ fn scalar<V: std::fmt::Debug + Clone + 'static, A: Array + 'static>(
     let value = value.boxed();
     (prop::sample::select(types), any::<bool>())
         .prop_map(move |(ty, nullable)| {
-            let value = prop::option::weighted(if nullable { 0.7 } else { 0.98 }, value.clone()).boxed();
-            let make = move |rows| prop::collection::vec(value.clone(), rows).prop_map(move |values| Arc::new(build(values)) as ArrayRef).boxed();
+            let value =
+                prop::option::weighted(if nullable { 0.7 } else { 0.98 }, value.clone()).boxed();
+            let make = move |rows| {
+                prop::collection::vec(value.clone(), rows)
+                    .prop_map(move |values| Arc::new(build(values)) as ArrayRef)
+                    .boxed()
+            };
             Kind((if nullable { format!("Nullable({ty})") } else { ty.to_owned() }, Arc::new(make)))
         })
         .boxed()
@@ -41,17 +46,31 @@ fn scalar<V: std::fmt::Debug + Clone + 'static, A: Array + 'static>(
 
 fn kinds() -> impl Strategy<Value = Kind> {
     // Numbers of every magnitude, and most of them small enough to fit.
-    let number = || (any::<i64>(), prop_oneof![3 => 56..64u32, 1 => 0..64u32]).prop_map(|(n, shift)| n >> shift);
+    let number = || {
+        (any::<i64>(), prop_oneof![3 => 56..64u32, 1 => 0..64u32]).prop_map(|(n, shift)| n >> shift)
+    };
     let leaf = prop_oneof![
-        scalar(&["Int8", "Int16", "Int32", "Int64", "Int128", "Int256", "UInt8", "UInt64", "UInt256"], number(), Int64Array::from),
-        scalar(&["Float32", "Float64"], prop_oneof![any::<f32>().prop_map(f64::from), any::<f64>()], Float64Array::from),
-        scalar(&["Decimal(9, 3)", "Decimal(18, 2)", "Decimal(38, 20)", "Decimal(60, 3)"], number().prop_map(i128::from), |v| {
-            Decimal128Array::from(v).with_precision_and_scale(30, 3).unwrap()
-        }),
+        scalar(
+            &["Int8", "Int16", "Int32", "Int64", "Int128", "Int256", "UInt8", "UInt64", "UInt256"],
+            number(),
+            Int64Array::from
+        ),
+        scalar(
+            &["Float32", "Float64"],
+            prop_oneof![any::<f32>().prop_map(f64::from), any::<f64>()],
+            Float64Array::from
+        ),
+        scalar(
+            &["Decimal(9, 3)", "Decimal(18, 2)", "Decimal(38, 20)", "Decimal(60, 3)"],
+            number().prop_map(i128::from),
+            |v| { Decimal128Array::from(v).with_precision_and_scale(30, 3).unwrap() }
+        ),
         scalar(&["Date", "Date32"], -1000..70_000, Date32Array::from),
-        scalar(&["DateTime('UTC')", "DateTime64(3, 'UTC')", "DateTime64(9, 'UTC')"], number().prop_map(|n| n.saturating_mul(500)), |v| {
-            TimestampMillisecondArray::from(v).with_timezone("UTC")
-        }),
+        scalar(
+            &["DateTime('UTC')", "DateTime64(3, 'UTC')", "DateTime64(9, 'UTC')"],
+            number().prop_map(|n| n.saturating_mul(500)),
+            |v| { TimestampMillisecondArray::from(v).with_timezone("UTC") }
+        ),
         scalar(&["String"], "\\PC{0,20}", StringArray::from),
         scalar(&["FixedString(1)", "Enum8('a' = -3, 'b' = 7)"], "[aaaabbbbc]", StringArray::from),
         scalar(&["Bool"], any::<bool>(), BooleanArray::from),
@@ -64,8 +83,12 @@ fn kinds() -> impl Strategy<Value = Kind> {
                 let lists = shapes.prop_flat_map(move |shapes| {
                     let (lengths, valid): (Vec<_>, Vec<_>) = shapes.into_iter().unzip();
                     items(lengths.iter().sum()).prop_map(move |items| {
-                        let field = Arc::new(Field::new_list_field(items.data_type().clone(), true));
-                        let (offsets, nulls) = (OffsetBuffer::from_lengths(lengths.clone()), NullBuffer::from(valid.clone()));
+                        let field =
+                            Arc::new(Field::new_list_field(items.data_type().clone(), true));
+                        let (offsets, nulls) = (
+                            OffsetBuffer::from_lengths(lengths.clone()),
+                            NullBuffer::from(valid.clone()),
+                        );
                         Arc::new(ListArray::new(field, offsets, items, Some(nulls))) as ArrayRef
                     })
                 });
@@ -74,8 +97,13 @@ fn kinds() -> impl Strategy<Value = Kind> {
             Kind((format!("Array({ty})"), Arc::new(make)))
         });
         let tuple = (inner.clone(), inner).prop_map(|(Kind((a, first)), Kind((b, second)))| {
-            let both = |(a, b)| Arc::new(StructArray::try_from(vec![("a", a), ("b", b)]).unwrap()) as ArrayRef;
-            Kind((format!("Tuple(a {a}, b {b})"), Arc::new(move |rows| (first(rows), second(rows)).prop_map(both).boxed())))
+            let both = |(a, b)| {
+                Arc::new(StructArray::try_from(vec![("a", a), ("b", b)]).unwrap()) as ArrayRef
+            };
+            Kind((
+                format!("Tuple(a {a}, b {b})"),
+                Arc::new(move |rows| (first(rows), second(rows)).prop_map(both).boxed()),
+            ))
         });
         prop_oneof![list, tuple]
     })
@@ -124,12 +152,17 @@ const REFUSED: [(&str, &str); 3] = [
 #[test]
 fn public_files_come_back_exactly_or_are_refused_for_a_true_reason() {
     let folders = ["parquet-testing", "arrow-testing"].into_iter().filter_map(public_data);
-    for path in folders.flat_map(|folder| std::fs::read_dir(folder).unwrap()).map(|entry| entry.unwrap().path()) {
+    for path in folders
+        .flat_map(|folder| std::fs::read_dir(folder).unwrap())
+        .map(|entry| entry.unwrap().path())
+    {
         let name = path.file_name().unwrap().to_str().unwrap();
         let expected = match path.extension().unwrap().to_str().unwrap() {
             "arrows" => from_ipc(&std::fs::read(&path).unwrap()),
             "parquet" => {
-                let builder = ParquetRecordBatchReaderBuilder::try_new(std::fs::File::open(&path).unwrap()).unwrap();
+                let builder =
+                    ParquetRecordBatchReaderBuilder::try_new(std::fs::File::open(&path).unwrap())
+                        .unwrap();
                 builder.with_batch_size(1 << 20).build().unwrap().next().unwrap().unwrap()
             }
             _ => continue,
@@ -137,7 +170,10 @@ fn public_files_come_back_exactly_or_are_refused_for_a_true_reason() {
         let db = Db::new();
         let mut options = WriteOptions::default();
         options.threads = Some(1);
-        let outcome = block_on(db.destination().write(Write::new("t".parse().unwrap(), Source::path(&path)).options(options)));
+        let outcome = block_on(
+            db.destination()
+                .write(Write::new("t".parse().unwrap(), Source::path(&path)).options(options)),
+        );
         if let Some((_, why)) = REFUSED.iter().find(|(stem, _)| name.starts_with(stem)) {
             let error = outcome.unwrap_err().to_string();
             assert!(error.contains(why) && db.tables().is_empty(), "{name}: {error}");
@@ -151,10 +187,22 @@ fn public_files_come_back_exactly_or_are_refused_for_a_true_reason() {
             if want.data_type().is_nested() {
                 let texts = got.as_any().downcast_ref::<StringArray>().unwrap();
                 for (row, text) in texts.iter().enumerate() {
-                    assert_eq!(serde_json::from_str::<serde_json::Value>(text.unwrap_or("null")).unwrap(), json(want, row), "{name}");
+                    assert_eq!(
+                        serde_json::from_str::<serde_json::Value>(text.unwrap_or("null")).unwrap(),
+                        json(want, row),
+                        "{name}"
+                    );
                 }
             } else if !want.data_type().is_null() {
-                assert_eq!(got, &arrow_cast::cast(want, got.data_type()).unwrap(), "{name}");
+                let ty = match got.data_type() {
+                    DataType::Dictionary(_, values) => values,
+                    other => other,
+                };
+                assert_eq!(
+                    &arrow_cast::cast(got, ty).unwrap(),
+                    &arrow_cast::cast(want, ty).unwrap(),
+                    "{name}"
+                );
             }
         }
     }
@@ -168,12 +216,18 @@ fn json(array: &ArrayRef, row: usize) -> serde_json::Value {
         _ if array.data_type().is_null() || array.is_null(row) => serde_json::Value::Null,
         DataType::List(_) => all(array.as_list::<i32>().value(row)),
         DataType::FixedSizeList(..) => all(array.as_fixed_size_list().value(row)),
-        DataType::Struct(fields) => {
-            serde_json::Value::Object(fields.iter().zip(array.as_struct().columns()).map(|(f, c)| (f.name().clone(), json(c, row))).collect())
-        }
+        DataType::Struct(fields) => serde_json::Value::Object(
+            fields
+                .iter()
+                .zip(array.as_struct().columns())
+                .map(|(f, c)| (f.name().clone(), json(c, row)))
+                .collect(),
+        ),
         DataType::Map(..) => {
             let entries = array.as_map().value(row);
-            let entry = |at| (array_value_to_string(entries.column(0), at).unwrap(), json(entries.column(1), at));
+            let entry = |at| {
+                (array_value_to_string(entries.column(0), at).unwrap(), json(entries.column(1), at))
+            };
             serde_json::Value::Object((0..entries.len()).map(entry).collect())
         }
         DataType::Utf8 => array.as_string::<i32>().value(row).into(),

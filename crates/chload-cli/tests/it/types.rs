@@ -34,7 +34,10 @@ fn map() -> ArrayRef {
 }
 
 fn pair() -> ArrayRef {
-    array(StructArray::try_from(vec![("b", text("x")), ("a", array(Int64Array::from(vec![1])))]).unwrap())
+    array(
+        StructArray::try_from(vec![("b", text("x")), ("a", array(Int64Array::from(vec![1])))])
+            .unwrap(),
+    )
 }
 
 #[test]
@@ -46,33 +49,74 @@ fn each_input_type_gets_its_column_and_reads_back_as_itself() {
         (array(UInt64Array::from(vec![u64::MAX])), "UInt64", "18446744073709551615", true),
         (half, "Float32", "1.5", false),
         (array(Float64Array::from(vec![f64::NAN])), "Float64", "nan", true),
-        (decimal(12_345_678_123_456_789_012, 20, 12), "Decimal(20, 12)", "12345678.123456789012", true),
+        (
+            decimal(12_345_678_123_456_789_012, 20, 12),
+            "Decimal(20, 12)",
+            "12345678.123456789012",
+            true,
+        ),
         (decimal(12, 2, -3), "Decimal(5, 0)", "12000", false),
         (array(Date32Array::from(vec![-5355])), "Date32", "1955-05-05", true),
         (array(Date64Array::from(vec![86_400_000])), "Date32", "1970-01-02", false),
-        (array(TimestampNanosecondArray::from(vec![1_704_067_200_123_456_789])), "DateTime64(9, 'UTC')", "2024-01-01 00:00:00.123456789", false),
-        (array(TimestampSecondArray::from(vec![0]).with_timezone("Asia/Tokyo")), "DateTime64(0, 'Asia/Tokyo')", "1970-01-01 09:00:00", true),
-        (array(TimestampMillisecondArray::from(vec![1]).with_timezone("+05:30")), "DateTime64(3, 'UTC')", "1970-01-01 00:00:00.001", false),
+        (
+            array(TimestampNanosecondArray::from(vec![1_704_067_200_123_456_789])),
+            "DateTime64(9, 'UTC')",
+            "2024-01-01 00:00:00.123456789",
+            false,
+        ),
+        (
+            array(TimestampSecondArray::from(vec![0]).with_timezone("Asia/Tokyo")),
+            "DateTime64(0, 'Asia/Tokyo')",
+            "1970-01-01 09:00:00",
+            true,
+        ),
+        (
+            array(TimestampMillisecondArray::from(vec![1]).with_timezone("+05:30")),
+            "DateTime64(3, 'UTC')",
+            "1970-01-01 00:00:00.001",
+            false,
+        ),
         (array(Time32MillisecondArray::from(vec![5])), "Int32", "5", true),
         (array(Time64NanosecondArray::from(vec![5])), "Int64", "5", true),
         (array(DurationMicrosecondArray::from(vec![-5])), "Int64", "-5", true),
         (text("é"), "String", "é", true),
-        (array(StringViewArray::from(vec!["longer than twelve bytes"])), "String", "longer than twelve bytes", false),
+        (
+            array(StringViewArray::from(vec!["longer than twelve bytes"])),
+            "String",
+            "longer than twelve bytes",
+            false,
+        ),
         (array(BinaryArray::from(vec![&b"b"[..]])), "String", "b", true),
-        (array(FixedSizeBinaryArray::try_from_iter([b"ab"].into_iter()).unwrap()), "FixedString(2)", "ab", true),
-        (array(DictionaryArray::<Int32Type>::from_iter(["x"])), "LowCardinality(String)", "x", true),
+        (
+            array(FixedSizeBinaryArray::try_from_iter([b"ab"].into_iter()).unwrap()),
+            "FixedString(2)",
+            "ab",
+            true,
+        ),
+        (
+            array(DictionaryArray::<Int32Type>::from_iter(["x"])),
+            "LowCardinality(String)",
+            "x",
+            true,
+        ),
         (lists(vec![Some(vec![Some(1), None])]), "String", "[1,null]", false),
         (pair(), "String", r#"{"b":"x","a":1}"#, false),
         (map(), "String", r#"{"k":1}"#, false),
         (array(NullArray::new(1)), "Nullable(String)", "\\N", false),
     ];
     let db = Db::new();
-    let columns = cases.iter().enumerate().map(|(at, (array, ..))| (format!("c{at}"), array.clone(), array.data_type().is_null()));
+    let columns = cases
+        .iter()
+        .enumerate()
+        .map(|(at, (array, ..))| (format!("c{at}"), array.clone(), array.data_type().is_null()));
     db.save("in.arrow", &RecordBatch::try_from_iter_with_nullable(columns).unwrap());
     db.load("append t in.arrow");
     let back = from_ipc(&db.run("read t --format arrow").stdout);
     for (at, (input, ty, stored, same)) in cases.iter().enumerate() {
-        assert_eq!(db.sql(&format!("SELECT toTypeName(c{at}), c{at} FROM t")), format!("{ty} {stored}"));
+        assert_eq!(
+            db.sql(&format!("SELECT toTypeName(c{at}), c{at} FROM t")),
+            format!("{ty} {stored}")
+        );
         assert!(!same || back.column(at) == input, "{input:?} read back as {:?}", back.column(at));
     }
 }
@@ -80,28 +124,42 @@ fn each_input_type_gets_its_column_and_reads_back_as_itself() {
 #[test]
 fn a_uuid_stays_one() {
     let db = Db::new();
-    let field = Field::new("u", DataType::FixedSizeBinary(16), true).with_extension_type(arrow_schema::extension::Uuid);
+    let field = Field::new("u", DataType::FixedSizeBinary(16), true)
+        .with_extension_type(arrow_schema::extension::Uuid);
     let bytes = [Some(0x0011_2233_4455_6677_8899_aabb_ccdd_eeff_u128.to_be_bytes()), None];
-    let uuids = array(FixedSizeBinaryArray::try_from_sparse_iter_with_size(bytes.into_iter(), 16).unwrap());
-    let rows = RecordBatch::try_new(Arc::new(arrow_schema::Schema::new(vec![field])), vec![uuids]).unwrap();
+    let uuids =
+        array(FixedSizeBinaryArray::try_from_sparse_iter_with_size(bytes.into_iter(), 16).unwrap());
+    let rows = RecordBatch::try_new(Arc::new(arrow_schema::Schema::new(vec![field])), vec![uuids])
+        .unwrap();
     db.save("in.parquet", &rows);
     db.load("append t in.parquet");
-    assert_eq!((db.columns(), db.rows()), ("u Nullable(UUID)".into(), "00112233-4455-6677-8899-aabbccddeeff | \\N".into()));
+    assert_eq!(
+        (db.columns(), db.rows()),
+        ("u Nullable(UUID)".into(), "00112233-4455-6677-8899-aabbccddeeff | \\N".into())
+    );
     assert_eq!(from_ipc(&db.run("read t --format arrow").stdout).column(0), rows.column(0));
 }
 
 #[test]
 fn null_and_empty_lists_stay_apart_or_are_refused() {
     let db = Db::new();
-    db.save("in.parquet", &batch!("l" => lists(vec![Some(vec![Some(1), None]), Some(vec![]), None])));
-    db.refuses("append t in.parquet --nested native", &["row 3, column `l`", "null does not fit Array"]);
+    db.save(
+        "in.parquet",
+        &batch!("l" => lists(vec![Some(vec![Some(1), None]), Some(vec![]), None])),
+    );
+    db.refuses(
+        "append t in.parquet --nested native",
+        &["row 3, column `l`", "null does not fit Array"],
+    );
     db.load("append t in.parquet");
     assert_eq!(db.rows(), "[1,null] | [] | \\N");
 }
 
 /// An input, a column's type, flags, and what the column then holds or the error says.
-fn into_existing() -> Vec<(ArrayRef, &'static str, &'static str, Result<&'static str, &'static str>)> {
-    let (int, float) = (|n: i64| array(Int64Array::from(vec![n])), |n: f64| array(Float64Array::from(vec![n])));
+pub fn into_existing()
+-> Vec<(ArrayRef, &'static str, &'static str, Result<&'static str, &'static str>)> {
+    let (int, float) =
+        (|n: i64| array(Int64Array::from(vec![n])), |n: f64| array(Float64Array::from(vec![n])));
     let local = |seconds: i64| array(TimestampSecondArray::from(vec![seconds]));
     let most = "115792089237316195423570985008687907853269984665640564039457584007913129639935";
     vec![
@@ -124,16 +182,46 @@ fn into_existing() -> Vec<(ArrayRef, &'static str, &'static str, Result<&'static
         (decimal(-150, 8, 2), "Decimal(76, 40)", "", Ok("-1.5")),
         (decimal(-150, 8, 2), "Decimal(3, 1)", "", Ok("-1.5")),
         (array(Date32Array::from(vec![84_006])), "Date", "", Err("2200-01-01 does not fit Date")),
-        (array(Date32Array::from(vec![1])), "DateTime('Asia/Tokyo')", "", Ok("1970-01-02 00:00:00")),
+        (
+            array(Date32Array::from(vec![1])),
+            "DateTime('Asia/Tokyo')",
+            "",
+            Ok("1970-01-02 00:00:00"),
+        ),
         (local(-1), "DateTime('UTC')", "", Err("does not fit DateTime")),
         (local(3600), "Date32", "", Err("time of day")),
         (local(1_685_620_800), "DateTime('America/Chicago')", "", Ok("2023-06-01 12:00:00")),
-        (local(1_685_620_800), "DateTime('UTC')", "--timezone America/Chicago", Ok("2023-06-01 17:00:00")),
+        (
+            local(1_685_620_800),
+            "DateTime('UTC')",
+            "--timezone America/Chicago",
+            Ok("2023-06-01 17:00:00"),
+        ),
         (local(1_699_147_800), "DateTime('America/Chicago')", "", Err("twice")),
-        (array(TimestampSecondArray::from(vec![1_685_638_800]).with_timezone("-05:00")), "DateTime('America/Chicago')", "", Ok("2023-06-01 12:00:00")),
-        (array(TimestampNanosecondArray::from(vec![1_704_067_200_123_456_789])), "DateTime64(3, 'UTC')", "", Err("digits would be lost")),
-        (array(TimestampSecondArray::from(vec![None])), "DateTime", "", Err("null does not fit DateTime")),
-        (array(DurationSecondArray::from(vec![2])), "Int64 COMMENT 'chload:duration[ms]'", "", Ok("2000")),
+        (
+            array(TimestampSecondArray::from(vec![1_685_638_800]).with_timezone("-05:00")),
+            "DateTime('America/Chicago')",
+            "",
+            Ok("2023-06-01 12:00:00"),
+        ),
+        (
+            array(TimestampNanosecondArray::from(vec![1_704_067_200_123_456_789])),
+            "DateTime64(3, 'UTC')",
+            "",
+            Err("digits would be lost"),
+        ),
+        (
+            array(TimestampSecondArray::from(vec![None])),
+            "DateTime",
+            "",
+            Err("null does not fit DateTime"),
+        ),
+        (
+            array(DurationSecondArray::from(vec![2])),
+            "Int64 COMMENT 'chload:duration[ms]'",
+            "",
+            Ok("2000"),
+        ),
         (text("12"), "Int8", "", Err("--cast")),
         (text("12x"), "Int8", "--cast", Err("not a number")),
         (int(12), "String", "--cast", Ok("12")),
@@ -141,22 +229,42 @@ fn into_existing() -> Vec<(ArrayRef, &'static str, &'static str, Result<&'static
         (text("b"), "Enum16('a' = 1, 'b' = 1000)", "", Ok("b")),
         (text("c"), "Enum8('a' = 1)", "", Err("\"c\" does not fit")),
         (array(StringArray::from(vec![None::<&str>])), "Nullable(Enum8('a' = 1))", "", Ok("\\N")),
-        (text("00112233-4455-6677-8899-AABBCCDDEEFF"), "UUID", "", Ok("00112233-4455-6677-8899-aabbccddeeff")),
+        (
+            text("00112233-4455-6677-8899-AABBCCDDEEFF"),
+            "UUID",
+            "",
+            Ok("00112233-4455-6677-8899-aabbccddeeff"),
+        ),
         (text("10.0.0.1"), "IPv4", "", Ok("10.0.0.1")),
         (text("2001:db8::1"), "IPv6", "", Ok("2001:db8::1")),
         (text("x"), "LowCardinality(Nullable(String))", "", Ok("x")),
-        (array(DictionaryArray::<Int8Type>::from_iter(["ab"])), "LowCardinality(FixedString(2))", "", Ok("ab")),
+        (
+            array(DictionaryArray::<Int8Type>::from_iter(["ab"])),
+            "LowCardinality(FixedString(2))",
+            "",
+            Ok("ab"),
+        ),
         (int(3), "SimpleAggregateFunction(sum, UInt64)", "", Ok("3")),
         (lists(vec![Some(vec![Some(1), None])]), "Array(Nullable(Int8))", "", Ok("[1,NULL]")),
         (lists(vec![Some(vec![Some(1), None])]), "Array(Int8)", "", Err("holds a null")),
-        (lists(vec![Some(vec![Some(300)])]), "Array(Int8)", "", Err("[300] does not fit Array(Int8)")),
+        (
+            lists(vec![Some(vec![Some(300)])]),
+            "Array(Int8)",
+            "",
+            Err("[300] does not fit Array(Int8)"),
+        ),
         (text(r#"[["a"],[]]"#), "Array(Array(LowCardinality(String)))", "--cast", Ok("[['a'],[]]")),
         (pair(), "Tuple(a Int8, b LowCardinality(String))", "", Ok("(1,'x')")),
         (pair(), "Tuple(String, Int8)", "", Ok("('x',1)")),
         (pair(), "Tuple(a Int8)", "", Err("no element for `b`")),
         (map(), "Map(LowCardinality(String), UInt8)", "", Ok("{'k':1}")),
         (pair(), "JSON", "", Ok(r#"{"a":1,"b":"x"}"#)),
-        (text(r#"{"at":"2024-01-01T00:00:00Z","l":[true,1]}"#), "JSON", "", Ok(r#"{"at":"2024-01-01T00:00:00Z","l":[true,1]}"#)),
+        (
+            text(r#"{"at":"2024-01-01T00:00:00Z","l":[true,1]}"#),
+            "JSON",
+            "",
+            Ok(r#"{"at":"2024-01-01T00:00:00Z","l":[true,1]}"#),
+        ),
         (text(r#"{"n":123456789012345678901234}"#), "JSON", "", Err("would round")),
         (text(r#"{"n":300}"#), "JSON(n Int8)", "", Err("does not fit")),
         (text("[1]"), "JSON", "", Err("object is expected")),
@@ -173,7 +281,12 @@ fn an_existing_column_takes_a_value_exactly_or_not_at_all() {
         let run = db.run(&format!("append t in.arrow {flags}"));
         match expected {
             Ok(stored) => {
-                assert_eq!((run.status, db.sql("SELECT c FROM t")), (Some(0), stored.into()), "{ty}: {}", run.stderr);
+                assert_eq!(
+                    (run.status, db.sql("SELECT c FROM t")),
+                    (Some(0), stored.into()),
+                    "{ty}: {}",
+                    run.stderr
+                );
                 db.run("read t -o back.arrow").ok();
                 db.run("replace t back.arrow --all").ok();
                 assert_eq!(db.sql("SELECT c FROM t"), stored, "{ty}, read and loaded again");

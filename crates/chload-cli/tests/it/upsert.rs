@@ -22,8 +22,14 @@ fn a_key_that_moves_leaves_no_twin_and_other_partitions_alone() {
     let before = untouched();
     rows(&db, "('a', 1, '2024-02-01'), ('a', 2, '2024-04-09'), ('c', 9, '2024-04-09')");
     let report = db.load("upsert t in.parquet --key shop,id");
-    assert_eq!(db.rows(), "a 1 2024-02-01 | a 2 2024-04-09 | a 3 2024-04-02 | b 1 2024-03-01 | c 9 2024-04-09");
-    assert_eq!((listed(&report["partitions_replaced"]), listed(&report["partitions_cleared"])), ("202402 202404".into(), "202401".into()));
+    assert_eq!(
+        db.rows(),
+        "a 1 2024-02-01 | a 2 2024-04-09 | a 3 2024-04-02 | b 1 2024-03-01 | c 9 2024-04-09"
+    );
+    assert_eq!(
+        (listed(&report["partitions_replaced"]), listed(&report["partitions_cleared"])),
+        ("202402 202404".into(), "202401".into())
+    );
     assert_eq!((untouched(), &report["rows_written"]), (before, &3.into()));
 }
 
@@ -35,7 +41,10 @@ fn a_new_table_is_ordered_by_the_key_which_is_never_null() {
     db.refuses("upsert t in.parquet --key store", &["`store`"]);
     rows(&db, "('a', 1, '2024-01-01')");
     db.load("upsert t in.parquet --key shop,id");
-    assert_eq!(db.sql("SELECT sorting_key FROM system.tables WHERE database = currentDatabase()"), "shop, id");
+    assert_eq!(
+        db.sql("SELECT sorting_key FROM system.tables WHERE database = currentDatabase()"),
+        "shop, id"
+    );
     assert!(db.columns().starts_with("shop String"));
 }
 
@@ -43,11 +52,17 @@ fn a_new_table_is_ordered_by_the_key_which_is_never_null() {
 fn duplicate_keys_are_refused_or_the_last_wins() {
     let db = table();
     rows(&db, "('a', 1, '2024-09-01'), ('a', 1, '2024-05-01')");
-    db.refuses("upsert t in.parquet --key shop,id", &["duplicate key", "('a',1)", "--duplicates last"]);
+    db.refuses(
+        "upsert t in.parquet --key shop,id",
+        &["duplicate key", "('a',1)", "--duplicates last"],
+    );
 
     db.input("SELECT 'x' AS shop, toInt32(number % 5 + 10) AS id, toDate32('2024-01-01') + (299999 - number) % 90 AS d FROM numbers(300000) SETTINGS output_format_parquet_row_group_size = 10000");
     assert_eq!(db.load("upsert t in.parquet --key id --duplicates last")["rows_written"], 5);
-    assert_eq!(db.sql("SELECT id, toDayOfYear(d) FROM t WHERE shop = 'x' ORDER BY id"), "10 5 | 11 4 | 12 3 | 13 2 | 14 1");
+    assert_eq!(
+        db.sql("SELECT id, toDayOfYear(d) FROM t WHERE shop = 'x' ORDER BY id"),
+        "10 5 | 11 4 | 12 3 | 13 2 | 14 1"
+    );
     assert_eq!(db.tables(), "t");
 }
 
@@ -57,7 +72,10 @@ fn appends_feed_views_once_and_the_other_modes_say_that_they_do_not() {
     db.sql("CREATE TABLE seen (id Int32) ENGINE = MergeTree ORDER BY id;\nCREATE MATERIALIZED VIEW mv TO seen AS SELECT id FROM t");
     rows(&db, "('z', 7, '2024-01-01')");
     let report = db.load("append t in.parquet");
-    assert!(listed(&report["warnings"]).contains("not atomic") && report["atomic"] == false, "{report}");
+    assert!(
+        listed(&report["warnings"]).contains("not atomic") && report["atomic"] == false,
+        "{report}"
+    );
     for _ in 0..2 {
         db.load("append t in.parquet --load-id once");
     }

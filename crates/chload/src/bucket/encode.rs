@@ -6,7 +6,9 @@
 use std::sync::Arc;
 
 use arrow_array::builder::LargeBinaryBuilder;
-use arrow_array::{ArrayRef, FixedSizeBinaryArray, LargeListArray, PrimitiveArray, RecordBatch, StructArray};
+use arrow_array::{
+    ArrayRef, FixedSizeBinaryArray, LargeListArray, PrimitiveArray, RecordBatch, StructArray,
+};
 use arrow_array::{ArrowPrimitiveType, types as t};
 use arrow_buffer::{Buffer, NullBuffer, OffsetBuffer, ScalarBuffer};
 use arrow_schema::{ArrowError, Field};
@@ -27,7 +29,11 @@ pub(crate) fn to_parquet(layout: &Layout, blocks: Vec<Vec<Piece>>) -> Result<Vec
                 let batch = batch(layout, &piece)?;
                 match &mut writer {
                     Some(writer) => writer,
-                    none => none.insert(ArrowWriter::try_new_with_options(Vec::new(), batch.schema(), options())?),
+                    none => none.insert(ArrowWriter::try_new_with_options(
+                        Vec::new(),
+                        batch.schema(),
+                        options(),
+                    )?),
                 }
                 .write(&batch)?;
             }
@@ -57,20 +63,34 @@ fn batch(layout: &Layout, piece: &Piece) -> Result<RecordBatch, ArrowError> {
     RecordBatch::try_from_iter_with_nullable(columns)
 }
 
-fn array(ty: &ColumnType, streams: &mut dyn Iterator<Item = &[u8]>, nulls: Option<NullBuffer>) -> Result<ArrayRef, ArrowError> {
+fn array(
+    ty: &ColumnType,
+    streams: &mut dyn Iterator<Item = &[u8]>,
+    nulls: Option<NullBuffer>,
+) -> Result<ArrayRef, ArrowError> {
     if let ColumnType::Tuple(members) = ty {
         return structure(members.iter().map(|member| &member.ty), streams);
     }
     let stream = streams.next().unwrap_or_default();
     let list = |items: ArrayRef, nullable| {
-        let lengths = stream.as_chunks().0.iter().map(|length| u64::from_le_bytes(*length) as usize);
+        let lengths =
+            stream.as_chunks().0.iter().map(|length| u64::from_le_bytes(*length) as usize);
         let field = Arc::new(Field::new_list_field(items.data_type().clone(), nullable));
-        Ok(Arc::new(LargeListArray::try_new(field, OffsetBuffer::from_lengths(lengths), items, None)?) as ArrayRef)
+        Ok(Arc::new(LargeListArray::try_new(
+            field,
+            OffsetBuffer::from_lengths(lengths),
+            items,
+            None,
+        )?) as ArrayRef)
     };
     match (ty, ty.width()) {
-        (ColumnType::Nullable(value), _) => array(value, streams, Some(stream.iter().map(|null| *null == 0).collect())),
+        (ColumnType::Nullable(value), _) => {
+            array(value, streams, Some(stream.iter().map(|null| *null == 0).collect()))
+        }
         (ColumnType::Array(item), _) => list(array(item, streams, None)?, item.is_nullable()),
-        (ColumnType::Map(key, value), _) => list(structure([&**key, &**value].into_iter(), streams)?, false),
+        (ColumnType::Map(key, value), _) => {
+            list(structure([&**key, &**value].into_iter(), streams)?, false)
+        }
         (_, None) => Ok(strings(stream, nulls.as_ref())),
         (ColumnType::FixedString(_), Some(width)) | (_, Some(width @ 9..)) => {
             Ok(Arc::new(FixedSizeBinaryArray::try_new(width as i32, Buffer::from(stream), nulls)?))
@@ -82,7 +102,10 @@ fn array(ty: &ColumnType, streams: &mut dyn Iterator<Item = &[u8]>, nulls: Optio
     }
 }
 
-fn structure<'a>(members: impl Iterator<Item = &'a ColumnType>, streams: &mut dyn Iterator<Item = &[u8]>) -> Result<ArrayRef, ArrowError> {
+fn structure<'a>(
+    members: impl Iterator<Item = &'a ColumnType>,
+    streams: &mut dyn Iterator<Item = &[u8]>,
+) -> Result<ArrayRef, ArrowError> {
     let (mut fields, mut arrays) = (Vec::new(), Vec::new());
     for (at, ty) in members.enumerate() {
         let member = array(ty, streams, None)?;
@@ -100,7 +123,10 @@ fn strings(mut stream: &[u8], nulls: Option<&NullBuffer>) -> ArrayRef {
     let mut builder = LargeBinaryBuilder::with_capacity(1024, stream.len());
     let mut valid = nulls.into_iter().flatten();
     while let Some(last) = stream.iter().position(|byte| *byte < 0x80) {
-        let length = stream[..=last].iter().rev().fold(0, |length, byte| length << 7 | usize::from(byte & 0x7f));
+        let length = stream[..=last]
+            .iter()
+            .rev()
+            .fold(0, |length, byte| length << 7 | usize::from(byte & 0x7f));
         let value;
         (value, stream) = stream[last + 1..].split_at(length);
         builder.append_option(valid.next().unwrap_or(true).then_some(value));

@@ -52,7 +52,8 @@ impl Address {
     }
 
     pub fn require(text: &str) -> Result<Self> {
-        Self::parse(text).ok_or_else(|| Error::config("a bucket's URL starts with s3://, az:// or gs://"))
+        Self::parse(text)
+            .ok_or_else(|| Error::config("a bucket's URL starts with s3://, az:// or gs://"))
     }
 }
 
@@ -88,7 +89,8 @@ pub async fn upload(mut file: File, url: &str) -> Result<()> {
 }
 
 fn key(path: &str) -> Result<Path> {
-    Path::parse(path).map_err(|cause| Error::config(format!("{path:?} is not a path in a bucket: {cause}")))
+    Path::parse(path)
+        .map_err(|cause| Error::config(format!("{path:?} is not a path in a bucket: {cause}")))
 }
 
 /// One bucket, as this process and the server reach it.
@@ -148,14 +150,18 @@ impl Bucket {
     fn failure(&self, doing: &str, path: &str, cause: object_store::Error) -> Error {
         let causes = std::iter::successors(Some(&cause as &dyn std::error::Error), |e| e.source());
         let last = causes.last().map(ToString::to_string).unwrap_or_default();
-        let why = shorten(&self.redacted(&last.split_whitespace().collect::<Vec<_>>().join(" ")), 300);
+        let why =
+            shorten(&self.redacted(&last.split_whitespace().collect::<Vec<_>>().join(" ")), 300);
         Error::new(ErrorKind::Storage, format!("chload cannot {doing} {}: {why}", self.url(path)))
             .with_hint("check the bucket's name, the endpoint and the credentials on this machine")
     }
 
     /// `text` without secrets, and without the query of any URL, where a signature would be.
     pub fn redacted(&self, text: &str) -> String {
-        let hidden = self.secrets.iter().fold(text.to_owned(), |text, secret| text.replace(secret, "[hidden]"));
+        let hidden = self
+            .secrets
+            .iter()
+            .fold(text.to_owned(), |text, secret| text.replace(secret, "[hidden]"));
         let words = hidden.split(' ').map(|word| match word.split_once('?') {
             Some((url, _)) if url.contains("://") => url,
             _ => word,

@@ -48,7 +48,11 @@ impl OpenObject {
     fn block(&self, number: u64) -> io::Result<Bytes> {
         let kept = {
             let mut blocks = lock(&self.blocks);
-            blocks.iter().position(|(own, _)| *own == number).and_then(|at| blocks.remove(at)).inspect(|hit| blocks.push_back(hit.clone()))
+            blocks
+                .iter()
+                .position(|(own, _)| *own == number)
+                .and_then(|at| blocks.remove(at))
+                .inspect(|hit| blocks.push_back(hit.clone()))
         };
         if let Some((_, block)) = kept {
             return Ok(block);
@@ -57,8 +61,12 @@ impl OpenObject {
         let range = number * BLOCK..((number + 1) * BLOCK).min(meta.size);
         // An object that is overwritten meanwhile must not give a mix of two versions.
         let options = GetOptions::new().with_range(Some(range)).with_if_match(meta.e_tag.clone());
-        let fetched = runtime.block_on(async { bucket.store.get_opts(&meta.location, options).await?.bytes().await });
-        let block = fetched.map_err(|cause| io::Error::other(bucket.failure("read", meta.location.as_ref(), cause).message()))?;
+        let fetched = runtime.block_on(async {
+            bucket.store.get_opts(&meta.location, options).await?.bytes().await
+        });
+        let block = fetched.map_err(|cause| {
+            io::Error::other(bucket.failure("read", meta.location.as_ref(), cause).message())
+        })?;
         let mut blocks = lock(&self.blocks);
         blocks.push_back((number, block.clone()));
         if blocks.len() > KEPT {

@@ -21,7 +21,11 @@ fn parsed(text: &str, ty: &str) -> Option<Vec<u8>> {
 #[test]
 fn text_becomes_a_float_only_with_all_its_digits() {
     for exact in ["0.1", "0.10000000000000001", "1e23", "-0", "inf", "9007199254740992"] {
-        assert_eq!(parsed(exact, "Float64"), Some(exact.parse::<f64>().unwrap().to_le_bytes().into()), "{exact}");
+        assert_eq!(
+            parsed(exact, "Float64"),
+            Some(exact.parse::<f64>().unwrap().to_le_bytes().into()),
+            "{exact}"
+        );
     }
     for lossy in ["9007199254740993", "3.14159265358979323846", "1e400", "1e-400", "1x"] {
         assert_eq!(parsed(lossy, "Float64"), None, "{lossy}");
@@ -31,8 +35,13 @@ fn text_becomes_a_float_only_with_all_its_digits() {
 
 #[test]
 fn a_server_with_a_narrow_calendar_gets_no_date_it_would_clamp() {
-    assert!(parsed("1900-01-01", "Date32").is_some() && parsed("2299-12-31 23:59:59", "DateTime64(3)").is_some());
-    assert!(parsed("1899-12-31", "Date32").is_none() && parsed("2300-01-01", "DateTime64(3)").is_none());
+    assert!(
+        parsed("1900-01-01", "Date32").is_some()
+            && parsed("2299-12-31 23:59:59", "DateTime64(3)").is_some()
+    );
+    assert!(
+        parsed("1899-12-31", "Date32").is_none() && parsed("2300-01-01", "DateTime64(3)").is_none()
+    );
 }
 
 proptest! {

@@ -66,9 +66,15 @@ pub(crate) async fn standing(
     };
     if let Some(other) = entries.iter().find(|entry| wanted.get(&entry.key) != Some(&entry.value)) {
         return Err(match receipt.kind {
-            "load" => Error::config(format!("the load id {:?} was already used for other input", other.key))
-                .with_hint("give each input its own id"),
-            _ => Error::conflict(format!("another process has loaded {} as it was before", other.key)),
+            "load" => Error::config(format!(
+                "the load id {:?} was already used for other input",
+                other.key
+            ))
+            .with_hint("give each input its own id"),
+            _ => Error::conflict(format!(
+                "another process has loaded {} as it was before",
+                other.key
+            )),
         });
     }
     if entries.iter().map(|entry| &entry.key).collect::<std::collections::HashSet<_>>().len()

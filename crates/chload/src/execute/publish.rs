@@ -55,9 +55,13 @@ pub(crate) async fn publish(
         })?;
         site.describe(ready, report);
     }
-    if let Some((front, site)) = front.zip(sites.first()).filter(|(front, site)| !front.exists || site.request.options.schema_evolution.alters()) {
+    if let Some((front, site)) = front
+        .zip(sites.first())
+        .filter(|(front, site)| !front.exists || site.request.options.schema_evolution.alters())
+    {
         site.define_front(front).await.map_err(|error| {
-            let state = format!("all shards are published, but {} may lack their new definition", front.id);
+            let state =
+                format!("all shards are published, but {} may lack their new definition", front.id);
             error.partial(state, Vec::new()).with_hint(site.rerun_hint())
         })?;
     }
@@ -146,7 +150,9 @@ impl Site {
         let keys = self.keys_table();
         if table.is_some_and(|table| table.engine.is_replicated()) {
             // Rows that only another replica has would be neither seen nor carried.
-            monitor.unless_cancelled(self.client().run(&sql::cluster::sync_replica(&target))).await?;
+            monitor
+                .unless_cancelled(self.client().run(&sql::cluster::sync_replica(&target)))
+                .await?;
         }
         Ok(match self.blueprint.route {
             Route::Swap => {
@@ -248,7 +254,12 @@ impl Site {
                 rows.push(["done", &self.work.load, ""]);
                 Ledger::open(client, target).await?.add(&self.work.load, &rows).await
             };
-            warnings.extend(entered.await.err().map(|error| format!("the ledger does not have this load, so it may run again: {}", error.message())));
+            warnings.extend(entered.await.err().map(|error| {
+                format!(
+                    "the ledger does not have this load, so it may run again: {}",
+                    error.message()
+                )
+            }));
         }
         published.map_err(|error| match error.kind() {
             ErrorKind::PartialWrite => error,

@@ -27,7 +27,9 @@ pub(super) struct Relay {
 fn open(stores: &Stores, staging: &Staging) -> Result<(Arc<Bucket>, String)> {
     let address = Address::require(&staging.url)?;
     if address.path.contains(['*', '?', '{', '}']) {
-        return Err(Error::config("the staging path holds one of * ? { }, which the server would take for a pattern"));
+        return Err(Error::config(
+            "the staging path holds one of * ? { }, which the server would take for a pattern",
+        ));
     }
     let folder = format!("{}/_chload", address.path.trim_matches('/'));
     Ok((stores.open(&address)?, folder.trim_start_matches('/').to_owned()))
@@ -35,14 +37,27 @@ fn open(stores: &Stores, staging: &Staging) -> Result<(Arc<Bucket>, String)> {
 
 /// A folder name for one database of one server, so that `clean` judges only loads that it can see.
 fn home(server: &str, database: &str) -> String {
-    format!("{:016x}", twox_hash::XxHash3_128::oneshot(format!("{server}/{database}").as_bytes()) as u64)
+    format!(
+        "{:016x}",
+        twox_hash::XxHash3_128::oneshot(format!("{server}/{database}").as_bytes()) as u64
+    )
 }
 
 impl Relay {
-    pub async fn new(client: &Client, stores: &Stores, staging: &Staging, database: &str, load: &str) -> Result<Self> {
+    pub async fn new(
+        client: &Client,
+        stores: &Stores,
+        staging: &Staging,
+        database: &str,
+        load: &str,
+    ) -> Result<Self> {
         let (bucket, folder) = open(stores, staging)?;
         let server: String = client.value(&sql::catalog::server_identity()).await?;
-        Ok(Self { bucket, folder: format!("{folder}/{}/{load}", home(&server, database)), owned: Mutex::default() })
+        Ok(Self {
+            bucket,
+            folder: format!("{folder}/{}/{load}", home(&server, database)),
+            owned: Mutex::default(),
+        })
     }
 
     /// Takes `parcel` to `table`. `adjust` completes the statement.
@@ -54,12 +69,14 @@ impl Relay {
         token: &str,
         adjust: impl Fn(Statement) -> Statement,
     ) -> Result<()> {
-        let (path, rows, shape) = (format!("{}/{token}.parquet", self.folder), parcel.rows, layout.clone());
+        let (path, rows, shape) =
+            (format!("{}/{token}.parquet", self.folder), parcel.rows, layout.clone());
         let remote = self.bucket.remote(&path).await?;
         let file = on_thread(move || bucket::to_parquet(&shape, parcel.blocks)).await?;
         lock(&self.owned).insert(path.clone());
         self.bucket.put(&path, file).await?;
-        let pulled = client.run(&adjust(sql::pull::pull(table, layout, &remote, token, rows))).await;
+        let pulled =
+            client.run(&adjust(sql::pull::pull(table, layout, &remote, token, rows))).await;
         pulled.map_err(|error| self.server_failure(error, &path))?;
         self.bucket.delete(&path).await?;
         lock(&self.owned).remove(&path);
@@ -87,7 +104,10 @@ impl Relay {
         let left = std::mem::take(&mut *lock(&self.owned));
         for path in left {
             if let Err(error) = self.bucket.delete(&path).await {
-                return Some(format!("objects may be left for `chload clean --staging` to remove: {}", error.message()));
+                return Some(format!(
+                    "objects may be left for `chload clean --staging` to remove: {}",
+                    error.message()
+                ));
             }
         }
         None
@@ -95,13 +115,20 @@ impl Relay {
 }
 
 /// Deletes the objects of loads into `databases` that have no tables any more, and gives their URLs.
-pub(crate) async fn clean_bucket(client: &Client, stores: &Stores, staging: &Staging, databases: &[String], dry_run: bool) -> Result<Vec<String>> {
+pub(crate) async fn clean_bucket(
+    client: &Client,
+    stores: &Stores,
+    staging: &Staging,
+    databases: &[String],
+    dry_run: bool,
+) -> Result<Vec<String>> {
     let (bucket, folder) = open(stores, staging)?;
     let server: String = client.value(&sql::catalog::server_identity()).await?;
     let homes: HashSet<String> = databases.iter().map(|database| home(&server, database)).collect();
     // Objects are listed first: a load has its tables before it has objects.
     let objects = bucket.list(&folder).await?;
-    let alive: HashSet<String> = sweep::loads(client, None).await?.into_iter().map(|load| load.id).collect();
+    let alive: HashSet<String> =
+        sweep::loads(client, None).await?.into_iter().map(|load| load.id).collect();
     let mut removed = Vec::new();
     for object in objects {
         let path = object.location.to_string();

@@ -13,7 +13,12 @@ impl Site {
     pub(super) async fn create_route(&self, front: &Front) -> Result<()> {
         let staging = self.work.table(Role::Stage);
         let engine = sql::cluster::distributed(&front.cluster, &staging, front.key.as_deref());
-        let statement = sql::cluster::create_like(&self.work.table(Role::Route), &staging, &engine, &self.work.comment());
+        let statement = sql::cluster::create_like(
+            &self.work.table(Role::Route),
+            &staging,
+            &engine,
+            &self.work.comment(),
+        );
         self.work.create(Role::Route, &statement).await
     }
 
@@ -24,11 +29,16 @@ impl Site {
             return Ok(());
         };
         let named = self.blueprint.table.columns_in(&input.join(", "));
-        let mut columns: Vec<_> = named.iter().map(|column| (column.name.clone(), column.ty.to_string())).collect();
+        let mut columns: Vec<_> =
+            named.iter().map(|column| (column.name.clone(), column.ty.to_string())).collect();
         columns.extend(self.is_numbered().then(|| (ORDINAL.to_owned(), "UInt64".to_owned())));
         let keys = self.work.table(Role::Match);
-        self.work.create(Role::Match, &sql::cluster::create_keys(&keys, &columns, &self.work.comment())).await?;
-        self.client().run(&sql::cluster::gather_keys(&keys, &self.work.table(Role::Route), &columns)).await?;
+        self.work
+            .create(Role::Match, &sql::cluster::create_keys(&keys, &columns, &self.work.comment()))
+            .await?;
+        self.client()
+            .run(&sql::cluster::gather_keys(&keys, &self.work.table(Role::Route), &columns))
+            .await?;
         self.has_keys = true;
         Ok(())
     }
@@ -37,7 +47,15 @@ impl Site {
     pub(super) async fn define_front(&self, front: &Front) -> Result<()> {
         for client in &front.servers {
             match catalog::observe(client, &front.id).await? {
-                Some(table) => stage::alter(client, &front.id, &self.blueprint.for_front(&table, &self.request), false).await?,
+                Some(table) => {
+                    stage::alter(
+                        client,
+                        &front.id,
+                        &self.blueprint.for_front(&table, &self.request),
+                        false,
+                    )
+                    .await?
+                }
                 None if front.exists => {}
                 None => {
                     if catalog::database_engine(client, &front.id.database).await?.is_none() {
@@ -45,7 +63,11 @@ impl Site {
                     }
                     let mut blueprint = self.blueprint.clone();
                     blueprint.before = None;
-                    blueprint.table.engine = sql::cluster::distributed(&front.cluster, &self.work.target, front.key.as_deref());
+                    blueprint.table.engine = sql::cluster::distributed(
+                        &front.cluster,
+                        &self.work.target,
+                        front.key.as_deref(),
+                    );
                     client.run(&sql::define::create_target(&front.id, &blueprint)).await?;
                 }
             }

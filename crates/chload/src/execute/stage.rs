@@ -61,10 +61,14 @@ pub(crate) async fn stage(
         return Ok(());
     };
     let (request, shrinks) = (first.request.clone(), first.blueprint.table.engine.collapses());
-    let (client, entry) = (first.client().clone(), first.work.table(if front.is_some() { Role::Route } else { Role::Stage }));
+    let (client, entry) = (
+        first.client().clone(),
+        first.work.table(if front.is_some() { Role::Route } else { Role::Stage }),
+    );
     if let Some(staging) = &request.options.staging {
         let stores = request.options.stores();
-        first.relay = Some(Relay::new(&client, &stores, staging, &entry.database, &first.work.load).await?);
+        first.relay =
+            Some(Relay::new(&client, &stores, staging, &entry.database, &first.work.load).await?);
     }
     let tally = first.fill(input, &entry, monitor).await?;
 
@@ -190,12 +194,7 @@ impl Site {
         alter(self.client(), &table, &self.blueprint, false).await
     }
 
-    async fn fill(
-        &self,
-        input: Arc<Input>,
-        table: &TableId,
-        monitor: &Monitor,
-    ) -> Result<Tally> {
+    async fn fill(&self, input: Arc<Input>, table: &TableId, monitor: &Monitor) -> Result<Tally> {
         let encoder = Arc::new(Encoder::new(&self.request, &self.blueprint));
         let is_upsert = matches!(self.request.mode, Mode::Upsert { .. });
         let budget = Budget::new(
@@ -204,13 +203,17 @@ impl Site {
         )?;
         let sent = AtomicU64::new(0);
         // Duplicates must still be there to be found.
-        let adjust = move |statement: Statement| if is_upsert { statement.set("optimize_on_insert", "0") } else { statement };
+        let adjust = move |statement: Statement| {
+            if is_upsert { statement.set("optimize_on_insert", "0") } else { statement }
+        };
         let send = |parcel: Parcel| {
             let token = format!("{}-{}", self.work.load, sent.fetch_add(1, Ordering::Relaxed));
             let layout = encoder.layout.clone();
             async move {
                 if let Some(relay) = &self.relay {
-                    return relay.send(self.client(), (table, &layout), parcel, &token, adjust).await;
+                    return relay
+                        .send(self.client(), (table, &layout), parcel, &token, adjust)
+                        .await;
                 }
                 let statement = adjust(sql::rows::insert(table, &layout, &token));
                 let blocks = Arc::new(parcel.blocks);
@@ -236,10 +239,14 @@ impl Site {
         match (&request.mode, &self.blueprint.scope) {
             (Mode::Upsert { key, .. }, _) if self.is_numbered() => {
                 let last = sql::rows::is_last(&self.keys_table(), key);
-                let counts: Vec<(String, u64, u64)> = self.client().rows(&sql::partitions::hits(&source, Some(&last))).await?;
+                let counts: Vec<(String, u64, u64)> =
+                    self.client().rows(&sql::partitions::hits(&source, Some(&last))).await?;
                 let distinct = counts.iter().map(|(_, rows, _)| rows).sum();
                 let (like, columns) = (self.blueprint.table.clone(), self.blueprint.supplied());
-                self.restage(distinct, |into| sql::rows::copy_where(into, (&source, &like), &columns, None, Some(&last))).await?;
+                self.restage(distinct, |into| {
+                    sql::rows::copy_where(into, (&source, &like), &columns, None, Some(&last))
+                })
+                .await?;
                 report.rows_written -= rows - distinct;
             }
             (_, Some(scope @ Resolved::Filter(filter))) => {
@@ -295,11 +302,7 @@ pub(super) fn strays(count: u64, example: Option<&str>, column: &str) -> Error {
         .with_hint("widen the scope, or leave such rows out with --outside skip")
 }
 
-async fn require_distinct(
-    client: &Client,
-    table: &TableId,
-    key: &[String],
-) -> Result<()> {
+async fn require_distinct(client: &Client, table: &TableId, key: &[String]) -> Result<()> {
     let Some((value, count)) =
         client.rows::<(String, u64)>(&sql::rows::duplicate_key(table, key)).await?.pop()
     else {

@@ -3,6 +3,7 @@
 
 use std::collections::BTreeSet;
 
+use super::lease;
 use super::marks::{self, Counts, Marks};
 use super::stage::{self, Site};
 use crate::error::{Error, ErrorKind, Result, Retry, brief};
@@ -162,6 +163,12 @@ impl Site {
                 }
             };
             touched |= pending.iter().any(|id| now.last_block(id) != swap.before.last_block(id));
+            // Once the lease is lost, new parts may be its next holder's.
+            if failure.is_some()
+                && let Err(error) = lease::confirm(&self.work).await
+            {
+                break error;
+            }
             pending.retain(|id| !self.is_swapped(id, swap, &now, failure.is_none()));
             rounds += usize::from(failure.is_none());
             match failure {

@@ -138,7 +138,8 @@ pub(crate) async fn clean(
         };
         cleaned.removed.extend(removed.iter().map(TableId::to_string));
         if load.has(Role::Moves) {
-            let finished = if dry_run { Ok(()) } else { finish_appends(client, &load.target).await };
+            let finished =
+                if dry_run { Ok(()) } else { finish_appends(client, &load.target).await };
             match finished {
                 Ok(()) => cleaned.finished.push(load.target.to_string()),
                 Err(error) => failure = Some(error),

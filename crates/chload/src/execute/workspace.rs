@@ -130,7 +130,8 @@ impl Workspace {
     pub async fn create(&self, role: Role, statement: &Statement) -> Result<()> {
         self.adopt(role);
         lock(&self.heartbeat).get_or_insert_with(|| {
-            let (client, table) = (self.client.on_any_replica().impatient(), self.table(Role::Pulse));
+            let (client, table) =
+                (self.client.on_any_replica().impatient(), self.table(Role::Pulse));
             tokio::spawn(beat(client, table, self.marker(Role::Pulse), self.stop.clone()))
         });
         self.client.run(statement).await.map(drop)

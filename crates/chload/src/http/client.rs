@@ -91,7 +91,8 @@ impl Client {
 
     /// A client whose statements all run on one replica, whatever a load balancer does.
     pub fn on_one_replica(&self) -> Result<Self> {
-        let session = Session { id: crate::random_id()?, is_open: false.into(), turn: Default::default() };
+        let session =
+            Session { id: crate::random_id()?, is_open: false.into(), turn: Default::default() };
         Ok(Self { session: Some(Arc::new(session)), ..self.clone() })
     }
 
@@ -252,7 +253,8 @@ impl Client {
     {
         /// A balancer that leads elsewhere this often in a row has lost the replica.
         const DETOURS: usize = 200;
-        let _turn = OptionFuture::from(self.session.as_ref().map(|session| session.turn.lock())).await;
+        let _turn =
+            OptionFuture::from(self.session.as_ref().map(|session| session.turn.lock())).await;
         let (mut delays, started, mut detours) = (self.delays(), Instant::now(), 0);
         let patience = self.connection.timeout.saturating_mul(self.retries as u32 + 1);
         loop {
@@ -266,7 +268,11 @@ impl Client {
             };
             let delay = match error.code() {
                 // An earlier attempt that is still running is waited for, and is no new failure.
-                Some(code::QUERY_IS_RUNNING | code::SESSION_IS_LOCKED) if started.elapsed() < patience => Some(Duration::from_millis(100)),
+                Some(code::QUERY_IS_RUNNING | code::SESSION_IS_LOCKED)
+                    if started.elapsed() < patience =>
+                {
+                    Some(Duration::from_millis(100))
+                }
                 Some(code::SESSION_NOT_FOUND) => {
                     detours += 1;
                     (detours < DETOURS).then_some(Duration::from_millis(5))
@@ -301,7 +307,11 @@ impl Client {
         query.append_pair("query_id", &format!("chload-{id}"));
         if let Some(session) = self.session.as_ref().filter(|_| server.is_some()) {
             let check = if session.is_open.load(Ordering::Relaxed) { "1" } else { "0" };
-            query.extend_pairs([("session_id", &*session.id), ("session_check", check), ("session_timeout", "3600")]);
+            query.extend_pairs([
+                ("session_id", &*session.id),
+                ("session_check", check),
+                ("session_timeout", "3600"),
+            ]);
         }
         if buffered {
             // The status then tells of any failure, however late.
@@ -377,5 +387,30 @@ impl Client {
             format!("the reply of {} is not one of ClickHouse: {why}", self.connection.url);
         Error::new(ErrorKind::Connection, message)
             .with_hint("check that the URL is that of ClickHouse's HTTP interface")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Local;
+
+    #[tokio::test]
+    async fn a_client_on_one_replica_runs_on_no_other() {
+        let folders = [(); 2].map(|()| tempfile::tempdir().unwrap());
+        let [first, second] =
+            folders.each_ref().map(|folder| Local::new(folder.path()).start().unwrap());
+        let pinned = Client::new(first.connection()).unwrap().on_one_replica().unwrap();
+        let ask = Statement::new("SELECT 1 + sleep(0.05)");
+        assert_eq!(
+            tokio::try_join!(pinned.value::<u8>(&ask), pinned.value::<u8>(&ask)).unwrap(),
+            (1, 1)
+        );
+
+        // What a load balancer does: the same request reaches another server.
+        let diverted =
+            Client { session: pinned.session.clone(), ..Client::new(second.connection()).unwrap() };
+        assert_eq!(diverted.run(&ask).await.unwrap_err().code(), Some(code::SESSION_NOT_FOUND));
+        assert_eq!(diverted.on_any_replica().value::<u8>(&ask).await.unwrap(), 1);
     }
 }

@@ -39,11 +39,12 @@ pub(super) fn exception(text: &str, header_code: Option<u32>) -> Error {
         code::UNKNOWN_TABLE | code::UNKNOWN_DATABASE | code::TABLE_IS_DROPPED => {
             said(ErrorKind::TableNotFound)
         }
-        code::SESSION_NOT_FOUND => {
-            Error::new(ErrorKind::Connection, "the replica that this load began on is no longer reached, or has restarted")
-                .with_hint("run the same command again")
-                .with_retry(Retry::Unsent)
-        }
+        code::SESSION_NOT_FOUND => Error::new(
+            ErrorKind::Connection,
+            "the replica that this load began on is no longer reached, or has restarted",
+        )
+        .with_hint("run the same command again")
+        .with_retry(Retry::Unsent),
         // Too many queries at once, or a replica that has lost its Keeper for now.
         202 | 242 | code::SESSION_IS_LOCKED => said(ErrorKind::Server).with_retry(Retry::Unsent),
         // The body was cut on its way, a connection of the server's own broke, or it is stopping.

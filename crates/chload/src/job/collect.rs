@@ -34,15 +34,25 @@ pub(super) fn rows(source: Source, rules: &Rules, monitor: &Monitor) -> Result<R
     let mut input = Input::open(source)?;
     if input.is_provisional() || input.demands_survey() {
         let (targets, options) = (vec![None; input.columns.len()], WriteOptions::default());
-        input.survey(&Survey { targets, options, rules: rules.clone(), monitor: monitor.clone() })?;
+        input.survey(&Survey {
+            targets,
+            options,
+            rules: rules.clone(),
+            monitor: monitor.clone(),
+        })?;
     }
     input.warnings.iter().for_each(|warning| tracing::warn!("warning: {warning}"));
-    let types: Vec<_> = input.columns.iter().map(|column| column.cells.as_ref().and(column.new_type(Nested::Json))).collect();
+    let types: Vec<_> = input
+        .columns
+        .iter()
+        .map(|column| column.cells.as_ref().and(column.new_type(Nested::Json)))
+        .collect();
     let field = |(column, ty): (&InputColumn, &Option<ColumnType>)| match ty {
         Some(ty) => crate::read::field(column.field.name(), ty, false, "UTC").with_nullable(true),
         None => Field::clone(&column.field),
     };
-    let schema = Arc::new(Schema::new(input.columns.iter().zip(&types).map(field).collect::<Vec<_>>()));
+    let schema =
+        Arc::new(Schema::new(input.columns.iter().zip(&types).map(field).collect::<Vec<_>>()));
     let mut batches = Vec::new();
     for task in input.tasks(true) {
         for chunk in task? {
@@ -51,17 +61,26 @@ pub(super) fn rows(source: Source, rules: &Rules, monitor: &Monitor) -> Result<R
                 let (column, field) = (&input.columns[at], schema.field(at));
                 let converter = Converter { rules, cells: column.cells.as_ref(), note: None };
                 let Some(ty) = types[at].as_ref().and_then(ColumnType::nullable) else {
-                    return arrow_cast::cast(array, field.data_type()).map_err(|cause| Error::data(cause.to_string()));
+                    return arrow_cast::cast(array, field.data_type())
+                        .map_err(|cause| Error::data(cause.to_string()));
                 };
-                let parsed = converter.convert(chunk.batch.schema_ref().field(at), array, &ty).map_err(|misfit| {
-                    let row = misfit.row().unwrap_or(0);
-                    let value = crate::render::describe(field, array, row);
-                    Error::data(misfit.explain(&value, array.data_type(), &ty)).at(chunk.locate(row)).in_column(field.name())
-                })?;
+                let parsed = converter
+                    .convert(chunk.batch.schema_ref().field(at), array, &ty)
+                    .map_err(|misfit| {
+                        let row = misfit.row().unwrap_or(0);
+                        let value = crate::render::describe(field, array, row);
+                        Error::data(misfit.explain(&value, array.data_type(), &ty))
+                            .at(chunk.locate(row))
+                            .in_column(field.name())
+                    })?;
                 to_arrow(parsed, field.data_type()).map_err(|cause| Error::data(cause.to_string()))
             };
-            let columns = chunk.batch.columns().iter().enumerate().map(typed).collect::<Result<_>>()?;
-            batches.push(RecordBatch::try_new(schema.clone(), columns).map_err(|cause| Error::data(cause.to_string()))?);
+            let columns =
+                chunk.batch.columns().iter().enumerate().map(typed).collect::<Result<_>>()?;
+            batches.push(
+                RecordBatch::try_new(schema.clone(), columns)
+                    .map_err(|cause| Error::data(cause.to_string()))?,
+            );
         }
     }
     Ok(Rows { schema, batches })
@@ -79,12 +98,18 @@ fn to_arrow(column: Column, ty: &DataType) -> Result<ArrayRef, ArrowError> {
         (Column::Fixed { width, bytes }, _) => {
             let stored = match (ty, width) {
                 (DataType::Boolean, _) => DataType::UInt8,
-                (DataType::Decimal128(precision, scale), 4) => DataType::Decimal32(*precision, *scale),
-                (DataType::Decimal128(precision, scale), 8) => DataType::Decimal64(*precision, *scale),
+                (DataType::Decimal128(precision, scale), 4) => {
+                    DataType::Decimal32(*precision, *scale)
+                }
+                (DataType::Decimal128(precision, scale), 8) => {
+                    DataType::Decimal64(*precision, *scale)
+                }
                 _ => ty.clone(),
             };
             let empty = arrow_array::new_empty_array(&stored).into_data().into_builder();
-            arrow_array::make_array(empty.len(nulls.len()).buffers(vec![Buffer::from(&bytes[..])]).build()?)
+            arrow_array::make_array(
+                empty.len(nulls.len()).buffers(vec![Buffer::from(&bytes[..])]).build()?,
+            )
         }
         _ => return Err(unexpected()),
     };

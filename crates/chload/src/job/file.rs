@@ -61,13 +61,19 @@ impl TryFrom<Scalar> for Seconds {
     type Error = humantime::DurationError;
 
     fn try_from(Scalar(text): Scalar) -> Result<Self, Self::Error> {
-        text.parse().map(std::time::Duration::from_secs).or_else(|_| humantime::parse_duration(&text)).map(Self)
+        text.parse()
+            .map(std::time::Duration::from_secs)
+            .or_else(|_| humantime::parse_duration(&text))
+            .map(Self)
     }
 }
 
 impl ConnectionSection {
     pub fn resolve(&self, url: Option<&str>) -> Result<Connection> {
-        let host = self.host.as_deref().map(|host| Connection::url_of(host, self.port, self.secure.unwrap_or(true)));
+        let host = self
+            .host
+            .as_deref()
+            .map(|host| Connection::url_of(host, self.port, self.secure.unwrap_or(true)));
         let own = || self.url.as_ref().map(Secret::reveal).transpose();
         let mut connection = match url.map_or_else(own, |url| Ok(Some(url.to_owned())))?.or(host) {
             Some(url) => Connection::with_env(&url)?,
@@ -150,23 +156,35 @@ impl Entry {
 
 pub(super) fn load(path: &Path) -> Result<Job> {
     let name = path.to_string_lossy();
-    let unreadable = |cause| Error::config(format!("cannot read the job file: {cause}")).in_file(&name);
+    let unreadable =
+        |cause| Error::config(format!("cannot read the job file: {cause}")).in_file(&name);
     let text = std::fs::read_to_string(path).map_err(unreadable)?;
-    let base = std::path::absolute(path).map_err(unreadable)?.parent().map(Path::to_owned).unwrap_or_default();
+    let base = std::path::absolute(path)
+        .map_err(unreadable)?
+        .parent()
+        .map(Path::to_owned)
+        .unwrap_or_default();
     let reader = Reader { name: &name, text: &text, base: base.canonicalize().unwrap_or(base) };
 
     // Only the message is kept: the error's own form quotes the line, which may hold a secret.
-    let invalid = |cause: toml::de::Error| Error::config(cause.message()).at(reader.locate(cause.span().unwrap_or_default().start));
+    let invalid = |cause: toml::de::Error| {
+        Error::config(cause.message()).at(reader.locate(cause.span().unwrap_or_default().start))
+    };
     reader.require_known(&toml::from_str(&text).map_err(invalid)?, &[keys_of::<Sections>()])?;
     let sections: Sections = toml::from_str(&text).map_err(invalid)?;
     reader.require_known(&sections.connection, &[keys_of::<ConnectionSection>()])?;
     reader.require_known(&sections.staging, &[keys_of::<Staging>()])?;
-    let staging = (!sections.staging.is_empty()).then(|| reader.parse::<Staging>(&[&sections.staging])).transpose()?;
+    let staging = (!sections.staging.is_empty())
+        .then(|| reader.parse::<Staging>(&[&sections.staging]))
+        .transpose()?;
     if sections.table.is_empty() {
         return Err(Error::config("the job has no [[table]]").in_file(&name));
     }
     let entry = |table| reader.entry(&[&sections.defaults, table], staging.as_ref());
-    Ok(Job { connection: reader.parse(&[&sections.connection])?, tables: sections.table.iter().map(entry).collect::<Result<_>>()? })
+    Ok(Job {
+        connection: reader.parse(&[&sections.connection])?,
+        tables: sections.table.iter().map(entry).collect::<Result<_>>()?,
+    })
 }
 
 struct Reader<'a> {
@@ -183,7 +201,8 @@ impl Reader<'_> {
 
     fn require_known(&self, section: &Section, known: &[&[&'static str]]) -> Result<()> {
         let known = known.concat();
-        let unknown = section.keys().filter(|key| !known.contains(&&*key.get_ref().replace('-', "_")));
+        let unknown =
+            section.keys().filter(|key| !known.contains(&&*key.get_ref().replace('-', "_")));
         let Some(key) = unknown.min_by_key(|key| key.span().start) else {
             return Ok(());
         };
@@ -191,7 +210,9 @@ impl Reader<'_> {
             Some(near) => format!("did you mean `{near}`?"),
             None => format!("the keys here are {}", known.join(", ")),
         };
-        Err(Error::config(format!("unknown key `{}`", key.get_ref())).at(self.locate(key.span().start)).with_hint(hint))
+        Err(Error::config(format!("unknown key `{}`", key.get_ref()))
+            .at(self.locate(key.span().start))
+            .with_hint(hint))
     }
 
     /// A `T` from those keys of `sections` that it has. A later section wins.
@@ -200,32 +221,52 @@ impl Reader<'_> {
         for (key, value) in sections.iter().copied().flatten() {
             let name = key.get_ref().replace('-', "_");
             if keys_of::<T>().contains(&&*name) {
-                let bad = |why: String| Error::config(format!("`{name}`: {why}")).at(self.locate(key.span().start));
+                let bad = |why: String| {
+                    Error::config(format!("`{name}`: {why}")).at(self.locate(key.span().start))
+                };
                 let value = self.json(&name, value).map_err(bad)?;
                 // Alone first, so that an error has the line of its key.
-                T::deserialize(Value::Object(Map::from_iter([(name.clone(), value.clone())]))).map_err(|cause| bad(cause.to_string()))?;
+                T::deserialize(Value::Object(Map::from_iter([(name.clone(), value.clone())])))
+                    .map_err(|cause| bad(cause.to_string()))?;
                 all.insert(name, value);
             }
         }
-        T::deserialize(Value::Object(all)).map_err(|cause| Error::config(cause.to_string()).in_file(self.name))
+        T::deserialize(Value::Object(all))
+            .map_err(|cause| Error::config(cause.to_string()).in_file(self.name))
     }
 
     /// The value of `key`, with dates as text and paths made absolute.
     fn json(&self, key: &str, value: &toml::Value) -> Result<Value, String> {
-        const PATHS: [&str; 7] = ["input", "inputs", "trigger_by", "rejects", "ca_file", "local", "file"];
-        const SECRETS: [&str; 6] = ["password", "secret_access_key", "session_token", "account_key", "sas", "service_account_key"];
+        const PATHS: [&str; 7] =
+            ["input", "inputs", "trigger_by", "rejects", "ca_file", "local", "file"];
+        const SECRETS: [&str; 6] = [
+            "password",
+            "secret_access_key",
+            "session_token",
+            "account_key",
+            "sas",
+            "service_account_key",
+        ];
         // Maps by column name have keys that are not ours.
         let is_ours = SECRETS.contains(&key) || ["staging", "url", "access_key_id"].contains(&key);
         Ok(match value {
             toml::Value::Table(table) => {
-                let member = |(name, value): (&String, _)| Ok((name.clone(), self.json(if is_ours { name } else { "" }, value)?));
+                let member = |(name, value): (&String, _)| {
+                    Ok((name.clone(), self.json(if is_ours { name } else { "" }, value)?))
+                };
                 Value::Object(table.iter().map(member).collect::<Result<_, String>>()?)
             }
             _ if SECRETS.contains(&key) => {
                 return Err("a secret does not belong in the file; write { env = \"NAME\" } or { file = \"PATH\" }".to_owned());
             }
-            toml::Value::Array(items) => items.iter().map(|item| self.json(key, item)).collect::<Result<_, _>>()?,
-            toml::Value::String(path) if PATHS.contains(&key) && !crate::bucket::is_bucket_url(path) => self.base.join(path).to_string_lossy().into(),
+            toml::Value::Array(items) => {
+                items.iter().map(|item| self.json(key, item)).collect::<Result<_, _>>()?
+            }
+            toml::Value::String(path)
+                if PATHS.contains(&key) && !crate::bucket::is_bucket_url(path) =>
+            {
+                self.base.join(path).to_string_lossy().into()
+            }
             toml::Value::String(text) => text.as_str().into(),
             toml::Value::Integer(number) => (*number).into(),
             toml::Value::Float(number) => (*number).into(),
@@ -236,9 +277,13 @@ impl Reader<'_> {
 
     fn entry(&self, sections: &[&Section; 2], staging: Option<&Staging>) -> Result<Entry> {
         for section in sections {
-            self.require_known(section, &[keys_of::<TableSection>(), keys_of::<WriteOptions>(), keys_of::<InputOptions>()])?;
+            self.require_known(
+                section,
+                &[keys_of::<TableSection>(), keys_of::<WriteOptions>(), keys_of::<InputOptions>()],
+            )?;
         }
-        let location = self.locate(sections[1].keys().map(|key| key.span().start).min().unwrap_or(0));
+        let location =
+            self.locate(sections[1].keys().map(|key| key.span().start).min().unwrap_or(0));
         let bad = |error: Error| error.at(location.clone());
         // A table's own scope takes the place of the default one, as a whole.
         const SCOPES: [&str; 7] = ["all", "present", "from", "to", "until", "value", "values"];
@@ -259,24 +304,40 @@ impl Reader<'_> {
             (!own.key.is_empty(), ModeName::Upsert, "key"),
             (own.load_id.is_some(), ModeName::Append, "load_id"),
         ];
-        if let Some((_, mode, what)) = misplaced.iter().find(|(given, mode, _)| *given && *mode != table.mode) {
+        if let Some((_, mode, what)) =
+            misplaced.iter().find(|(given, mode, _)| *given && *mode != table.mode)
+        {
             return Err(bad(Error::config(format!("{what} needs mode = \"{mode}\""))));
         }
         let scope = table.scope().map_err(bad)?;
-        if table.new_files_only && (table.load_id.is_some() || (table.mode == ModeName::Replace && !table.present)) {
-            return Err(bad(Error::config("new_files_only goes with an append without load_id, an upsert, or a replace with present = true")));
+        if table.new_files_only
+            && (table.load_id.is_some() || (table.mode == ModeName::Replace && !table.present))
+        {
+            return Err(bad(Error::config(
+                "new_files_only goes with an append without load_id, an upsert, or a replace with present = true",
+            )));
         }
         let mode = match table.mode {
             ModeName::Append => table.load_id.clone().map_or(Mode::Append, Mode::AppendOnce),
             ModeName::Replace => Mode::Replace(scope.clone().unwrap_or_default()),
-            ModeName::Upsert => Mode::Upsert { key: table.key.clone(), duplicates: table.duplicates },
+            ModeName::Upsert => {
+                Mode::Upsert { key: table.key.clone(), duplicates: table.duplicates }
+            }
         };
         let output = Output::new(name.parse().map_err(bad)?, mode, options);
-        let action = Action::Load { optional: table.optional, new_files_only: table.new_files_only };
-        let subscriber = Subscriber::of(table.input.iter().map(PathBuf::from).collect(), vec![output], action);
-        let mut subscriber = subscriber.trigger_by(&table.trigger_by).input_options(self.parse(sections)?);
+        let action =
+            Action::Load { optional: table.optional, new_files_only: table.new_files_only };
+        let subscriber =
+            Subscriber::of(table.input.iter().map(PathBuf::from).collect(), vec![output], action);
+        let mut subscriber =
+            subscriber.trigger_by(&table.trigger_by).input_options(self.parse(sections)?);
         subscriber.base.clone_from(&self.base);
-        Ok(Entry { subscriber, lacks_scope: table.mode == ModeName::Replace && scope.is_none(), on: table.on, location })
+        Ok(Entry {
+            subscriber,
+            lacks_scope: table.mode == ModeName::Replace && scope.is_none(),
+            on: table.on,
+            location,
+        })
     }
 }
 

@@ -67,7 +67,8 @@ impl Job {
     pub fn scope(mut self, scope: &Scope) -> Self {
         for entry in &mut self.tables {
             for output in &mut entry.subscriber.outputs {
-                if matches!(&output.mode, Mode::Replace(own) if entry.lacks_scope || *own != Scope::all()) {
+                if matches!(&output.mode, Mode::Replace(own) if entry.lacks_scope || *own != Scope::all())
+                {
                     output.mode = Mode::Replace(scope.or_on(entry.on.as_deref()));
                     (entry.lacks_scope, entry.subscriber.is_backfill) = (false, true);
                 }

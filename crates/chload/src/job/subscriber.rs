@@ -42,7 +42,10 @@ type Transform = dyn Fn(Vec<Option<Rows>>) -> Result<Vec<Option<Source>>> + Send
 #[derive(Clone)]
 pub(super) enum Action {
     /// All inputs go into the one output.
-    Load { optional: bool, new_files_only: bool },
+    Load {
+        optional: bool,
+        new_files_only: bool,
+    },
     Transform(Arc<Transform>),
 }
 
@@ -89,7 +92,11 @@ impl Subscriber {
         outputs: Vec<Output>,
         transform: impl Fn(Vec<Option<Rows>>) -> Result<Vec<Option<Source>>> + Send + Sync + 'static,
     ) -> Self {
-        Self::of(inputs.into_iter().map(Into::into).collect(), outputs, Action::Transform(Arc::new(transform)))
+        Self::of(
+            inputs.into_iter().map(Into::into).collect(),
+            outputs,
+            Action::Transform(Arc::new(transform)),
+        )
     }
 
     pub(super) fn of(inputs: Vec<PathBuf>, outputs: Vec<Output>, action: Action) -> Self {
@@ -117,13 +124,23 @@ impl Subscriber {
         run_all(std::slice::from_ref(self), destination, monitor).await
     }
 
-    pub(super) async fn dry_run(&self, destination: &Destination, monitor: &Monitor) -> Result<Vec<Plan>> {
+    pub(super) async fn dry_run(
+        &self,
+        destination: &Destination,
+        monitor: &Monitor,
+    ) -> Result<Vec<Plan>> {
         let mut plans = Vec::new();
         let inputs = self.snapshot(&self.stores()).await?.inputs;
         for Step { write, skipped } in self.steps(destination, inputs, None, monitor, true).await? {
             let mut plan = match write {
                 Some(write) => destination.prepare(write).await?.dry_run().await?,
-                None => Plan { table: skipped.table, mode: skipped.mode, skipped: true, dry_run: true, ..Plan::default() },
+                None => Plan {
+                    table: skipped.table,
+                    mode: skipped.mode,
+                    skipped: true,
+                    dry_run: true,
+                    ..Plan::default()
+                },
             };
             plan.warnings.extend(skipped.warnings);
             plans.push(plan);
@@ -132,7 +149,9 @@ impl Subscriber {
     }
 
     pub(super) fn stores(&self) -> Stores {
-        self.outputs.first().map_or_else(|| Stores::new(None, None), |output| output.options.stores())
+        self.outputs
+            .first()
+            .map_or_else(|| Stores::new(None, None), |output| output.options.stores())
     }
 
     pub(super) fn takes_single_files(&self) -> bool {
@@ -141,9 +160,19 @@ impl Subscriber {
 
     /// The table beside which the ledger has the consumed versions, and this subscriber's name there.
     pub(super) fn identity(&self, destination: &Destination) -> Result<(TableId, String)> {
-        let first = self.outputs.first().ok_or_else(|| Error::config("a subscriber needs a table to write"))?;
-        let relative = |path: &PathBuf| path.strip_prefix(&self.base).unwrap_or(path).to_string_lossy().into_owned();
-        let paths = self.inputs.iter().map(relative).chain([String::new()]).chain(self.triggers.iter().map(relative));
+        let first = self
+            .outputs
+            .first()
+            .ok_or_else(|| Error::config("a subscriber needs a table to write"))?;
+        let relative = |path: &PathBuf| {
+            path.strip_prefix(&self.base).unwrap_or(path).to_string_lossy().into_owned()
+        };
+        let paths = self
+            .inputs
+            .iter()
+            .map(relative)
+            .chain([String::new()])
+            .chain(self.triggers.iter().map(relative));
         let tables = self.outputs.iter().map(|output| output.table.table().to_owned());
         Ok((destination.resolve(&first.table)?, version::digest(paths.chain(tables))))
     }
@@ -158,73 +187,142 @@ impl Subscriber {
     }
 
     /// Loads `inputs` for a watch. Under one `id`, each table is written once.
-    pub(super) async fn load(&self, destination: &Destination, inputs: Listing, id: &str, monitor: &Monitor) -> Result<Vec<Report>> {
+    pub(super) async fn load(
+        &self,
+        destination: &Destination,
+        inputs: Listing,
+        id: &str,
+        monitor: &Monitor,
+    ) -> Result<Vec<Report>> {
         execute(self.steps(destination, inputs, Some(id), monitor, false).await?, destination).await
     }
 
-    async fn steps(&self, destination: &Destination, inputs: Listing, id: Option<&str>, monitor: &Monitor, looks: bool) -> Result<Vec<Step>> {
-        let mut receipt = id.map(|id| Receipt { kind: "version", entries: vec![(id.to_owned(), String::new())] });
+    async fn steps(
+        &self,
+        destination: &Destination,
+        inputs: Listing,
+        id: Option<&str>,
+        monitor: &Monitor,
+        looks: bool,
+    ) -> Result<Vec<Step>> {
+        let mut receipt =
+            id.map(|id| Receipt { kind: "version", entries: vec![(id.to_owned(), String::new())] });
         let mut warnings = Vec::new();
         let sources = match &self.action {
-            Action::Transform(transform) => self.transformed(transform, inputs, destination, monitor).await?,
+            Action::Transform(transform) => {
+                self.transformed(transform, inputs, destination, monitor).await?
+            }
             Action::Load { optional, new_files_only } => {
                 let absent = self.inputs.iter().zip(&inputs.0).find(|(_, files)| files.is_empty());
                 // A landing folder is often empty between deliveries.
                 if let Some((path, _)) = absent.filter(|_| !optional && !new_files_only) {
                     let error = Error::input("no such file").in_file(&path.to_string_lossy());
-                    return Err(error.with_hint("optional = true skips a table whose input is absent"));
+                    return Err(
+                        error.with_hint("optional = true skips a table whose input is absent")
+                    );
                 }
                 let mut seen = std::collections::HashSet::new();
-                let mut files: Vec<_> = inputs.files().filter(|file| seen.insert(file.name.clone())).cloned().collect();
+                let mut files: Vec<_> =
+                    inputs.files().filter(|file| seen.insert(file.name.clone())).cloned().collect();
                 if *new_files_only {
                     files = self.new_files(destination, files, &mut warnings, looks).await?;
                     let entry = |file| (version::key(file, &self.base).to_owned(), file.mark());
-                    receipt = Some(Receipt { kind: FILE, entries: files.iter().map(entry).collect() });
+                    receipt =
+                        Some(Receipt { kind: FILE, entries: files.iter().map(entry).collect() });
                 }
-                vec![(!files.is_empty()).then(|| Source::files(files).options(self.input_options.clone()))]
+                vec![
+                    (!files.is_empty())
+                        .then(|| Source::files(files).options(self.input_options.clone())),
+                ]
             }
         };
         let step = |(output, source): (&Output, Option<Source>)| {
-            let write = |source| Write::new(output.table.clone(), source).mode(output.mode.clone()).options(output.options.clone());
-            let write = source.map(|source| write(source).monitor(monitor.clone()).receipt(receipt.clone()));
-            let (table, mode) = (destination.resolve(&output.table)?.to_string(), output.mode.name().to_owned());
-            Ok(Step { write, skipped: Report { table, mode, skipped: true, warnings: warnings.clone(), ..Report::default() } })
+            let write = |source| {
+                Write::new(output.table.clone(), source)
+                    .mode(output.mode.clone())
+                    .options(output.options.clone())
+            };
+            let write = source
+                .map(|source| write(source).monitor(monitor.clone()).receipt(receipt.clone()));
+            let (table, mode) =
+                (destination.resolve(&output.table)?.to_string(), output.mode.name().to_owned());
+            Ok(Step {
+                write,
+                skipped: Report {
+                    table,
+                    mode,
+                    skipped: true,
+                    warnings: warnings.clone(),
+                    ..Report::default()
+                },
+            })
         };
         self.outputs.iter().zip(sources).map(step).collect()
     }
 
-    async fn transformed(&self, transform: &Arc<Transform>, inputs: Listing, destination: &Destination, monitor: &Monitor) -> Result<Vec<Option<Source>>> {
+    async fn transformed(
+        &self,
+        transform: &Arc<Transform>,
+        inputs: Listing,
+        destination: &Destination,
+        monitor: &Monitor,
+    ) -> Result<Vec<Option<Source>>> {
         let rules = destination.rules(None, false).await?;
-        let (transform, options, observer) = (transform.clone(), self.input_options.clone(), monitor.clone());
+        let (transform, options, observer) =
+            (transform.clone(), self.input_options.clone(), monitor.clone());
         let work = on_thread(move || {
             let read = |files: Vec<InputFile>| {
-                let source = (!files.is_empty()).then(|| Source::files(files).options(options.clone()));
+                let source =
+                    (!files.is_empty()).then(|| Source::files(files).options(options.clone()));
                 source.map(|source| collect::rows(source, &rules, &observer)).transpose()
             };
             transform(inputs.0.into_iter().map(read).collect::<Result<_>>()?)
         });
         let results = monitor.unless_cancelled(work).await?;
         if results.len() != self.outputs.len() {
-            let (got, wanted) = (counted(results.len() as u64, "result"), counted(self.outputs.len() as u64, "table"));
-            return Err(Error::config(format!("the function gave {got} for {wanted}")).with_hint("give one for each table, in order; None skips a table"));
+            let (got, wanted) = (
+                counted(results.len() as u64, "result"),
+                counted(self.outputs.len() as u64, "table"),
+            );
+            return Err(Error::config(format!("the function gave {got} for {wanted}"))
+                .with_hint("give one for each table, in order; None skips a table"));
         }
         Ok(results)
     }
 
     /// Those of `files` that have not landed.
-    async fn new_files(&self, destination: &Destination, mut files: Vec<InputFile>, warnings: &mut Vec<String>, looks: bool) -> Result<Vec<InputFile>> {
+    async fn new_files(
+        &self,
+        destination: &Destination,
+        mut files: Vec<InputFile>,
+        warnings: &mut Vec<String>,
+        looks: bool,
+    ) -> Result<Vec<InputFile>> {
         let Some(output) = self.outputs.first().filter(|_| !files.is_empty()) else {
             return Ok(files);
         };
-        let topology = Topology::of(destination.client(), &destination.resolve(&output.table)?, &output.options).await?;
+        let topology = Topology::of(
+            destination.client(),
+            &destination.resolve(&output.table)?,
+            &output.options,
+        )
+        .await?;
         let landed = version::landed_files(&topology, looks).await?;
         let entry = |file: &InputFile| landed.get(version::key(file, &self.base));
-        let changed: Vec<_> = files.iter().filter(|file| entry(file).is_some_and(|(mark, _)| *mark != file.mark())).collect();
+        let changed: Vec<_> = files
+            .iter()
+            .filter(|file| entry(file).is_some_and(|(mark, _)| *mark != file.mark()))
+            .collect();
         if !changed.is_empty() {
-            warnings.push(format!("changed after they were loaded, and not loaded again: {}", brief(changed.iter().map(|file| &file.name))));
+            warnings.push(format!(
+                "changed after they were loaded, and not loaded again: {}",
+                brief(changed.iter().map(|file| &file.name))
+            ));
         }
         // A load that reached only some shards is completed before another begins.
-        let is_unfinished = |file: &InputFile| entry(file).is_some_and(|(_, shards)| *shards < topology.places.len());
+        let is_unfinished = |file: &InputFile| {
+            entry(file).is_some_and(|(_, shards)| *shards < topology.places.len())
+        };
         let resumes = files.iter().any(is_unfinished);
         files.retain(|file| if resumes { is_unfinished(file) } else { entry(file).is_none() });
         Ok(files)
@@ -233,7 +331,10 @@ impl Subscriber {
 
 impl std::fmt::Debug for Subscriber {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("Subscriber").field("inputs", &self.inputs).field("outputs", &self.outputs).finish_non_exhaustive()
+        f.debug_struct("Subscriber")
+            .field("inputs", &self.inputs)
+            .field("outputs", &self.outputs)
+            .finish_non_exhaustive()
     }
 }
 
@@ -255,12 +356,17 @@ async fn execute(steps: Vec<Step>, destination: &Destination) -> Result<Vec<Repo
 }
 
 /// Runs `subscribers` once, together.
-pub(super) async fn run_all(subscribers: &[Subscriber], destination: &Destination, monitor: &Monitor) -> Result<Vec<Report>> {
+pub(super) async fn run_all(
+    subscribers: &[Subscriber],
+    destination: &Destination,
+    monitor: &Monitor,
+) -> Result<Vec<Report>> {
     let (mut steps, mut versions) = (Vec::new(), Vec::new());
     for subscriber in subscribers {
         let Snapshot { inputs, version } = subscriber.snapshot(&subscriber.stores()).await?;
         steps.extend(subscriber.steps(destination, inputs, None, monitor, false).await?);
-        versions.push(version.filter(|_| !subscriber.is_backfill && !subscriber.takes_single_files()));
+        versions
+            .push(version.filter(|_| !subscriber.is_backfill && !subscriber.takes_single_files()));
     }
     let mut reports = execute(steps, destination).await?;
     for (subscriber, version) in subscribers.iter().zip(versions) {
@@ -272,7 +378,10 @@ pub(super) async fn run_all(subscribers: &[Subscriber], destination: &Destinatio
             Consumed { number, version }.record(destination.client(), &anchor, &name).await
         };
         if let (Err(error), Some(report)) = (recorded.await, reports.last_mut()) {
-            report.warnings.push(format!("a watch would load this version into {anchor} again: {}", error.message()));
+            report.warnings.push(format!(
+                "a watch would load this version into {anchor} again: {}",
+                error.message()
+            ));
         }
     }
     Ok(reports)

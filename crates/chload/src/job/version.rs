@@ -22,7 +22,9 @@ pub(super) struct Listing(pub Vec<Vec<InputFile>>);
 impl Listing {
     pub async fn take(paths: &[PathBuf], stores: &Stores) -> Result<Self> {
         let (paths, stores) = (paths.to_vec(), stores.clone());
-        on_thread(move || paths.iter().map(|path| listing::find(path, &stores)).collect()).await.map(Self)
+        on_thread(move || paths.iter().map(|path| listing::find(path, &stores)).collect())
+            .await
+            .map(Self)
     }
 
     pub fn files(&self) -> impl Iterator<Item = &InputFile> {
@@ -69,7 +71,8 @@ impl Consumed {
             let (number, version) = entry.value.split_once(' ')?;
             Some(Self { number: number.parse().ok()?, version: version.to_owned() })
         };
-        let all = ledger.entries(Self::KIND, Some(&[subscriber])).await?.into_iter().filter_map(parse);
+        let all =
+            ledger.entries(Self::KIND, Some(&[subscriber])).await?.into_iter().filter_map(parse);
         Ok(all.max_by_key(|consumed| consumed.number).unwrap_or_default())
     }
 
@@ -87,10 +90,15 @@ pub(super) const FILE: &str = "file";
 
 /// Each file that has landed in a table, with its mark then and the number of shards that have it.
 /// Unless this only `looks`, interrupted appends are finished first.
-pub(super) async fn landed_files(topology: &Topology, looks: bool) -> Result<HashMap<String, (String, usize)>> {
+pub(super) async fn landed_files(
+    topology: &Topology,
+    looks: bool,
+) -> Result<HashMap<String, (String, usize)>> {
     let mut landed: HashMap<String, (String, usize)> = HashMap::new();
     for place in &topology.places {
-        let Some(ledger) = Ledger::find(&place.client, &place.id).await?.filter(|_| place.table.is_some()) else {
+        let Some(ledger) =
+            Ledger::find(&place.client, &place.id).await?.filter(|_| place.table.is_some())
+        else {
             continue;
         };
         if !looks {

@@ -29,7 +29,12 @@ pub struct Watch {
 impl Watch {
     /// A watch that ends when `monitor` is cancelled.
     pub fn new(monitor: Monitor) -> Self {
-        Self { interval: Duration::from_secs(1), settle: Duration::from_secs(2), monitor, observer: Arc::new(|_| {}) }
+        Self {
+            interval: Duration::from_secs(1),
+            settle: Duration::from_secs(2),
+            monitor,
+            observer: Arc::new(|_| {}),
+        }
     }
 
     /// How often the inputs are listed; every second by default, and less often where that is slow.
@@ -49,7 +54,10 @@ impl Watch {
 
     /// Calls `observer` with the outcome of each run. It must not block.
     #[must_use]
-    pub fn on_run(mut self, observer: impl Fn(Result<&[Report], &Error>) + Send + Sync + 'static) -> Self {
+    pub fn on_run(
+        mut self,
+        observer: impl Fn(Result<&[Report], &Error>) + Send + Sync + 'static,
+    ) -> Self {
         self.observer = Arc::new(observer);
         self
     }
@@ -70,7 +78,14 @@ impl Watch {
                 Err(error) if error.kind() == ErrorKind::Cancelled => return Ok(()),
                 checked => drop(checked?),
             }
-            let follower = Follower { watch: self, destination, subscriber, stores, seen: HashMap::new(), pace: self.interval };
+            let follower = Follower {
+                watch: self,
+                destination,
+                subscriber,
+                stores,
+                seen: HashMap::new(),
+                pace: self.interval,
+            };
             followers.push(follower.follow());
         }
         futures_util::future::join_all(followers).await;
@@ -80,7 +95,10 @@ impl Watch {
 
 impl std::fmt::Debug for Watch {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("Watch").field("interval", &self.interval).field("settle", &self.settle).finish_non_exhaustive()
+        f.debug_struct("Watch")
+            .field("interval", &self.interval)
+            .field("settle", &self.settle)
+            .finish_non_exhaustive()
     }
 }
 
@@ -88,8 +106,14 @@ impl std::fmt::Debug for Watch {
 fn require_parent(path: &std::path::Path) -> Result<()> {
     let is_pattern = |path: &std::path::Path| path.to_string_lossy().contains(['*', '?', '[']);
     let parent = path.ancestors().skip(1).find(|parent| parent.exists() || !is_pattern(parent));
-    match parent.filter(|parent| !parent.as_os_str().is_empty() && !parent.is_dir() && !bucket::is_bucket_url(path)) {
-        Some(parent) => Err(Error::config(format!("the trigger {} cannot be reached: there is no folder {}", path.display(), parent.display()))),
+    match parent.filter(|parent| {
+        !parent.as_os_str().is_empty() && !parent.is_dir() && !bucket::is_bucket_url(path)
+    }) {
+        Some(parent) => Err(Error::config(format!(
+            "the trigger {} cannot be reached: there is no folder {}",
+            path.display(),
+            parent.display()
+        ))),
         None => Ok(()),
     }
 }
@@ -106,7 +130,13 @@ struct Follower<'a> {
 
 impl Follower<'_> {
     async fn follow(mut self) {
-        let backoff = || ExponentialBuilder::new().with_jitter().with_max_delay(Duration::from_secs(120)).without_max_times().build();
+        let backoff = || {
+            ExponentialBuilder::new()
+                .with_jitter()
+                .with_max_delay(Duration::from_secs(120))
+                .without_max_times()
+                .build()
+        };
         let (mut delays, mut handled) = (backoff(), None);
         let monitor = &self.watch.monitor;
         while !monitor.is_cancelled() {
@@ -115,7 +145,13 @@ impl Follower<'_> {
                     let version = snapshot.version.clone();
                     let outcome = self.consume(snapshot).await;
                     let is_final = |error: &Error| {
-                        matches!(error.kind(), ErrorKind::Config | ErrorKind::Input | ErrorKind::Schema | ErrorKind::Data)
+                        matches!(
+                            error.kind(),
+                            ErrorKind::Config
+                                | ErrorKind::Input
+                                | ErrorKind::Schema
+                                | ErrorKind::Data
+                        )
                     };
                     if outcome.as_ref().map_or_else(is_final, |complete| *complete) {
                         handled = version;
@@ -158,7 +194,8 @@ impl Follower<'_> {
                 tokio::time::sleep(self.pace).await;
                 continue;
             }
-            let now = Some((snapshot.version.clone(), snapshot.inputs.version(&self.subscriber.base)));
+            let now =
+                Some((snapshot.version.clone(), snapshot.inputs.version(&self.subscriber.base)));
             if now != state {
                 (state, since) = (now, Instant::now());
             }
@@ -181,7 +218,8 @@ impl Follower<'_> {
         for files in &mut inputs.0 {
             files.retain(|file| {
                 let (mark, now) = (file.mark(), Instant::now());
-                let seen = self.seen.entry(file.name.clone()).or_insert_with(|| (mark.clone(), now));
+                let seen =
+                    self.seen.entry(file.name.clone()).or_insert_with(|| (mark.clone(), now));
                 if seen.0 != mark {
                     *seen = (mark, now);
                 }
@@ -200,11 +238,20 @@ impl Follower<'_> {
         let last = Consumed::read(client, &anchor, &name).await?;
         // Another watcher may have gone on to a later version while this one was waiting.
         let is_current = subscriber.snapshot(&self.stores).await?.version == snapshot.version;
-        let Some(version) = snapshot.version.filter(|version| is_current && *version != last.version) else {
+        let Some(version) =
+            snapshot.version.filter(|version| is_current && *version != last.version)
+        else {
             return Ok(is_current);
         };
         let number = last.number + 1;
-        let reports = subscriber.load(destination, snapshot.inputs, &format!("{name} {number} {version}"), &watch.monitor).await?;
+        let reports = subscriber
+            .load(
+                destination,
+                snapshot.inputs,
+                &format!("{name} {number} {version}"),
+                &watch.monitor,
+            )
+            .await?;
         self.log(&reports);
         Consumed { number, version }.record(client, &anchor, &name).await?;
         Ok(true)
@@ -216,7 +263,10 @@ impl Follower<'_> {
         let mut groups = vec![inputs.files().cloned().collect::<Vec<_>>()];
         let mut failure = None;
         while let Some(mut files) = groups.pop() {
-            let loaded = self.subscriber.load(self.destination, Listing(vec![files.clone()]), "", &self.watch.monitor).await;
+            let loaded = self
+                .subscriber
+                .load(self.destination, Listing(vec![files.clone()]), "", &self.watch.monitor)
+                .await;
             let error = match loaded {
                 Ok(reports) => {
                     self.log(&reports);
@@ -225,7 +275,9 @@ impl Follower<'_> {
                 Err(error) => error,
             };
             let is_files_fault = matches!(error.kind(), ErrorKind::Input | ErrorKind::Data);
-            match files.iter().position(|file| is_files_fault && error.location().file.as_deref() == Some(&file.name)) {
+            match files.iter().position(|file| {
+                is_files_fault && error.location().file.as_deref() == Some(&file.name)
+            }) {
                 None => return Err(error),
                 Some(0) => {
                     groups.push(files.split_off(1));

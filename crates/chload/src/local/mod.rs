@@ -34,6 +34,7 @@ pub struct Local {
     config: String,
     users: String,
     port: u16,
+    timezone: Option<String>,
 }
 
 /// A running local server. It stops when this is dropped, or when the process ends in any way.
@@ -58,6 +59,7 @@ impl Local {
             config: String::new(),
             users: String::new(),
             port: 0,
+            timezone: None,
         }
     }
 
@@ -96,6 +98,13 @@ impl Local {
         self
     }
 
+    /// The server's time zone, in place of this machine's.
+    #[must_use]
+    pub fn timezone(mut self, zone: impl Into<String>) -> Self {
+        self.timezone = Some(zone.into());
+        self
+    }
+
     /// Starts the server, and blocks until it listens. The first start installs the engine.
     pub fn start(&self) -> Result<LocalServer> {
         let unusable =
@@ -115,7 +124,9 @@ impl Local {
         let protocols = if self.config.contains("<tcp_port>") { "TCP HTTP" } else { "HTTP" };
         let mut command = Command::new(&self.python);
         command.args(["-I", "-c", include_str!("launch.py")]).arg(engine).arg(&home).arg(protocols);
-        command.env("AWS_EC2_METADATA_DISABLED", "true");
+        command
+            .env("AWS_EC2_METADATA_DISABLED", "true")
+            .envs(self.timezone.iter().map(|zone| ("TZ", zone)));
         command.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(log);
         // Ctrl-C must not reach the server, which is needed to clean up.
         #[cfg(unix)]

@@ -30,13 +30,18 @@ pub(crate) struct Blueprint {
 impl Blueprint {
     /// Whether the same encoded rows suit both tables.
     pub fn takes_the_same(&self, other: &Self) -> bool {
-        let shape = |binding: &Binding| (binding.input, binding.column.name.clone(), binding.column.ty.clone());
+        let shape = |binding: &Binding| {
+            (binding.input, binding.column.name.clone(), binding.column.ty.clone())
+        };
         self.bindings.iter().map(shape).eq(other.bindings.iter().map(shape))
     }
 
     /// The columns that the input supplies, each paired with itself.
     pub fn supplied(&self) -> Vec<(String, String)> {
-        self.bindings.iter().map(|binding| (binding.column.name.clone(), binding.column.name.clone())).collect()
+        self.bindings
+            .iter()
+            .map(|binding| (binding.column.name.clone(), binding.column.name.clone()))
+            .collect()
     }
 
     /// The stored columns that rows of `old` bring into the table, each as its new and its old name.
@@ -59,7 +64,9 @@ impl Blueprint {
     /// from the difference, so a run that was interrupted between the two is made good by the next.
     pub fn for_front(&self, front: &Table, request: &Request) -> Self {
         let mut changes = Vec::new();
-        let old_name = |name: &String| request.options.renames.iter().find(|(_, new)| *new == name).map(|(old, _)| old);
+        let old_name = |name: &String| {
+            request.options.renames.iter().find(|(_, new)| *new == name).map(|(old, _)| old)
+        };
         for own in self.table.columns.iter().filter(|_| request.options.schema_evolution.alters()) {
             let (column, to) = (own.name.clone(), own.ty.to_string());
             let renamed = old_name(&column).and_then(|old| front.column(old));
@@ -69,16 +76,27 @@ impl Blueprint {
                 continue;
             };
             if theirs.name != column {
-                changes.push(SchemaChange::Rename { column: theirs.name.clone(), to: column.clone() });
+                changes
+                    .push(SchemaChange::Rename { column: theirs.name.clone(), to: column.clone() });
             }
             if theirs.ty != own.ty {
-                changes.push(SchemaChange::Widen { column: column.clone(), from: theirs.ty.to_string(), to });
+                changes.push(SchemaChange::Widen {
+                    column: column.clone(),
+                    from: theirs.ty.to_string(),
+                    to,
+                });
             }
             match (&own.computed, &theirs.computed) {
-                (Some(new), _) if own.computed != theirs.computed && request.options.defaults.contains_key(&column) => {
-                    changes.push(SchemaChange::SetDefault { column, default: new.expression.clone() });
+                (Some(new), _)
+                    if own.computed != theirs.computed
+                        && request.options.defaults.contains_key(&column) =>
+                {
+                    changes
+                        .push(SchemaChange::SetDefault { column, default: new.expression.clone() });
                 }
-                (None, Some(_)) if request.options.no_default.contains(&column) => changes.push(SchemaChange::RemoveDefault { column }),
+                (None, Some(_)) if request.options.no_default.contains(&column) => {
+                    changes.push(SchemaChange::RemoveDefault { column })
+                }
                 _ => {}
             }
         }
@@ -88,7 +106,13 @@ impl Blueprint {
                 && self.table.column(&theirs.name).is_none()
                 && !request.options.renames.contains_key(&theirs.name)
         };
-        changes.extend(front.columns.iter().filter(is_gone).map(|theirs| SchemaChange::Drop { column: theirs.name.clone() }));
+        changes.extend(
+            front
+                .columns
+                .iter()
+                .filter(is_gone)
+                .map(|theirs| SchemaChange::Drop { column: theirs.name.clone() }),
+        );
         Self { changes, ..self.clone() }
     }
 
@@ -143,4 +167,3 @@ pub(crate) enum Route {
     /// A whole new table takes the target's name.
     Shadow,
 }
-

@@ -106,7 +106,8 @@ impl Request {
         Ok(Blueprint {
             scope: self.scope(&table, &bindings)?,
             codecs: self.options.codecs.clone(),
-            replicates_staging: table.engine.is_replicated() && (route == Route::Move || self.database_replicates),
+            replicates_staging: table.engine.is_replicated()
+                && (route == Route::Move || self.database_replicates),
             before: before.cloned(),
             table,
             changes,
@@ -315,3 +316,6 @@ pub(crate) fn fragment<'a>(sql: &'a str, option: &str) -> Result<&'a str> {
         }
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -10,8 +10,8 @@ use arrow_buffer::Buffer;
 use arrow_ipc::reader::StreamDecoder;
 use arrow_schema::{Schema, SchemaRef};
 
-pub(crate) use types::field;
 pub use export::{Exporter, cells};
+pub(crate) use types::field;
 
 use crate::conform::Rules;
 use crate::error::{Error, ErrorKind, Result, Retry};

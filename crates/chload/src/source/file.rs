@@ -50,14 +50,18 @@ impl InputFile {
     }
 
     pub fn object(object: Object) -> Self {
-        Self { name: object.bucket.url(object.meta.location.as_ref()).into(), place: Place::Object(Arc::new(object)) }
+        Self {
+            name: object.bucket.url(object.meta.location.as_ref()).into(),
+            place: Place::Object(Arc::new(object)),
+        }
     }
 
     /// Its size and modification mark when it was listed. The ledger keeps this text.
     pub fn mark(&self) -> String {
         match &self.place {
             Place::Disk { stamp: (size, modified), .. } => {
-                let since = modified.and_then(|time| time.duration_since(SystemTime::UNIX_EPOCH).ok());
+                let since =
+                    modified.and_then(|time| time.duration_since(SystemTime::UNIX_EPOCH).ok());
                 format!("{size} {}", since.unwrap_or_default().as_nanos())
             }
             Place::Object(object) => {

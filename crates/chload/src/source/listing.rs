@@ -28,7 +28,9 @@ pub(crate) fn files_in(paths: &[PathBuf], stores: &Stores) -> Result<Vec<InputFi
             let why = if path.is_dir() { "the folder holds no files" } else { "no such file" };
             return Err(Error::input(why).in_file(&path.to_string_lossy()));
         }
-        let identity = |file: &InputFile| std::fs::canonicalize(&*file.name).unwrap_or_else(|_| (*file.name).into());
+        let identity = |file: &InputFile| {
+            std::fs::canonicalize(&*file.name).unwrap_or_else(|_| (*file.name).into())
+        };
         files.extend(found.into_iter().filter(|file| seen.insert(identity(file))));
     }
     Ok(files)
@@ -40,43 +42,65 @@ pub(crate) fn find(path: &Path, stores: &Stores) -> Result<Vec<InputFile>> {
         return objects(&address, stores);
     }
     // A file may be renamed or removed between the listing and the look at it.
-    let open = |path: &PathBuf| InputFile::at(path).map(Some).or_else(|error| if path.is_symlink() || path.exists() { Err(error) } else { Ok(None) });
+    let open = |path: &PathBuf| {
+        InputFile::at(path)
+            .map(Some)
+            .or_else(|error| if path.is_symlink() || path.exists() { Err(error) } else { Ok(None) })
+    };
     expand(path)?.iter().map(open).filter_map(Result::transpose).collect()
 }
 
 /// The object at `address`, else those that it matches as a pattern or has below it as a folder.
 fn objects(address: &Address, stores: &Stores) -> Result<Vec<InputFile>> {
-    let runtime = tokio::runtime::Handle::try_current().map_err(|_| Error::config("reading a bucket needs a Tokio runtime"))?;
+    let runtime = tokio::runtime::Handle::try_current()
+        .map_err(|_| Error::config("reading a bucket needs a Tokio runtime"))?;
     let (bucket, path) = (stores.open(address)?, address.path.trim_end_matches('/'));
     let wild = path.find(['*', '?', '[']);
     let is_exact = wild.is_none() && !path.is_empty() && path == address.path;
     let exact = if is_exact { runtime.block_on(bucket.head(path))? } else { None };
-    let folder = wild.map_or(path, |at| path[..at].rsplit_once('/').map_or("", |(folder, _)| folder));
+    let folder =
+        wild.map_or(path, |at| path[..at].rsplit_once('/').map_or("", |(folder, _)| folder));
     let pattern = wild.map(|_| glob::Pattern::new(path)).transpose();
-    let pattern = pattern.map_err(|cause| Error::input(cause.to_string()).in_file(&bucket.url(path)))?;
-    let options = glob::MatchOptions { require_literal_separator: true, ..glob::MatchOptions::new() };
+    let pattern =
+        pattern.map_err(|cause| Error::input(cause.to_string()).in_file(&bucket.url(path)))?;
+    let options =
+        glob::MatchOptions { require_literal_separator: true, ..glob::MatchOptions::new() };
     let wants_markers = wild.is_some() && path.rsplit('/').next().is_some_and(is_marker);
     let is_wanted = |key: &str| {
         let mut prefixes = key.match_indices('/').map(|(at, _)| &key[..at]).chain([key]);
-        pattern.as_ref().is_none_or(|pattern| prefixes.any(|prefix| pattern.matches_with(prefix, options)))
+        pattern
+            .as_ref()
+            .is_none_or(|pattern| prefixes.any(|prefix| pattern.matches_with(prefix, options)))
             && (wants_markers || !key[folder.len()..].split('/').any(is_marker))
     };
     let found = match exact {
         Some(object) => vec![object],
         None => {
             let listed = runtime.block_on(bucket.list(folder))?;
-            if listed.iter().any(|object| pattern.is_none() && object.location.as_ref()[folder.len()..].contains("_delta_log/")) {
+            if listed.iter().any(|object| {
+                pattern.is_none()
+                    && object.location.as_ref()[folder.len()..].contains("_delta_log/")
+            }) {
                 return Err(delta_table().in_file(&bucket.url(path)));
             }
             // Consoles show a folder by an empty object of its name.
             let is_folder = |at: usize| {
                 let below = format!("{}/", listed[at].location);
-                listed[at].size == 0 && (listed[at].location.as_ref() == folder || listed[at..].iter().take(64).any(|next| next.location.as_ref().starts_with(&below)))
+                listed[at].size == 0
+                    && (listed[at].location.as_ref() == folder
+                        || listed[at..]
+                            .iter()
+                            .take(64)
+                            .any(|next| next.location.as_ref().starts_with(&below)))
             };
-            (0..listed.len()).filter(|at| !is_folder(*at) && is_wanted(listed[*at].location.as_ref())).map(|at| listed[at].clone()).collect()
+            (0..listed.len())
+                .filter(|at| !is_folder(*at) && is_wanted(listed[*at].location.as_ref()))
+                .map(|at| listed[at].clone())
+                .collect()
         }
     };
-    let file = |meta| InputFile::object(Object { bucket: bucket.clone(), meta, runtime: runtime.clone() });
+    let file =
+        |meta| InputFile::object(Object { bucket: bucket.clone(), meta, runtime: runtime.clone() });
     Ok(found.into_iter().map(file).collect())
 }
 

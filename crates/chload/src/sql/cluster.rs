@@ -23,7 +23,8 @@ pub(crate) fn own_port(setting: &str) -> Statement {
 /// The same port on each shard, by its number.
 pub(crate) fn shard_ports(cluster: &str, setting: &str) -> Statement {
     let ask = format!("SELECT getServerPort({}) AS port", literal(setting));
-    Statement::new(format!("SELECT _shard_num, port FROM cluster({{cluster:String}}, view({ask}))")).bind("cluster", cluster)
+    Statement::new(format!("SELECT _shard_num, port FROM cluster({{cluster:String}}, view({ask}))"))
+        .bind("cluster", cluster)
 }
 
 /// The engine of a table that deals rows to `local` on the shards of `cluster`.
@@ -38,21 +39,46 @@ pub(crate) fn distributed(cluster: &str, local: &TableId, key: Option<&str>) -> 
 }
 
 /// A table with the columns of `like`, and this engine.
-pub(crate) fn create_like(id: &TableId, like: &TableId, engine: &Engine, comment: &str) -> Statement {
-    definition(format!("CREATE TABLE IF NOT EXISTS {} AS {} ENGINE = {} COMMENT {}", id.sql(), like.sql(), engine.sql(), literal(comment)))
+pub(crate) fn create_like(
+    id: &TableId,
+    like: &TableId,
+    engine: &Engine,
+    comment: &str,
+) -> Statement {
+    definition(format!(
+        "CREATE TABLE IF NOT EXISTS {} AS {} ENGINE = {} COMMENT {}",
+        id.sql(),
+        like.sql(),
+        engine.sql(),
+        literal(comment)
+    ))
 }
 
 /// A table for the values of `columns` in the whole input.
 pub(crate) fn create_keys(id: &TableId, columns: &[(String, String)], comment: &str) -> Statement {
-    let columns: Vec<_> = columns.iter().map(|(name, ty)| format!("{} {ty}", quote(name))).collect();
+    let columns: Vec<_> =
+        columns.iter().map(|(name, ty)| format!("{} {ty}", quote(name))).collect();
     let engine = "MergeTree ORDER BY tuple()";
-    definition(format!("CREATE TABLE IF NOT EXISTS {} ({}) ENGINE = {engine} COMMENT {}", id.sql(), columns.join(", "), literal(comment)))
+    definition(format!(
+        "CREATE TABLE IF NOT EXISTS {} ({}) ENGINE = {engine} COMMENT {}",
+        id.sql(),
+        columns.join(", "),
+        literal(comment)
+    ))
 }
 
 /// Fills that table from all shards. It is used as a set, so running this twice does no harm.
-pub(crate) fn gather_keys(id: &TableId, route: &TableId, columns: &[(String, String)]) -> Statement {
+pub(crate) fn gather_keys(
+    id: &TableId,
+    route: &TableId,
+    columns: &[(String, String)],
+) -> Statement {
     let names = quote_all(columns.iter().map(|(name, _)| name));
-    Statement::new(format!("INSERT INTO {} ({names}) SELECT DISTINCT {names} FROM {}", id.sql(), route.sql()))
+    Statement::new(format!(
+        "INSERT INTO {} ({names}) SELECT DISTINCT {names} FROM {}",
+        id.sql(),
+        route.sql()
+    ))
 }
 
 /// Waits until this replica has all parts of `table` that any replica has.

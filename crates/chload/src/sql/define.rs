@@ -75,7 +75,8 @@ pub(crate) fn create_target(id: &TableId, blueprint: &Blueprint) -> Statement {
 
 /// A table whose parts the target can take.
 pub(crate) fn create_staging(id: &TableId, blueprint: &Blueprint, comment: &str) -> Statement {
-    let engine = staging_engine(&blueprint.table.engine, blueprint.replicates_staging.then_some(id)).sql();
+    let engine =
+        staging_engine(&blueprint.table.engine, blueprint.replicates_staging.then_some(id)).sql();
     like_target(id, blueprint, &format!("\nENGINE = {engine}\nCOMMENT {}", literal(comment)))
 }
 
@@ -100,7 +101,8 @@ fn staging_engine(target: &Engine, replicated: Option<&TableId>) -> Engine {
         // A path with `{uuid}` is the database's choice, and gives each table its own.
         (Some(id), Some(path)) if !path.contains("{uuid}") => {
             // A Keeper other than the default one is named before a colon.
-            let keeper = path.split_once(":/").map_or(String::new(), |(name, _)| format!("{name}:"));
+            let keeper =
+                path.split_once(":/").map_or(String::new(), |(name, _)| format!("{name}:"));
             let own = [format!("{keeper}/clickhouse/chload/{}", id.table), "staging".to_owned()];
             engine.arguments.splice(..0, own.map(|argument| literal(&argument)));
         }

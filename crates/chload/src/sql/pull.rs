@@ -9,18 +9,42 @@ use crate::types::{ColumnType, Member};
 /// An object, and how the server gets at it. It holds secrets, and so has no `Debug`.
 pub(crate) enum Remote {
     /// With no keys, the server uses its own credentials.
-    S3 { url: String, keys: Vec<String> },
-    S3Collection { name: String, path: String },
-    Azure { connection: String, container: String, path: String },
-    AzureCollection { name: String, path: String },
+    S3 {
+        url: String,
+        keys: Vec<String>,
+    },
+    S3Collection {
+        name: String,
+        path: String,
+    },
+    Azure {
+        connection: String,
+        container: String,
+        path: String,
+    },
+    AzureCollection {
+        name: String,
+        path: String,
+    },
 }
 
 /// Inserts the one object `remote`, which has `rows` rows in blocks of at most that many. It is named
 /// exactly, never by a pattern, and its secrets are parameters, which no error echoes.
-pub(crate) fn pull(table: &TableId, layout: &Layout, remote: &Remote, token: &str, rows: u64) -> Statement {
+pub(crate) fn pull(
+    table: &TableId,
+    layout: &Layout,
+    remote: &Remote,
+    token: &str,
+    rows: u64,
+) -> Statement {
     let columns = layout.columns().iter().enumerate();
-    let structure: Vec<_> = columns.clone().map(|(at, (_, ty))| format!("c{at} {}", raw(ty))).collect();
-    let typed: Vec<_> = columns.map(|(at, (_, ty))| format!("CAST({}, {})", typed(ty, &format!("c{at}"), 0), literal(&ty.to_string()))).collect();
+    let structure: Vec<_> =
+        columns.clone().map(|(at, (_, ty))| format!("c{at} {}", raw(ty))).collect();
+    let typed: Vec<_> = columns
+        .map(|(at, (_, ty))| {
+            format!("CAST({}, {})", typed(ty, &format!("c{at}"), 0), literal(&ty.to_string()))
+        })
+        .collect();
     let structure = literal(&structure.join(", "));
     let (source, values) = match remote {
         Remote::S3 { url, keys } => {
@@ -28,19 +52,30 @@ pub(crate) fn pull(table: &TableId, layout: &Layout, remote: &Remote, token: &st
             let bound: String = (0..values.len()).map(|at| format!("{{p{at}:String}}, ")).collect();
             (format!("s3({bound}'Parquet', {structure})"), values)
         }
-        Remote::S3Collection { name, path } => {
-            (format!("s3({}, filename = {{p0:String}}, format = 'Parquet', structure = {structure})", quote(name)), vec![path])
-        }
+        Remote::S3Collection { name, path } => (
+            format!(
+                "s3({}, filename = {{p0:String}}, format = 'Parquet', structure = {structure})",
+                quote(name)
+            ),
+            vec![path],
+        ),
         Remote::Azure { connection, container, path } => (
-            format!("azureBlobStorage({{p0:String}}, {{p1:String}}, {{p2:String}}, 'Parquet', 'auto', {structure})"),
+            format!(
+                "azureBlobStorage({{p0:String}}, {{p1:String}}, {{p2:String}}, 'Parquet', 'auto', {structure})"
+            ),
             vec![connection, container, path],
         ),
-        Remote::AzureCollection { name, path } => {
-            (format!("azureBlobStorage({}, blob_path = {{p0:String}}, format = 'Parquet', structure = {structure})", quote(name)), vec![path])
-        }
+        Remote::AzureCollection { name, path } => (
+            format!(
+                "azureBlobStorage({}, blob_path = {{p0:String}}, format = 'Parquet', structure = {structure})",
+                quote(name)
+            ),
+            vec![path],
+        ),
     };
     let names = quote_all(layout.columns().iter().map(|(name, _)| name));
-    let text = format!("INSERT INTO {} ({names}) SELECT {} FROM {source}", table.sql(), typed.join(", "));
+    let text =
+        format!("INSERT INTO {} ({names}) SELECT {} FROM {source}", table.sql(), typed.join(", "));
     let mut statement = into_staging(text, layout, token)
         .with(&[
             // Nothing is quietly absent, and an unreachable store does not stall the load.
@@ -79,7 +114,9 @@ fn raw(ty: &ColumnType) -> ColumnType {
         (ColumnType::Map(key, value), _) => ColumnType::Array(Box::new(tuple(vec![key, value]))),
         (ColumnType::Nullable(_) | ColumnType::Array(_), _) => ty.map_inner(raw),
         (_, None) => ColumnType::String,
-        (ColumnType::FixedString(_), Some(width)) | (_, Some(width @ 9..)) => ColumnType::FixedString(width),
+        (ColumnType::FixedString(_), Some(width)) | (_, Some(width @ 9..)) => {
+            ColumnType::FixedString(width)
+        }
         (_, Some(width)) => ColumnType::int(width as u16 * 8),
     }
 }
@@ -88,17 +125,24 @@ fn raw(ty: &ColumnType) -> ColumnType {
 fn typed(ty: &ColumnType, value: &str, depth: usize) -> String {
     use ColumnType as T;
     let members = |of: &str, types: Vec<&T>| {
-        let each = types.iter().enumerate().map(|(at, ty)| typed(ty, &format!("tupleElement({of}, {})", at + 1), depth + 1));
+        let each = types
+            .iter()
+            .enumerate()
+            .map(|(at, ty)| typed(ty, &format!("tupleElement({of}, {})", at + 1), depth + 1));
         format!("tuple({})", each.collect::<Vec<_>>().join(", "))
     };
     let item = format!("x{depth}");
     match ty.base() {
         T::Tuple(own) => members(value, own.iter().map(|member| &member.ty).collect()),
         T::Array(own) => format!("arrayMap({item} -> {}, {value})", typed(own, &item, depth + 1)),
-        T::Map(key, own) => format!("arrayMap({item} -> {}, {value})", members(&item, vec![key, own])),
+        T::Map(key, own) => {
+            format!("arrayMap({item} -> {}, {value})", members(&item, vec![key, own]))
+        }
         T::Date32 => format!("toDate32('1970-01-01') + {value}"),
         T::Ipv4 => format!("reinterpretAsUInt32({value})"),
-        T::String | T::FixedString(_) | T::Json(_) | T::Bool | T::Enum { .. } | T::Ipv6 => value.to_owned(),
+        T::String | T::FixedString(_) | T::Json(_) | T::Bool | T::Enum { .. } | T::Ipv6 => {
+            value.to_owned()
+        }
         T::Int { signed: true, bits: ..=64 } => value.to_owned(),
         base => format!("reinterpret({value}, {})", literal(&base.to_string())),
     }

@@ -147,7 +147,11 @@ pub(crate) fn feed(target: &Table, staging: &TableId) -> Statement {
 
 /// The condition for being the last row of its key among those of the numbered table `keys`.
 pub(crate) fn is_last(keys: &TableId, key: &[String]) -> Condition {
-    let sql = format!("{ORDINAL} IN (SELECT max({ORDINAL}) FROM {} GROUP BY {})", keys.sql(), quote_all(key));
+    let sql = format!(
+        "{ORDINAL} IN (SELECT max({ORDINAL}) FROM {} GROUP BY {})",
+        keys.sql(),
+        quote_all(key)
+    );
     Condition { bare: sql.clone(), sql, params: Vec::new() }
 }
 

@@ -3,6 +3,7 @@
 mod data;
 mod proxy;
 mod server;
+mod stores;
 
 use std::io::Write as _;
 use std::path::{Path, PathBuf};
@@ -15,6 +16,7 @@ use arrow_array::RecordBatch;
 pub use data::*;
 pub use proxy::{Fault, Proxy};
 pub use server::Server;
+pub use stores::Store;
 
 static RUNTIME: LazyLock<tokio::runtime::Runtime> =
     LazyLock::new(|| tokio::runtime::Runtime::new().unwrap());
@@ -47,6 +49,8 @@ macro_rules! batch {
 pub struct Db {
     pub name: String,
     pub server: Server,
+    /// More variables for the command.
+    pub env: Vec<(String, String)>,
     folder: tempfile::TempDir,
 }
 
@@ -60,7 +64,7 @@ impl Db {
         static COUNT: AtomicUsize = AtomicUsize::new(0);
         let name = format!("t{}_{}", std::process::id(), COUNT.fetch_add(1, Ordering::Relaxed));
         server.query("default", &format!("CREATE DATABASE {name}")).unwrap();
-        Self { name, server: server.clone(), folder: tempfile::tempdir().unwrap() }
+        Self { name, server: server.clone(), env: Vec::new(), folder: tempfile::tempdir().unwrap() }
     }
 
     /// Runs statements separated by `;\n` without going through chload, and gives the last result as
@@ -145,9 +149,13 @@ impl Db {
                 command.args(part.split_whitespace())
             };
         }
-        for (name, _) in std::env::vars().filter(|(name, _)| name.starts_with("CLICKHOUSE_")) {
+        let foreign = ["CLICKHOUSE_", "AWS_", "AZURE_", "GOOGLE_", "GCS_"];
+        for (name, _) in
+            std::env::vars().filter(|(name, _)| foreign.iter().any(|start| name.starts_with(start)))
+        {
             command.env_remove(name);
         }
+        command.envs(self.env.clone());
         let Server { url, user, password, .. } = &self.server;
         command
             .env("CLICKHOUSE_URL", url)
@@ -235,6 +243,11 @@ impl Run {
             assert!(self.stderr.contains(word), "{word:?} is not in: {}", self.stderr);
         }
     }
+}
+
+/// A loopback port that nothing listens on.
+pub fn free_port() -> u16 {
+    std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
 }
 
 /// Sends a signal, such as `INT`, to a process that the test started.

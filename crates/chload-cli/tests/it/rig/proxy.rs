@@ -17,8 +17,6 @@ pub enum Fault {
     Truncate(usize),
     /// The proxy itself answers with this status.
     Answer(u16),
-    /// It goes to this other address.
-    Divert(String),
 }
 
 type Rule = dyn Fn(usize, &str) -> Fault + Send + Sync;
@@ -92,8 +90,8 @@ fn serve(
         seen.push(statement.clone());
         seen.len() - 1
     };
-    let forward = |address: &str| {
-        let mut server = TcpStream::connect(address)?;
+    let forward = || {
+        let mut server = TcpStream::connect(upstream)?;
         server.write_all(
             format!("{head}Content-Length: {}\r\nConnection: close\r\n\r\n", body.len()).as_bytes(),
         )?;
@@ -102,12 +100,11 @@ fn serve(
         server.read_to_end(&mut reply).map(|_| reply)
     };
     match rule(number, &statement) {
-        Fault::Pass => client.write_all(&forward(upstream)?),
-        Fault::Divert(address) => client.write_all(&forward(&address)?),
+        Fault::Pass => client.write_all(&forward()?),
         Fault::CutBefore => Ok(()),
-        Fault::CutAfter => forward(upstream).map(drop),
-        Fault::CutAfterDoing(action) => forward(upstream).map(|_| action()),
-        Fault::Truncate(length) => client.write_all(&forward(upstream)?[..length]),
+        Fault::CutAfter => forward().map(drop),
+        Fault::CutAfterDoing(action) => forward().map(|_| action()),
+        Fault::Truncate(length) => client.write_all(&forward()?[..length]),
         Fault::Answer(status) => {
             write!(client, "HTTP/1.1 {status} No\r\nContent-Length: 0\r\nConnection: close\r\n\r\n")
         }
@@ -131,6 +128,8 @@ fn request(reader: &mut impl BufRead) -> io::Result<(String, Vec<u8>)> {
             _ if line == "\r\n" => break,
             Some(("content-length", value)) => length = value.parse().unwrap(),
             Some(("transfer-encoding", _)) => chunked = true,
+            // A client that knows of its proxy names the host in the first line.
+            _ if head.is_empty() => head += &line.replace("http://clickhouse.invalid:8123", ""),
             _ => head += &line,
         }
     }

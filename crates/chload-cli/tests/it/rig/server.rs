@@ -57,6 +57,11 @@ impl Server {
         Self::launch(Local::new(folder.path()).config_xml(config).users_xml(users), Some(folder))
     }
 
+    pub fn in_zone(zone: &str) -> Self {
+        let folder = tempfile::tempdir().unwrap();
+        Self::launch(Local::new(folder.path()).timezone(zone), Some(folder))
+    }
+
     /// The XML for a user whose password is `secret`. `rest` holds its grants and profile.
     pub fn user_xml(name: &str, rest: &str) -> String {
         format!(

@@ -1,0 +1,225 @@
+//! Job files: run once, and watched.
+
+use std::process::Child;
+
+use arrow_array::Int64Array;
+
+use crate::rig::{Db, Run, Store, eventually, listed, signal};
+
+fn save(db: &Db, name: &str, n: i64) {
+    db.save(name, &batch!("n" => Int64Array::from(vec![n])));
+}
+
+fn numbers(db: &Db, table: &str) -> String {
+    let rows = db.server.query(&db.name, &format!("SELECT n FROM {table} ORDER BY n"));
+    rows.unwrap_or_default().trim().replace('\n', " ")
+}
+
+/// A watcher that does not outlive a failing test.
+struct Watcher(Option<Child>);
+
+impl Watcher {
+    fn start(db: &Db) -> Self {
+        Self(Some(db.spawn("watch job.toml --interval 50ms --settle 300ms --json")))
+    }
+
+    fn stop(mut self) -> Run {
+        let child = self.0.take().unwrap();
+        signal(&child, "TERM");
+        Run::of(child)
+    }
+}
+
+impl Drop for Watcher {
+    fn drop(&mut self) {
+        self.0.iter_mut().for_each(|child| drop(child.kill().and(child.wait())));
+    }
+}
+
+#[test]
+fn a_job_loads_its_tables_in_order_with_paths_relative_to_its_file() {
+    let mut db = Db::new();
+    db.env.push(("JOB_PASSWORD".into(), db.server.password.clone()));
+    db.env.push(("JOB_URL".into(), db.server.url.clone()));
+    db.file(
+        "jobs/job.toml",
+        r#"
+        [connection]
+        url = { env = "JOB_URL" }
+        password = { env = "JOB_PASSWORD" }
+        [defaults]
+        type = { n = "Int32" }
+        [[table]]
+        name = "t"
+        input = "in/*.parquet"
+        new_files_only = true
+        [[table]]
+        name = "absent"
+        input = "absent.parquet"
+        optional = true
+        [[table]]
+        name = "days"
+        input = "days.parquet"
+        mode = "replace"
+        partition_by = "day(d)"
+        from = 2024-01-01
+        to = 2024-01-02
+    "#,
+    );
+    save(&db, "jobs/in/a.parquet", 1);
+    db.input_as(
+        "jobs/days.parquet",
+        "SELECT toDate32('2024-01-01') + number AS d, number AS n FROM numbers(5)",
+    );
+    assert_eq!(
+        (&db.load("run jobs/job.toml --dry-run")[2]["rows_written"], db.tables()),
+        (&2.into(), String::new())
+    );
+    let summary = |arguments: &str| {
+        let reports = db.load(&format!("run {arguments}"));
+        reports
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|report| format!("{} {}", report["rows_written"], report["skipped"]))
+            .collect::<Vec<_>>()
+    };
+    assert_eq!(summary("jobs/job.toml"), ["1 false", "0 true", "2 false"]);
+    assert_eq!((db.tables(), db.columns()), ("days | t".into(), "n Int32".into()));
+
+    std::fs::rename(db.path("jobs"), db.path("moved")).unwrap();
+    assert_eq!(
+        summary("moved/job.toml --from 2024-01-05 --to 2024-01-09"),
+        ["0 true", "0 true", "1 false"]
+    );
+    save(&db, "moved/in/a.parquet", 7);
+    save(&db, "moved/in/b.parquet", 2);
+    assert!(listed(&db.load("run moved/job.toml")[0]["warnings"]).contains("a.parquet"));
+    assert_eq!((numbers(&db, "t"), numbers(&db, "days")), ("1 2".into(), "0 1 4".into()));
+}
+
+#[test]
+fn bad_data_for_one_table_changes_none() {
+    let db = Db::new();
+    db.file("job.toml", "[[table]]\nname = 't'\ninput = 'a.parquet'\n[[table]]\nname = 'u'\ninput = 'a.parquet'\ntype.n = 'Int8'");
+    save(&db, "a.parquet", 300);
+    db.refuses("run job.toml", &["300 does not fit Int8"]);
+}
+
+#[test]
+fn a_mistake_in_a_job_file_is_shown_with_its_line() {
+    let db = Db::new();
+    for (lines, words) in [
+        ("partiton_by = 'n'", &["line 4", "`partiton_by`", "did you mean `partition_by`"][..]),
+        ("mode = 'merge'", &["line 4", "`mode`", "upsert"]),
+        ("threads = 'many'", &["line 4", "`threads`"]),
+        ("mode = 'replace'", &["line 2", "no scope"]),
+        ("all = true", &["mode = \"replace\""]),
+        ("[conection]", &["line 4", "did you mean `connection`"]),
+        ("[staging]\nregoin = 'x'", &["line 5", "did you mean `region`"]),
+        ("[connection]\npassword = 'hunter2'", &["line 5", "env ="]),
+        ("[connection]\npassword = 'hunter2", &["line 5"]),
+        ("", &["a.parquet", "optional = true"]),
+    ] {
+        db.file("job.toml", format!("[[table]]\nname = 't'\ninput = 'a.parquet'\n{lines}"));
+        let run = db.run("run job.toml");
+        run.fails(1, words);
+        assert!(!run.stderr.contains("hunter2"));
+    }
+    db.file(
+        "job.toml",
+        "[[table]]\nname = 't'\ninput = 'a.parquet'\ntrigger_by = 'nowhere/_SUCCESS'",
+    );
+    db.run("watch job.toml").fails(1, &["cannot be reached"]);
+}
+
+#[test]
+fn a_watch_follows_versions_and_a_bad_one_holds_up_no_other_table() {
+    let db = Db::new();
+    db.file("job.toml", "[[table]]\nname = 'bad'\ninput = 'bad.parquet'\n\
+        [[table]]\nname = 't'\ninput = 'a.parquet'\n\
+        [[table]]\nname = 'gated'\ninput = 'set'\nmode = 'replace'\nall = true\ntrigger_by = '_SUCCESS'");
+    db.file("bad.parquet", "junk");
+    save(&db, "set/a.parquet", 5);
+    save(&db, "a.parquet", 1);
+    let watcher = Watcher::start(&db);
+    eventually(|| numbers(&db, "t") == "1");
+    save(&db, "a.parquet", 2);
+    eventually(|| numbers(&db, "t") == "1 2");
+    assert!(!db.tables().contains("gated"));
+    db.file("_SUCCESS", "");
+    save(&db, "bad.parquet", 9);
+    eventually(|| {
+        numbers(&db, "gated") == "5"
+            && numbers(&db, "bad") == "9"
+            && !db.tables().contains("_chload")
+    });
+    let run = watcher.stop();
+    assert_eq!(
+        (run.ok().lines().count(), run.stderr.matches("not a whole, valid Parquet").count()),
+        (4, 1),
+        "{}",
+        run.stderr
+    );
+
+    // A restart repeats nothing, and finds what changed meanwhile.
+    save(&db, "set/b.parquet", 6);
+    db.file("_SUCCESS", "again");
+    let watcher = Watcher::start(&db);
+    eventually(|| numbers(&db, "gated") == "5 6");
+    watcher.stop().ok();
+    assert_eq!((numbers(&db, "t"), numbers(&db, "bad")), ("1 2".into(), "9".into()));
+}
+
+#[test]
+fn two_watchers_and_kills_land_each_file_and_version_once() {
+    let db = Db::new();
+    db.file("job.toml", "[[table]]\nname = 'files'\ninput = 'in'\nnew_files_only = true\n[[table]]\nname = 'versions'\ninput = 'v.parquet'");
+    let steady = Watcher::start(&db);
+    for round in 0..4 {
+        let doomed = Watcher::start(&db);
+        (0..50).for_each(|at| save(&db, &format!("in/{round}-{at}.parquet"), round * 50 + at));
+        save(&db, "v.parquet", round);
+        // Each round kills at another point of the loads.
+        std::thread::sleep(std::time::Duration::from_millis(400 + 130 * round as u64));
+        drop(doomed);
+        eventually(|| {
+            numbers(&db, "versions").ends_with(&round.to_string())
+                && numbers(&db, "files").ends_with(&(round * 50 + 49).to_string())
+        });
+    }
+    steady.stop().ok();
+    db.load("clean --pin-database");
+    assert_eq!(
+        (db.sql("SELECT count(), uniqExact(n) FROM files"), numbers(&db, "versions")),
+        ("200 200".into(), "0 1 2 3".into())
+    );
+    assert_eq!(db.tables(), "files | versions");
+}
+
+#[test]
+fn many_small_files_go_in_together_and_a_bad_one_stays_out() {
+    let db = Db::new();
+    db.file("job.toml", "[[table]]\nname = 't'\ninput = 'in'\nnew_files_only = true");
+    (0..1000).for_each(|at| save(&db, &format!("in/{at:04}.parquet"), at));
+    db.file("in/0500.parquet", "PAR1");
+    let watcher = Watcher::start(&db);
+    eventually(|| numbers(&db, "t").ends_with("999") && !db.tables().contains("_chload"));
+    let run = watcher.stop();
+    assert_eq!((run.ok().lines().count(), db.sql("SELECT count() FROM t")), (2, "999".into()));
+    assert_eq!(run.stderr.matches("0500.parquet").count(), 1, "{}", run.stderr);
+}
+
+#[test]
+fn a_job_follows_a_bucket_and_stages_through_it() {
+    let (db, folder) = Store::s3().serving(Db::new());
+    db.sql("CREATE VIEW one AS SELECT 1 AS n");
+    db.file("job.toml", format!("[staging]\nurl = '{folder}/tmp'\nsecret_access_key = {{ env = 'AWS_SECRET_ACCESS_KEY' }}\n\
+        [[table]]\nname = 't'\ninput = '{folder}/in/'\nnew_files_only = true"));
+    let watcher = Watcher::start(&db);
+    for (name, rows) in [("a", "1"), ("b", "1 1")] {
+        db.load(&format!("read one -o {folder}/in/{name}.parquet"));
+        eventually(|| numbers(&db, "t") == rows);
+    }
+    watcher.stop().ok();
+}

@@ -1,0 +1,229 @@
+//! Real object stores on loopback, from the folder in `CHLOAD_TEST_TOOLS`, which `scripts/test` fills.
+//! Endpoints and credentials are always explicit, so nothing looks for a cloud.
+
+use std::path::PathBuf;
+use std::process::{Child, Command, Stdio};
+use std::sync::LazyLock;
+
+use super::{Db, eventually, free_port};
+
+pub const KEY: &str = "loader";
+pub const SECRET: &str = "s3-secret-value";
+const AZURE_KEY: &str = "YXp1cmUtc2VjcmV0LXZhbHVl";
+
+#[derive(Clone)]
+pub struct Store {
+    /// The URL of its bucket.
+    pub bucket: &'static str,
+    pub endpoint: String,
+    pub env: Vec<(String, String)>,
+    /// Whether it refuses a wrong secret. Moto, which stands in where there is no MinIO, does not.
+    pub checks_keys: bool,
+}
+
+/// A server that ends, and removes its folder, when this process does.
+struct Daemon {
+    endpoint: String,
+    _process: Child,
+}
+
+fn tool(path: &str) -> PathBuf {
+    let default = || concat!(env!("CARGO_TARGET_TMPDIR"), "/../tools").into();
+    std::env::var_os("CHLOAD_TEST_TOOLS").map_or_else(default, PathBuf::from).join(path)
+}
+
+impl Daemon {
+    fn start(program: &str, arguments: &str, env: &[(&str, &str)]) -> Self {
+        assert!(tool(program).exists(), "{program} is missing; scripts/test installs it");
+        let port = free_port().to_string();
+        let script = format!(
+            r#"dir=$(mktemp -d); cd "$dir"; "$0" {arguments} & read _; kill $!; wait; rm -rf "$dir""#
+        );
+        let mut command = Command::new("sh");
+        command
+            .args(["-c", &script])
+            .arg(tool(program))
+            .env("PORT", &port)
+            .envs(env.iter().copied());
+        let process = command
+            .stdin(Stdio::piped())
+            .stdout(Stdio::null())
+            .stderr(Stdio::null())
+            .spawn()
+            .unwrap();
+        eventually(|| std::net::TcpStream::connect(format!("127.0.0.1:{port}")).is_ok());
+        Self { endpoint: format!("http://127.0.0.1:{port}"), _process: process }
+    }
+}
+
+fn output(command: &mut Command) -> Option<String> {
+    let output = command.output().unwrap();
+    output.status.success().then(|| String::from_utf8(output.stdout).unwrap())
+}
+
+fn signed(service: &str, url: &str, arguments: &[&str]) -> Option<String> {
+    let signing =
+        ["--aws-sigv4", &format!("aws:amz:us-east-1:{service}"), "-u", &format!("{KEY}:{SECRET}")];
+    output(Command::new("curl").arg("-sf").args(signing).args(arguments).arg(url))
+}
+
+fn has_minio() -> bool {
+    tool("minio/bin/minio").exists()
+}
+
+static S3: LazyLock<Daemon> = LazyLock::new(|| {
+    let env = [
+        ("MINIO_UPDATE", "off"),
+        ("MINIO_BROWSER", "off"),
+        ("MINIO_ROOT_USER", KEY),
+        ("MINIO_ROOT_PASSWORD", SECRET),
+    ];
+    let daemon = match has_minio() {
+        true => Daemon::start(
+            "minio/bin/minio",
+            "server data --address 127.0.0.1:$PORT --certs-dir certs --quiet",
+            &env,
+        ),
+        false => Daemon::start("moto/bin/moto_server", "-H 127.0.0.1 -p $PORT", &[]),
+    };
+    let put = |path: &str, body: &str| {
+        let arguments = [
+            "-X",
+            "PUT",
+            "-H",
+            "x-amz-content-sha256:UNSIGNED-PAYLOAD",
+            "-H",
+            "Content-Type:application/json",
+            "-d",
+            body,
+        ];
+        signed("s3", &format!("{}/{path}", daemon.endpoint), &arguments)
+    };
+    eventually(|| put("stage", "").is_some());
+    // An S3 server answers a GCS client, as long as it need not check its token.
+    let public = r#"{"Version":"2012-10-17","Statement":[{"Effect":"Allow","Principal":"*","Action":"s3:*","Resource":["arn:aws:s3:::gcs","arn:aws:s3:::gcs/*"]}]}"#;
+    put("gcs", "").and(put("gcs?policy=", public)).unwrap();
+    daemon
+});
+
+/// Azurite, and a shared access signature for it.
+static AZURE: LazyLock<(Daemon, String)> = LazyLock::new(|| {
+    let arguments = "--blobHost 127.0.0.1 --blobPort $PORT --inMemoryPersistence --disableTelemetry --skipApiVersionCheck --silent";
+    let daemon = Daemon::start(
+        "azurite/node_modules/.bin/azurite-blob",
+        arguments,
+        &[("AZURITE_ACCOUNTS", &format!("acct:{AZURE_KEY}"))],
+    );
+    let endpoint = format!("{}/acct", daemon.endpoint);
+    let sas = output(Command::new("python3").args([
+        "-c",
+        include_str!("azure.py"),
+        &endpoint,
+        AZURE_KEY,
+    ]));
+    (daemon, sas.unwrap())
+});
+
+impl Store {
+    fn new(bucket: &'static str, endpoint: String, env: &[(&str, &str)]) -> Self {
+        let env =
+            env.iter().map(|(name, value)| ((*name).to_owned(), (*value).to_owned())).collect();
+        Self { bucket, endpoint, env, checks_keys: has_minio() || bucket.starts_with("az") }
+    }
+
+    pub fn s3() -> Self {
+        let env = [
+            ("AWS_SECRET_ACCESS_KEY", SECRET),
+            ("AWS_ACCESS_KEY_ID", KEY),
+            ("AWS_ENDPOINT_URL", &S3.endpoint),
+        ];
+        Self::new("s3://stage", S3.endpoint.clone(), &env)
+    }
+
+    /// S3 with temporary credentials.
+    pub fn s3_session() -> Self {
+        let form = "Action=AssumeRole&Version=2011-06-15&RoleArn=arn:aws:iam::123456789012:role/loader&RoleSessionName=test";
+        let reply = signed("sts", &format!("{}/", S3.endpoint), &["-d", form]).unwrap();
+        let field =
+            |name: &str| reply.split(&format!("{name}>")).nth(1).unwrap().trim_end_matches("</");
+        let env = [
+            ("AWS_SECRET_ACCESS_KEY", field("SecretAccessKey")),
+            ("AWS_ACCESS_KEY_ID", field("AccessKeyId")),
+            ("AWS_SESSION_TOKEN", field("SessionToken")),
+            ("AWS_ENDPOINT_URL", &S3.endpoint),
+        ];
+        Self::new("s3://stage", S3.endpoint.clone(), &env)
+    }
+
+    pub fn gcs() -> Self {
+        static PEM: LazyLock<String> = LazyLock::new(|| {
+            rcgen::KeyPair::generate_for(&rcgen::PKCS_RSA_SHA256).unwrap().serialize_pem()
+        });
+        let account = serde_json::json!({"private_key": *PEM, "private_key_id": "k", "client_email": "t@example.invalid"}).to_string();
+        let env = [
+            ("GCS_SECRET_ACCESS_KEY", SECRET),
+            ("GCS_ACCESS_KEY_ID", KEY),
+            ("GOOGLE_SERVICE_ACCOUNT_KEY", &account),
+            ("GOOGLE_BASE_URL", &S3.endpoint),
+        ];
+        Self::new("gs://gcs", S3.endpoint.clone(), &env)
+    }
+
+    fn azure_with(secret: (&str, &str)) -> Self {
+        let endpoint = format!("{}/acct", AZURE.0.endpoint);
+        Self::new(
+            "az://stage",
+            endpoint.clone(),
+            &[
+                secret,
+                ("AZURE_STORAGE_ACCOUNT_NAME", "acct"),
+                ("AZURE_STORAGE_ENDPOINT", &endpoint),
+            ],
+        )
+    }
+
+    pub fn azure() -> Self {
+        Self::azure_with(("AZURE_STORAGE_ACCOUNT_KEY", AZURE_KEY))
+    }
+
+    pub fn azure_sas() -> Self {
+        Self::azure_with(("AZURE_STORAGE_SAS_TOKEN", &AZURE.1))
+    }
+
+    /// The secret that a reader needs, which is the first variable.
+    pub fn secret(&self) -> &str {
+        &self.env[0].1
+    }
+
+    /// `db` with this store's variables, and the URL of a folder of its own.
+    pub fn serving(&self, mut db: Db) -> (Db, String) {
+        db.env.clone_from(&self.env);
+        let folder = format!("{}/{}", self.bucket, db.name);
+        (db, folder)
+    }
+
+    /// The keys below `folder`, as the store itself lists them.
+    pub fn keys(&self, folder: &str) -> Vec<String> {
+        let (bucket, prefix) = folder[5..].split_once('/').unwrap();
+        let (url, tag) = match self.bucket.starts_with("az") {
+            true => (
+                format!(
+                    "{}/{bucket}?restype=container&comp=list&prefix={prefix}/&{}",
+                    self.endpoint, AZURE.1
+                ),
+                "<Name>",
+            ),
+            false => (format!("{}/{bucket}?prefix={prefix}%2F", self.endpoint), "<Key>"),
+        };
+        let listing = match tag {
+            "<Key>" => signed("s3", &url, &["-H", "x-amz-content-sha256:UNSIGNED-PAYLOAD"]),
+            _ => output(Command::new("curl").args(["-sf", &url])),
+        };
+        listing
+            .unwrap()
+            .split(tag)
+            .skip(1)
+            .map(|rest| rest.split('<').next().unwrap().to_owned())
+            .collect()
+    }
+}
