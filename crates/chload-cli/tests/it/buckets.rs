@@ -13,7 +13,7 @@ fn suite(db: &Db, route: &str) -> Vec<String> {
     db.input("SELECT number AS id, toDate32('2024-01-01') + number % 101 AS d, if(number % 3 = 0, NULL, toString(number)) AS s FROM numbers(90000)");
     db.input_as("new.parquet", "SELECT toUInt64(number % 7) AS id, toDate32('2024-02-02') AS d, 'new' AS s, range(number) AS l FROM numbers(9)");
     let commands = [
-        "append t in.parquet --partition-by day(d)",
+        "append t in.parquet --partition-by month(d)",
         "append t in.parquet --load-id a",
         "append t in.parquet --load-id a",
         "replace t in.parquet --from 2024-01-05 --to 2024-03",

@@ -8,7 +8,6 @@ use object_store::aws::{AmazonS3Builder, AmazonS3ConfigKey as S3Key, AwsCredenti
 use object_store::azure::{AzureConfigKey as AzureKey, MicrosoftAzureBuilder};
 use object_store::gcp::GoogleCloudStorageBuilder;
 use object_store::{BackoffConfig, ClientConfigKey, ObjectStore, RetryConfig};
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
 use super::{Address, Bucket, Provider};
 use crate::error::{Error, Result};
@@ -38,19 +37,19 @@ impl Stores {
         let applies =
             Address::parse(&self.staging.url).is_none_or(|own| own.provider == address.provider);
         let config = if applies { self.staging.clone() } else { Staging::default() };
-        let mut opening = Opening { config, bucket: address.bucket.clone(), secrets: Vec::new() };
+        let mut opening = Opening { config, bucket: address.bucket.clone(), secrets: Vec::new(), signed: None };
         let (store, reach) = match address.provider {
             Provider::S3 => opening.s3(),
             Provider::Azure => opening.azure(),
             Provider::Gcs => opening.gcs(),
         }?;
-        let Opening { config, secrets, .. } = opening;
+        let Opening { config, secrets, signed, .. } = opening;
         let server = ServerAccess {
             reach,
             own: config.server_credentials,
             collection: config.named_collection,
         };
-        let bucket = Arc::new(Bucket { root: address.root.clone(), store, server, secrets });
+        let bucket = Arc::new(Bucket { root: address.root.clone(), store, server, secrets, signed });
         lock(&self.opened).insert(address.root.clone(), bucket.clone());
         Ok(bucket)
     }
@@ -66,6 +65,7 @@ struct Opening {
     config: Staging,
     bucket: String,
     secrets: Vec<String>,
+    signed: Option<(String, String)>,
 }
 
 type Opened = Result<(Arc<dyn ObjectStore>, Reach)>;
@@ -200,6 +200,8 @@ impl Opening {
         builder = CLIENT
             .into_iter()
             .fold(builder, |b, (key, value)| b.with_config(AzureKey::Client(key), value));
+        let own = endpoint.clone().unwrap_or_else(|| format!("https://{account}.blob.core.windows.net"));
+        self.signed = sas.clone().filter(|_| key.is_none()).map(|sas| (format!("{}/{}", own.trim_end_matches('/'), self.bucket), sas));
         let endpoint = self
             .server_endpoint(endpoint)
             .unwrap_or_else(|| format!("https://{account}.blob.core.windows.net"));
@@ -270,9 +272,7 @@ pub(super) struct ServerAccess {
 
 impl ServerAccess {
     pub async fn remote(&self, path: &str) -> Result<Remote> {
-        const ESCAPED: &AsciiSet =
-            &NON_ALPHANUMERIC.remove(b'/').remove(b'_').remove(b'-').remove(b'.');
-        let encoded = utf8_percent_encode(path, ESCAPED).to_string();
+        let encoded = super::encoded(path);
         let lacking = |what: &str| {
             Error::config(format!("the server needs {what} to read from the bucket")).with_hint(
                 "or let it use its own, with --staging-server-credentials or --staging-collection",

@@ -11,6 +11,7 @@ use std::sync::Arc;
 use futures_util::{StreamExt, TryStreamExt};
 use object_store::path::Path;
 use object_store::{ObjectMeta, ObjectStore, ObjectStoreExt, WriteMultipart};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
 pub(crate) use connect::Stores;
 pub(crate) use encode::to_parquet;
@@ -93,6 +94,21 @@ fn key(path: &str) -> Result<Path> {
         .map_err(|cause| Error::config(format!("{path:?} is not a path in a bucket: {cause}")))
 }
 
+/// A key as it stands in a URL.
+fn encoded(path: &str) -> String {
+    const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'_').remove(b'-').remove(b'.');
+    utf8_percent_encode(path, ESCAPED).to_string()
+}
+
+/// Deletes one blob. `object_store` only deletes in batches, which Azurite refuses under a signature.
+async fn delete_blob(url: String) -> reqwest::Result<()> {
+    let client = reqwest::Client::builder().timeout(std::time::Duration::from_secs(30)).build()?;
+    match client.delete(url).send().await? {
+        gone if gone.status() == reqwest::StatusCode::NOT_FOUND => Ok(()),
+        reply => reply.error_for_status().map(drop),
+    }
+}
+
 /// One bucket, as this process and the server reach it.
 pub(crate) struct Bucket {
     root: String,
@@ -100,6 +116,8 @@ pub(crate) struct Bucket {
     server: connect::ServerAccess,
     /// What must be kept out of messages.
     secrets: Vec<String>,
+    /// For an Azure container that is reached by a shared access signature, its URL and that.
+    signed: Option<(String, String)>,
 }
 
 impl std::fmt::Debug for Bucket {
@@ -135,6 +153,10 @@ impl Bucket {
     }
 
     pub async fn delete(&self, path: &str) -> Result<()> {
+        if let Some((container, sas)) = &self.signed {
+            let deleted = delete_blob(format!("{container}/{}?{sas}", encoded(path))).await;
+            return deleted.map_err(|cause| self.failure("delete", path, cause.without_url()));
+        }
         let paths = futures_util::stream::iter([Ok(key(path)?)]).boxed();
         match self.store.delete_stream(paths).next().await {
             None | Some(Ok(_) | Err(object_store::Error::NotFound { .. })) => Ok(()),
@@ -147,7 +169,7 @@ impl Bucket {
         self.server.remote(path).await.map_err(|error| error.reworded(|text| self.redacted(text)))
     }
 
-    fn failure(&self, doing: &str, path: &str, cause: object_store::Error) -> Error {
+    fn failure(&self, doing: &str, path: &str, cause: impl std::error::Error + 'static) -> Error {
         let causes = std::iter::successors(Some(&cause as &dyn std::error::Error), |e| e.source());
         let last = causes.last().map(ToString::to_string).unwrap_or_default();
         let why =

@@ -78,8 +78,10 @@ impl Relay {
         let pulled =
             client.run(&adjust(sql::pull::pull(table, layout, &remote, token, rows))).await;
         pulled.map_err(|error| self.server_failure(error, &path))?;
-        self.bucket.delete(&path).await?;
-        lock(&self.owned).remove(&path);
+        // One that will not go now is tried again at the end, and is no reason to fail.
+        if self.bucket.delete(&path).await.is_ok() {
+            lock(&self.owned).remove(&path);
+        }
         Ok(())
     }
 

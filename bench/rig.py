@@ -1,0 +1,144 @@
+"""The benchmark's server, its slow link, and the measuring of one run."""
+
+import base64
+import contextlib
+import json
+import os
+import socket
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+import urllib.request
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+CHLOAD = str(ROOT / "target/release/chload")
+USER, PASSWORD = "bench", "bench"
+USERS = f"""<clickhouse><quotas><default/></quotas>
+<profiles><default/><boot><max_sessions_for_user>1</max_sessions_for_user></boot></profiles>
+<users><default><password/><profile>boot</profile></default>
+<{USER}><password>{PASSWORD}</password><access_management>1</access_management></{USER}></users>
+</clickhouse>"""
+
+
+def free_port() -> int:
+    """A loopback port that nothing listens on."""
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return int(listener.getsockname()[1])
+
+
+@dataclass
+class Server:
+    """A running ClickHouse."""
+
+    http: int
+    tcp: int
+    pid: int
+
+    def sql(self, query: str) -> str:
+        """Runs a statement, and gives its result as TSV."""
+        login = base64.b64encode(f"{USER}:{PASSWORD}".encode()).decode()
+        request = urllib.request.Request(
+            f"http://127.0.0.1:{self.http}/?default_format=TSV",
+            query.encode(),
+            {"Authorization": f"Basic {login}"},
+        )
+        with urllib.request.urlopen(request) as reply:
+            return str(reply.read().decode().strip())
+
+    def cpu(self) -> float:
+        """The seconds of CPU that it has used."""
+        fields = Path(f"/proc/{self.pid}/stat").read_text().rpartition(")")[2].split()
+        return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
+    def parts(self) -> int:
+        """How many parts inserts have created."""
+        events = "('InsertedWideParts', 'InsertedCompactParts')"
+        return int(self.sql(f"SELECT sum(value) FROM system.events WHERE event IN {events}"))
+
+
+@contextlib.contextmanager
+def server(home: Path) -> Iterator[Server]:
+    """Runs the engine behind `--local`, with the native port too, which some loaders need."""
+    with tempfile.TemporaryDirectory(dir=home) as name:
+        folder, http, tcp = Path(name), free_port(), free_port()
+        check = subprocess.check_output([CHLOAD, "check", "--json", "--local", folder / "probe"])
+        version = json.loads(check)["version"].rpartition(".")[0]
+        usual = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "chload"
+        engine = Path(os.environ.get("CHLOAD_CACHE_DIR", usual)) / f"chdb-core-{version}"
+        (folder / "users.xml").write_text(USERS)
+        (folder / "config.xml").write_text(
+            f"<clickhouse><listen_host>127.0.0.1</listen_host><http_port>{http}</http_port>"
+            f"<tcp_port>{tcp}</tcp_port><users_config>{folder}/users.xml</users_config></clickhouse>"
+        )
+        launch = [sys.executable, "-I", ROOT / "crates/chload/src/local/launch.py"]
+        with subprocess.Popen(
+            [*launch, engine, folder, "TCP HTTP"],
+            stdin=subprocess.PIPE,
+            env={**os.environ, "AWS_EC2_METADATA_DISABLED": "true"},
+        ) as process:
+            while not (folder / "port").exists() and process.poll() is None:
+                time.sleep(0.05)
+            yield Server(http, tcp, process.pid)
+
+
+def slow_link(port: int, bits_per_second: float) -> int:
+    """Starts a proxy to `port` whose connections share one upstream rate, and gives its port."""
+    listener = socket.create_server(("127.0.0.1", 0))
+    turn, free_at = threading.Lock(), [0.0]
+
+    def pipe(source: socket.socket, sink: socket.socket, limited: bool) -> None:
+        with contextlib.suppress(OSError):
+            while data := source.recv(1 << 16):
+                if limited:
+                    with turn:
+                        # A little credit makes up for sleeps that end late.
+                        start = max(free_at[0], time.monotonic() - 0.005)
+                        due = free_at[0] = start + len(data) * 8 / bits_per_second
+                    time.sleep(max(0.0, due - time.monotonic()))
+                sink.sendall(data)
+            sink.shutdown(socket.SHUT_WR)
+
+    def accept() -> None:
+        while True:
+            client, upstream = listener.accept()[0], socket.create_connection(("127.0.0.1", port))
+            for end in (client, upstream):
+                end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            for ends in ((client, upstream, True), (upstream, client, False)):
+                threading.Thread(target=pipe, args=ends, daemon=True).start()
+
+    threading.Thread(target=accept, daemon=True).start()
+    return int(listener.getsockname()[1])
+
+
+@dataclass
+class Measure:
+    """What one run cost."""
+
+    wall: float
+    client_cpu: float
+    server_cpu: float
+    peak_mib: float
+    parts: float
+
+
+def measure(command: list[str], on: Server, env: dict[str, str]) -> Measure:
+    """Runs `command` to its end. One that prints `seconds N` last has timed its own work."""
+    with tempfile.TemporaryFile("w+") as output:
+        parts, cpu, start = on.parts(), on.cpu(), time.perf_counter()
+        process = subprocess.Popen(command, env={**os.environ, **env}, stdout=output, stderr=output)
+        _, status, usage = os.wait4(process.pid, 0)
+        wall, cpu = time.perf_counter() - start, on.cpu() - cpu
+        process.returncode = status
+        output.seek(0)
+        words = output.read().split()
+    if status:
+        raise RuntimeError(" ".join(words[-60:]))
+    if words[-2:-1] == ["seconds"]:
+        wall = float(words[-1])
+    client_cpu = usage.ru_utime + usage.ru_stime
+    return Measure(wall, client_cpu, cpu, usage.ru_maxrss / 1024, on.parts() - parts)
