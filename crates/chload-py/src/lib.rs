@@ -1,0 +1,39 @@
+//! `chload._native`: the library as the Python package calls it.
+//!
+//! Options arrive as JSON and results leave as JSON; the package gives both their Python shape.
+
+mod destination;
+mod error;
+mod input;
+mod local;
+mod options;
+mod process;
+mod reader;
+mod wait;
+
+use pyo3::prelude::*;
+
+#[pymodule]
+mod _native {
+    use std::ffi::OsString;
+    use std::io::Write;
+
+    use pyo3::prelude::*;
+
+    #[pymodule_export]
+    use crate::{destination::Destination, local::Server, options::option_keys, reader::Reader};
+
+    #[pymodule_export]
+    const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+    /// Runs the command, and gives its exit status.
+    #[pyfunction]
+    fn run_command(py: Python<'_>, arguments: Vec<OsString>) -> u8 {
+        py.detach(|| {
+            let status = chload_cli::run(arguments);
+            // Only a Rust program flushes this on its way out.
+            let _ = std::io::stdout().flush();
+            status
+        })
+    }
+}

@@ -1,0 +1,157 @@
+"""The keywords of each call, for editors and type checkers. Each is named as the command's flag."""
+
+from __future__ import annotations
+
+import datetime as dt
+import os
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, Literal, TypeAlias, TypedDict
+
+from .progress import Progress
+
+Path: TypeAlias = "str | os.PathLike[str]"
+Bound: TypeAlias = "str | int | dt.date"
+Names: TypeAlias = "str | Sequence[str]"
+Mode: TypeAlias = Literal["append", "replace", "upsert"]
+Format: TypeAlias = Literal["parquet", "arrow", "csv", "tsv", "jsonl", "json"]
+
+
+class ScopeOptions(TypedDict, total=False):
+    """Which rows a call is about. Give one of `all`, `window`, `from_` and `values`."""
+
+    all: bool
+    """Every row."""
+    window: tuple[Bound, Bound]
+    """The first and the last period, both included: `("2026-03", "2026-04")` is two months."""
+    from_: Bound
+    """The start of a window, included. It needs `to` or `until`."""
+    to: Bound
+    """Its end, with the whole period that it names."""
+    until: Bound
+    """Its end, excluded."""
+    values: Iterable[Bound]
+    """The rows that hold one of these values or periods."""
+    value: Bound | Iterable[Bound]
+    """The same, also for a single one."""
+    on: str
+    """The column that the scope applies to; by default the one in the partition key."""
+
+
+class RowOptions(ScopeOptions, total=False):
+    """The keywords of `read`, `count` and `delete`."""
+
+    timezone: str
+    """The IANA zone of bounds that have no offset."""
+
+
+class WriteOptions(TypedDict, total=False):
+    """The keywords of every write."""
+
+    partition_by: str
+    """`hour(COL)`, `day(COL)`, `month(COL)`, `year(COL)`, or `COL` for a partition per value."""
+    order_by: Names
+    """The sorting key of a new table; by default the partition column, else the upsert key."""
+    engine: str
+    """The engine of a new table, such as `ReplacingMergeTree(version)`."""
+    ttl: str
+    """When rows of a new table expire, such as `at + INTERVAL 90 DAY`."""
+    codec: Mapping[str, str]
+    """Codecs of new columns, such as `{"at": "Delta, ZSTD(3)"}`."""
+    table_setting: Mapping[str, str | int | float]
+    """Settings of a new table."""
+    cluster: str
+    """Creates a new table on every shard of this cluster, behind a `Distributed` one."""
+    shard_by: str
+    """The sharding key of a table created with `cluster`."""
+    shard_url: Mapping[str, str] | Mapping[int, str]
+    """The URLs of shards that cannot be reached at the address that the cluster gives."""
+
+    schema: Any
+    """A PyArrow schema, a dataclass or a pydantic model, whose fields type the columns."""
+    schema_evolution: Literal["none", "tolerate", "add", "iceberg"]
+    """How far the table may change to suit the input; by default not at all."""
+    type: Mapping[str, str]
+    """ClickHouse types for columns, in place of those of the input or of `schema`."""
+    default: Mapping[str, str | int | float]
+    """SQL expressions that columns default to."""
+    no_default: Names
+    """Columns that are to have no default."""
+    rename: Mapping[str, str]
+    """New names for columns of the input, and under `add` or `iceberg` of the table."""
+    nullable: Literal["schema", "data"]
+    """Which columns of a new table are nullable: those declared so, or those holding a null."""
+    nested: Literal["json", "native"]
+    """Whether new columns for lists, structs and maps are JSON text or `Array`, `Tuple`, `Map`."""
+    cast: bool
+    """Lets values cross type families, as long as each stays exact. `schema` turns it on."""
+    timezone: str
+    """The IANA zone of timestamps and bounds that have none, and of a new table's periods."""
+
+    format: Format
+    """The format of input files; by default detected."""
+    delimiter: str
+    """The character between the fields of a text file; by default detected."""
+    encoding: str
+    """The encoding of a text file, such as `windows-1252`."""
+    null: Names
+    """The text that stands for null in a text file."""
+    date_format: str
+    """How a text file writes dates, such as `%d/%m/%Y`."""
+    decimal_comma: bool
+    """Whether a text file writes 1.5 as `1,5`."""
+    skip_rows: int
+    """Lines to skip at the start of a text file."""
+    no_header: bool
+    """Whether the first line of a text file is data."""
+    max_errors: int
+    """How many bad rows may go to `rejects` before the load fails."""
+    rejects: Path
+    """The file for those rows."""
+
+    staging: str | Mapping[str, Any]
+    """A bucket URL through which the rows travel, or the keys of a job file's `[staging]`."""
+    staging_endpoint: str
+    """The address of that object store, if it is not the provider's own."""
+    memory: str | int
+    """The most memory for rows on their way, such as `"256MiB"`; 1 GiB by default."""
+    threads: int
+    """Threads that decode and convert; by default one per core."""
+    progress: bool | Callable[[Progress], object]
+    """Whether to show progress (by default in terminals and notebooks), or a function for it."""
+
+
+class AppendOptions(WriteOptions, total=False):
+    """The keywords of `append`."""
+
+    load_id: str
+    """Makes the input land once, however often an append with this id runs."""
+
+
+class _SwapOptions(WriteOptions, total=False):
+    atomic: bool
+    """Shows readers the whole change at once, not partition by partition."""
+
+
+class ReplaceOptions(_SwapOptions, ScopeOptions, total=False):
+    """The keywords of `replace`."""
+
+    present: bool
+    """The scope is the periods or values that the input holds."""
+    outside: Literal["skip", "error"]
+    """Whether input rows outside the scope are left out with a warning, or fail the load."""
+    allow_empty: bool
+    """Goes ahead even if no input row is in scope, which clears the scope."""
+
+
+class UpsertOptions(_SwapOptions, total=False):
+    """The keywords of `upsert`, besides `key`."""
+
+    duplicates: Literal["error", "last"]
+    """Whether a key that the input holds twice fails the load, or its last row wins."""
+
+
+class AnyWriteOptions(AppendOptions, ReplaceOptions, UpsertOptions, total=False):
+    """The keywords of calls that take a `mode`."""
+
+    key: Names
+    """For an upsert, the columns that identify a row."""

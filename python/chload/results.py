@@ -1,0 +1,171 @@
+"""What calls return. The fields are those of the command's `--json` output."""
+
+from __future__ import annotations
+
+import json
+import sys
+import warnings
+from dataclasses import dataclass, field, fields
+from typing import Any, TypeVar
+
+from .errors import LoadWarning
+
+
+@dataclass(frozen=True, repr=False)
+class SchemaChange:
+    """One change to a table's columns. Types and defaults are ClickHouse SQL."""
+
+    change: str
+    """`add`, `drop`, `rename`, `widen`, `make_nullable`, `set_default` or `remove_default`."""
+    column: str
+    """The column's name before the change."""
+    type: str | None = None
+    """The type of an added column."""
+    from_: str | None = None
+    """The type before widening, or before becoming nullable."""
+    to: str | None = None
+    """The new type or name."""
+    default: str | None = None
+    """The new default."""
+
+    def __repr__(self) -> str:
+        return _brief(self)
+
+
+@dataclass(frozen=True, repr=False)
+class _Outcome:
+    table: str
+    """The table, as `database.table`."""
+    mode: str
+    """`append`, `replace`, `upsert` or `delete`."""
+    rows_written: int = 0
+    """Input rows written."""
+    rows_outside: int = 0
+    """Input rows outside the scope, which are not written."""
+    rows_rejected: int = 0
+    """Bad input rows that go to the rejects file."""
+    rows_deleted: int = 0
+    """Rows that a delete removes."""
+    partitions_appended: list[str] = field(default_factory=list)
+    """Ids of the partitions that an append adds rows to."""
+    partitions_replaced: list[str] = field(default_factory=list)
+    """Ids of the partitions that get new contents."""
+    partitions_cleared: list[str] = field(default_factory=list)
+    """Ids of the partitions that are left with no rows."""
+    created: bool = False
+    """Whether the write creates the table."""
+    schema_changes: list[SchemaChange] = field(default_factory=list)
+    """How the table's columns change."""
+    warnings: list[str] = field(default_factory=list)
+    """What the caller should know."""
+    skipped: bool = False
+    """Whether there is nothing to do: the input is absent, or has already landed."""
+
+    def __str__(self) -> str:
+        return str(vars(self).get("_text") or repr(self))
+
+
+@dataclass(frozen=True, repr=False)
+class Report(_Outcome):
+    """What a write or a delete did. `str()` gives the command's one-line summary."""
+
+    atomic: bool = False
+    """Whether readers saw the whole write at once."""
+    seconds: float = 0.0
+    """Wall time."""
+
+    def __repr__(self) -> str:
+        return _brief(self)
+
+
+@dataclass(frozen=True, repr=False)
+class Plan(_Outcome):
+    """What a write or a delete would do. It prints as the command's `--dry-run` does."""
+
+    scope: str | None = None
+    """The rows that give way, in words."""
+    input: list[str] = field(default_factory=list)
+    """What was detected about the input."""
+    sql: list[str] = field(default_factory=list)
+    """The statements that would change something."""
+
+    def __repr__(self) -> str:
+        return str(vars(self).get("_text") or _brief(self))
+
+
+@dataclass(frozen=True)
+class Check:
+    """What `Destination.check` found."""
+
+    url: str
+    """The server's address."""
+    user: str
+    """The user that is logged in."""
+    version: str
+    """The server's version."""
+    timezone: str
+    """The server's time zone."""
+    databases: list[str]
+    """The databases that the user can see."""
+    table: str | None
+    """The table that was asked about."""
+    exists: bool | None
+    """Whether that table exists."""
+    missing_grants: str | None
+    """The `GRANT` statement for all that the user lacks to write to it."""
+
+
+@dataclass(frozen=True)
+class Cleaned:
+    """What `Destination.clean` did."""
+
+    removed: list[str]
+    """The temporary tables that were dropped."""
+    finished: list[str]
+    """The tables whose interrupted appends were finished."""
+    spared: int
+    """How many loads were left alone, because they are alive or too recent."""
+
+
+_T = TypeVar("_T", Report, Plan, Check, Cleaned, SchemaChange)
+
+
+def _brief(result: Any) -> str:
+    """A repr without the fields that are empty, and with long lists cut short."""
+
+    def show(value: object) -> str:
+        if isinstance(value, list) and len(value) > 6:
+            return f"[{value[0]!r}, ... {len(value) - 2} more, {value[-1]!r}]"
+        return repr(round(value, 3) if isinstance(value, float) else value)
+
+    values = ((own.name, getattr(result, own.name)) for own in fields(result))
+    shown = ", ".join(f"{name}={show(value)}" for name, value in values if value)
+    return f"{type(result).__name__}({shown})"
+
+
+def _from_values(kind: type[_T], values: dict[str, Any]) -> _T:
+    names = {own.name.rstrip("_"): own.name for own in fields(kind)}
+    return kind(**{name: values[key] for key, name in names.items() if key in values})
+
+
+def _parse(kind: type[_T], data: str, text: str | None = None) -> _T:
+    """A result from the library's JSON, and its own words for it."""
+    values = json.loads(data)
+    values["schema_changes"] = [
+        _from_values(SchemaChange, change) for change in values.get("schema_changes", ())
+    ]
+    result = _from_values(kind, values)
+    if text is not None:
+        vars(result)["_text"] = text
+    return result
+
+
+def _warn_of(reports: list[Report]) -> list[Report]:
+    """Issue the reports' warnings, at the first line of code outside this package."""
+    level, frame = 1, sys._getframe()
+    while frame.f_back and frame.f_globals.get("__package__") == __package__:
+        level, frame = level + 1, frame.f_back
+    for report in reports:
+        for warning in report.warnings:
+            warnings.warn(f"{report.table}: {warning}", LoadWarning, stacklevel=level)
+    return reports

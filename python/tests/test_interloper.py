@@ -1,0 +1,219 @@
+import datetime as dt
+import importlib.metadata
+import pickle
+from decimal import Decimal
+from typing import Any
+
+import interloper as il
+import interloper_clickhouse
+import pandas as pd
+import pydantic
+import pytest
+from interloper.errors import ConnectionCheckError, DataNotFoundError
+from interloper.partitioning import PartitionFilter
+
+import chload
+from chload.interloper import ClickHouseConnection, ClickHouseDestination
+
+BIG = 9007199254740993
+DAILY = il.TimePartitionConfig(column="day", allow_window=True)
+
+
+class Address(pydantic.BaseModel):
+    city: str
+
+
+class Order(il.Schema):
+    day: dt.date
+    n: int | None
+    price: float | None = None
+    total: Decimal | None = None
+    at: dt.datetime | None = None
+    paid: bool | None = None
+    note: str | None = None
+    tags: list[str] | None = None
+    address: Address | None = None
+    extra: Any = None
+
+
+FULL = {
+    "day": dt.date(2026, 3, 1),
+    "n": BIG,
+    "price": 0.1,
+    "total": Decimal("75.57"),
+    "at": dt.datetime(2026, 3, 1, 23, 30, 0, 5),
+    "paid": True,
+    "note": "é",
+    "tags": ["a"],
+    "address": {"city": "Oslo"},
+    "extra": {"k": [1, "x"]},
+}
+
+
+def march(first, last=None):
+    return il.TimePartitionWindow(dt.date(2026, 3, first), dt.date(2026, 3, last or first))
+
+
+def days(*pairs):
+    return [{"day": dt.date(2026, 3, day), "n": n} for day, n in pairs]
+
+
+def asset(destination, data, dataset=None, **declared):
+    @il.asset(**declared)
+    def orders():
+        return data
+
+    return orders(destinations=[destination], dataset=dataset)
+
+
+@pytest.fixture
+def ours(login, dest, database):
+    connection = ClickHouseConnection(**login, secure=False)
+    return ClickHouseDestination(connection=connection, default_dataset=database)
+
+
+@pytest.fixture
+def numbers(rows):
+    return lambda: [n for (n,) in rows("SELECT n FROM orders ORDER BY n")]
+
+
+@pytest.mark.parametrize("shape", [list, lambda rows: pd.DataFrame(rows, dtype=object)])
+def test_the_table_is_typed_from_the_schema(ours, rows, types, shape):
+    data = shape([FULL, {**dict.fromkeys(FULL), "day": FULL["day"], "n": 1}])
+    asset(ours, data, schema=Order, partitioning=DAILY).materialize(march(1))
+    assert list(types("orders").values()) == [
+        "Date32",
+        "Nullable(Int64)",
+        "Nullable(Float64)",
+        "Nullable(Decimal(38, 9))",
+        "Nullable(DateTime64(6, 'UTC'))",
+        "Nullable(Bool)",
+        *["Nullable(String)"] * 4,
+    ]
+    scalars = ("2026-03-01", BIG, 0.1, 75.57, "2026-03-01 23:30:00.000005", True, "é")
+    assert rows("SELECT * FROM orders ORDER BY n") == [
+        ("2026-03-01", 1, *[None] * 8),
+        (*scalars, '["a"]', '{"city":"Oslo"}', '{"k":[1,"x"]}'),
+    ]
+
+
+def test_a_write_replaces_its_window_and_empty_data_nothing(ours, numbers):
+    asset(ours, days((1, 1), (2, 2), (3, 3)), partitioning=DAILY).materialize(march(1, 3))
+    asset(ours, days((2, 20)), partitioning=DAILY).materialize(march(2, 3))
+    assert numbers() == [1, 20]
+    empty = asset(ours, [], partitioning=DAILY)
+    empty.materialize(march(1, 3))
+    ours.write(il.IOContext(asset=empty, window=march(1)), pd.DataFrame())
+    assert empty.partition_row_counts() == {"2026-03-01": 1, "2026-03-02": 1}
+
+
+def test_an_unpartitioned_write_replaces_the_table_and_tolerates_drift(ours, rows):
+    asset(ours, [{"n": 1, "gone": "x"}]).materialize()
+    with pytest.warns(chload.LoadWarning, match="`new`"):
+        asset(ours, [{"n": 2, "new": "y"}]).materialize()
+    assert rows("SELECT * FROM orders") == [(2, None)]
+
+
+@pytest.mark.parametrize(
+    ("granularity", "first", "second"),
+    [
+        ("hour", dt.datetime(2026, 3, 1, 5, 59), dt.datetime(2026, 3, 1, 6)),
+        ("day", "2026-03-01", "2026-03-02"),
+        ("month", dt.date(2026, 3, 31), dt.date(2026, 4, 1)),
+        ("year", dt.datetime(2025, 12, 31, 23), dt.datetime(2026, 1, 1)),
+    ],
+)
+def test_each_period_is_one_partition(ours, rows, granularity, first, second):
+    config = il.TimePartitionConfig(column="at", granularity=granularity)
+    for n, at in enumerate([first, second, first]):
+        partition = il.TimePartition(at, config.granularity)
+        asset(ours, [{"at": at, "n": n}], partitioning=config).materialize(partition)
+    assert rows("SELECT groupArraySorted(9)(n), uniq(_partition_id) FROM orders") == [([1, 2], 2)]
+
+
+def test_list_partitions(ours, numbers):
+    config = il.ListPartitionConfig(column="region", values=("eu", "us"))
+    for n, region in enumerate(["eu", "us", "eu"]):
+        orders = asset(ours, [{"region": region, "n": n}], partitioning=config)
+        orders.materialize(il.ListPartition(region))
+    assert numbers() == [1, 2]
+
+
+def test_the_database_is_the_dataset_then_the_default_dataset_then_default(ours, rows, database):
+    asset(ours, [{"n": 1}], dataset=f"{database}.own").materialize()
+    asset(ours, [{"n": 2}]).materialize()
+    asset(ClickHouseDestination(connection=ours.connection), [{"n": 3}]).materialize()
+    names = [f"`{database}.own`", database, "default"]
+    assert [rows(f"SELECT n FROM {name}.orders") for name in names] == [[(1,)], [(2,)], [(3,)]]
+
+
+def test_a_downstream_asset_reads_its_window_as_pandas(ours, rows, database):
+    @il.source
+    class Shop(il.Source):
+        @il.asset(partitioning=DAILY)
+        def orders(self, context: il.ExecutionContext):
+            return [{"day": context.partition.value, "n": n} for n in (BIG, None)]
+
+        @il.asset(partitioning=DAILY)
+        def copied(self, orders: il.Upstream):
+            assert isinstance(orders.data, pd.DataFrame)
+            return orders.data.dropna()
+
+    shop = Shop(destinations=[ours], dataset=database)
+    for day in (1, 2):
+        il.DAG(shop).materialize(march(day))
+    assert rows("SELECT * FROM copied ORDER BY day") == [("2026-03-01", BIG), ("2026-03-02", BIG)]
+
+
+def test_the_hooks(ours, numbers):
+    second = PartitionFilter("day", bounds=(dt.date(2026, 3, 2), dt.date(2026, 3, 3)))
+    ours.delete("orders", None, None)
+    with pytest.raises(DataNotFoundError):
+        ours.select("orders", None, None)
+    context = il.IOContext(asset=asset(ours, [], partitioning=DAILY))
+    for _ in range(2):
+        ours.insert("orders", None, days((1, 1), (2, 2)), context)
+    assert ours.select("orders", None, second)["n"].tolist() == [2, 2]
+    assert ours.count("orders", None, "n") == {"1": 2, "2": 2}
+    ours.delete("orders", None, second)
+    assert numbers() == [1, 1]
+    ours.delete("orders", None, None)
+    assert numbers() == []
+
+
+@pytest.mark.parametrize("granularity", ["day", "month"])
+def test_it_takes_over_a_table_of_the_other_plug_in(ours, login, rows, database, granularity):
+    connection = interloper_clickhouse.ClickHouseConnection(**login, secure=False)
+    theirs = interloper_clickhouse.ClickHouseDestination(
+        connection=connection, default_dataset=database
+    )
+    config = il.TimePartitionConfig(column="day", granularity=granularity)
+    for destination, month, n in [(theirs, 3, 1), (theirs, 4, 2), (ours, 4, 3)]:
+        day = dt.date(2026, month, 1)
+        orders = asset(
+            destination, [{**FULL, "day": day, "n": n}], schema=Order, partitioning=config
+        )
+        orders.materialize(il.TimePartition(day, config.granularity))
+    old, new = rows("SELECT * FROM orders ORDER BY n")
+    assert (old[:2], new[:2], new[2:7]) == (("2026-03-01", 1), ("2026-04-01", 3), old[2:7])
+
+
+def test_the_connection(environment, database, monkeypatch):
+    for name, value in environment.items():
+        monkeypatch.setenv(name, value)
+    connection = ClickHouseConnection()
+    assert connection.check() is True
+    assert {"name": database} in pickle.loads(pickle.dumps(connection)).databases()
+    assert (
+        connection.password not in f"{connection!r} {ClickHouseDestination(connection=connection)}"
+    )
+    with pytest.raises(ConnectionCheckError):
+        ClickHouseConnection(password="wrong").check()
+
+
+def test_the_catalog_offers_both():
+    (entry,) = importlib.metadata.entry_points(group="interloper.components", name="chload")
+    assert entry.load().ClickHouseDestination is ClickHouseDestination
+    assert ClickHouseConnection.definition().checkable
+    offered = il.Catalog.discover().components
+    assert {ClickHouseConnection.key, ClickHouseDestination.key} <= offered.keys()
