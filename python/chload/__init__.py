@@ -6,30 +6,52 @@
 >>> dest.read("raw.events", window=("2026-03", "2026-03")).to_pandas()
 """
 
-from . import _native
-from .connection import connect
-from .destination import Destination, Write
-from .errors import (
-    AccessError,
-    CancelledError,
-    ConfigError,
-    ConflictError,
-    ConnectionError,
-    DataError,
-    Error,
-    InputError,
-    LoadWarning,
-    PartialWriteError,
-    SchemaError,
-    ServerError,
-    StorageError,
-    TableNotFoundError,
-)
-from .progress import Progress
-from .reader import Reader
-from .results import Check, Cleaned, Plan, Report, SchemaChange
+# Names are imported on first use: even `typing` and `dataclasses` would slow every program's start.
+TYPE_CHECKING = False
 
-__version__: str = _native.VERSION
+if TYPE_CHECKING:
+    from .connection import connect
+    from .destination import Destination, Write
+    from .errors import (
+        AccessError,
+        CancelledError,
+        ConfigError,
+        ConflictError,
+        ConnectionError,
+        DataError,
+        Error,
+        InputError,
+        LoadWarning,
+        PartialWriteError,
+        SchemaError,
+        ServerError,
+        StorageError,
+        TableNotFoundError,
+    )
+    from .progress import Progress
+    from .reader import Reader
+    from .results import Check, Cleaned, Plan, Report, SchemaChange
+
+    __version__: str
+else:
+    _MODULES = ("errors", "results", "progress", "reader", "destination", "connection", "options")
+
+    def __getattr__(name: str) -> object:
+        from importlib import import_module
+
+        if name == "__version__":
+            return import_module("._native", __name__).VERSION
+        if name in _MODULES:
+            return import_module(f".{name}", __name__)
+        if name not in __all__:
+            raise AttributeError(f"module 'chload' has no attribute {name!r}")
+        modules = (import_module(f".{module}", __name__) for module in _MODULES)
+        globals()[name] = next(vars(module)[name] for module in modules if name in vars(module))
+        return globals()[name]
+
+    def __dir__() -> list[str]:
+        return sorted({*__all__, *globals()})
+
 
 __all__ = [
     "AccessError",

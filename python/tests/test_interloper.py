@@ -33,7 +33,7 @@ class Order(il.Schema):
     note: str | None = None
     tags: list[str] | None = None
     address: Address | None = None
-    extra: Any = None
+    extra: Any | None = None
 
 
 FULL = {
