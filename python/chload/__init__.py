@@ -31,10 +31,20 @@ if TYPE_CHECKING:
     from .progress import Progress
     from .reader import Reader
     from .results import Check, Cleaned, Plan, Report, SchemaChange
+    from .subscribers import Subscriber, Tables, subscriber, watch
 
     __version__: str
 else:
-    _MODULES = ("errors", "results", "progress", "reader", "destination", "connection", "options")
+    _MODULES = (
+        "errors",
+        "results",
+        "progress",
+        "reader",
+        "destination",
+        "connection",
+        "options",
+        "subscribers",
+    )
 
     def __getattr__(name: str) -> object:
         from importlib import import_module
@@ -75,7 +85,11 @@ __all__ = [
     "SchemaError",
     "ServerError",
     "StorageError",
+    "Subscriber",
     "TableNotFoundError",
+    "Tables",
     "Write",
     "connect",
+    "subscriber",
+    "watch",
 ]

@@ -13,6 +13,8 @@ from . import _native
 from .errors import ConfigError
 from .options import AnyWriteOptions, AppendOptions, ReplaceOptions, RowOptions, UpsertOptions
 
+SCOPES = ("all", "present", "window", "from_", "values", "value")
+
 _OF_MODE = {
     "append": frozenset(AppendOptions.__annotations__),
     "replace": frozenset(ReplaceOptions.__annotations__),
@@ -103,8 +105,7 @@ def _with_scope(given: dict[str, Any], needed_by: str | None) -> dict[str, Any]:
     for switch in ("all", "present"):
         if not isinstance(given.get(switch, True), bool):
             raise ConfigError(f"`{switch}` must be True or False")
-    scopes = ("all", "present", "window", "from_", "values", "value")
-    chosen = [name for name in scopes if given.get(name, False) is not False]
+    chosen = [name for name in SCOPES if given.get(name, False) is not False]
     if len(chosen) > 1:
         raise ConfigError(f"`{chosen[0]}` and `{chosen[1]}` are two scopes; give one")
     if len(given.keys() & {"to", "until"}) != ("from_" in given):

@@ -2,6 +2,7 @@ from collections.abc import Callable
 from typing import TypeAlias, final
 
 from ._input import Adapted, ArrowStream
+from .subscribers import _Description
 
 _Described: TypeAlias = tuple[str, str]
 _Progress: TypeAlias = Callable[[str, int | None, int, int], None] | None
@@ -10,6 +11,10 @@ _Write: TypeAlias = tuple[str, Adapted, str]
 VERSION: str
 
 def option_keys() -> list[str]: ...
+def run_subscriber(subscriber: _Description, progress: _Progress) -> list[_Described]: ...
+def watch(
+    subscribers: list[_Description], interval: float, settle: float, tick: _Progress
+) -> None: ...
 def run_command(arguments: list[str]) -> int: ...
 
 @final

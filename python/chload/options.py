@@ -44,7 +44,32 @@ class RowOptions(ScopeOptions, total=False):
     """The IANA zone of bounds that have no offset."""
 
 
-class WriteOptions(TypedDict, total=False):
+class InputOptions(TypedDict, total=False):
+    """How files are read."""
+
+    format: Format
+    """The format of input files; by default detected."""
+    delimiter: str
+    """The character between the fields of a text file; by default detected."""
+    encoding: str
+    """The encoding of a text file, such as `windows-1252`."""
+    null: Names
+    """The text that stands for null in a text file."""
+    date_format: str
+    """How a text file writes dates, such as `%d/%m/%Y`."""
+    decimal_comma: bool
+    """Whether a text file writes 1.5 as `1,5`."""
+    skip_rows: int
+    """Lines to skip at the start of a text file."""
+    no_header: bool
+    """Whether the first line of a text file is data."""
+    max_errors: int
+    """How many bad rows may go to `rejects` before the load fails."""
+    rejects: Path
+    """The file for those rows."""
+
+
+class WriteOptions(InputOptions, total=False):
     """The keywords of every write."""
 
     partition_by: str
@@ -86,27 +111,6 @@ class WriteOptions(TypedDict, total=False):
     """Lets values cross type families, as long as each stays exact. `schema` turns it on."""
     timezone: str
     """The IANA zone of timestamps and bounds that have none, and of a new table's periods."""
-
-    format: Format
-    """The format of input files; by default detected."""
-    delimiter: str
-    """The character between the fields of a text file; by default detected."""
-    encoding: str
-    """The encoding of a text file, such as `windows-1252`."""
-    null: Names
-    """The text that stands for null in a text file."""
-    date_format: str
-    """How a text file writes dates, such as `%d/%m/%Y`."""
-    decimal_comma: bool
-    """Whether a text file writes 1.5 as `1,5`."""
-    skip_rows: int
-    """Lines to skip at the start of a text file."""
-    no_header: bool
-    """Whether the first line of a text file is data."""
-    max_errors: int
-    """How many bad rows may go to `rejects` before the load fails."""
-    rejects: Path
-    """The file for those rows."""
 
     staging: str | Mapping[str, Any]
     """A bucket URL through which the rows travel, or the keys of a job file's `[staging]`."""

@@ -23,6 +23,21 @@ pub fn exception(py: Python<'_>, error: &Error) -> PyErr {
     built.map_or_else(|failure| failure, PyErr::from_value)
 }
 
+/// An exception as the failure of a watched run. The kind decides whether the run is tried again:
+/// not if this package has refused the data, but after any other exception, which may pass.
+pub fn failure(py: Python<'_>, raised: &PyErr) -> Error {
+    let is_own = |name: &str| {
+        let class = py.import("chload.errors").and_then(|errors| errors.getattr(name));
+        class.is_ok_and(|class| raised.is_instance(py, &class))
+    };
+    if ["ConfigError", "InputError", "SchemaError", "DataError"].into_iter().any(is_own) {
+        return Error::new(ErrorKind::Input, raised.value(py).to_string());
+    }
+    let traceback = raised.traceback(py).and_then(|frames| frames.format().ok());
+    let message = format!("the function raised {raised}\n{}", traceback.unwrap_or_default());
+    Error::new(ErrorKind::Storage, message.trim_end())
+}
+
 pub fn config(message: impl Into<String>) -> Error {
     Error::new(ErrorKind::Config, message)
 }

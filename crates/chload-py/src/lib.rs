@@ -9,6 +9,7 @@ mod local;
 mod options;
 mod process;
 mod reader;
+mod subscriber;
 mod wait;
 
 use pyo3::prelude::*;
@@ -22,6 +23,9 @@ mod _native {
 
     #[pymodule_export]
     use crate::{destination::Destination, local::Server, options::option_keys, reader::Reader};
+
+    #[pymodule_export]
+    use crate::subscriber::{run_subscriber, watch};
 
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");

@@ -11,7 +11,7 @@ use pyo3::exceptions::PyRuntimeError;
 use pyo3::prelude::*;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 
-use crate::error::{OrRaise, exception};
+use crate::error::{OrRaise, exception, failure};
 use crate::process::Process;
 
 const TICK: Duration = Duration::from_millis(100);
@@ -26,20 +26,32 @@ pub struct Call {
     errands: UnboundedReceiver<Errand>,
 }
 
-/// The way from any thread to the one that waits in a [`Call`].
+/// How the library's threads get Python code run.
 #[derive(Clone)]
-pub struct Caller(UnboundedSender<Errand>);
+pub enum Caller {
+    /// By the thread that waits in a [`Call`]. An exception cancels the call, which raises it after
+    /// cleaning up.
+    Waiting(UnboundedSender<Errand>),
+    /// By themselves. An exception fails only the work that needed the code.
+    InPlace,
+}
 
 impl Caller {
-    /// Has the calling thread run `errand`, and blocks until it has. An exception cancels the call,
-    /// which raises it after cleaning up.
+    /// Runs `errand`, and blocks until it is done.
     pub fn run<T: Send + 'static>(
         &self,
         errand: impl FnOnce(Python<'_>) -> PyResult<T> + Send + 'static,
     ) -> chload::Result<T> {
-        let (reply, answer) = std::sync::mpsc::channel();
-        let _ = self.0.send(Box::new(move |py| errand(py).map(|value| drop(reply.send(value)))));
-        answer.recv().map_err(|_| Error::new(ErrorKind::Cancelled, "cancelled"))
+        let outcome = match self {
+            Self::InPlace => Python::try_attach(|py| errand(py).map_err(|why| failure(py, &why))),
+            Self::Waiting(errands) => {
+                let (reply, answer) = std::sync::mpsc::channel();
+                let errand = move |py: Python<'_>| errand(py).map(|value| drop(reply.send(value)));
+                let _ = errands.send(Box::new(errand));
+                answer.recv().ok().map(Ok)
+            }
+        };
+        outcome.unwrap_or_else(|| Err(Error::new(ErrorKind::Cancelled, "cancelled")))
     }
 }
 
@@ -53,7 +65,7 @@ impl Call {
     /// `progress` is called with the phase and the rows in all, read and sent.
     pub fn new(progress: Option<Py<PyAny>>) -> Self {
         let (sender, errands) = unbounded_channel();
-        Self { monitors: Vec::new(), progress, caller: Caller(sender), errands }
+        Self { monitors: Vec::new(), progress, caller: Caller::Waiting(sender), errands }
     }
 
     pub fn caller(&self) -> Caller {

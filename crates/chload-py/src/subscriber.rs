@@ -1,0 +1,96 @@
+//! Subscribers whose transform is a Python function.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use chload::{InputOptions, Output, Rows, Source, Subscriber, Watch};
+use pyo3::prelude::*;
+use pyo3_arrow::PyTable;
+
+use crate::destination::{Described, Destination, described};
+use crate::error::OrRaise;
+use crate::input;
+use crate::options::{Keywords, seconds};
+use crate::wait::{Call, Caller, pinned};
+
+/// A subscriber as `chload.subscribers` describes it.
+#[derive(FromPyObject)]
+pub struct Description {
+    destination: Py<Destination>,
+    inputs: Vec<PathBuf>,
+    triggers: Vec<PathBuf>,
+    input_keywords: String,
+    tables: Vec<String>,
+    write_keywords: String,
+    /// Takes a table or `None` for each input, and gives adapted data or `None` for each result.
+    transform: Py<PyAny>,
+}
+
+impl Description {
+    fn build(self, py: Python<'_>, caller: Caller) -> PyResult<(chload::Destination, Subscriber)> {
+        let keywords = Keywords::parse(&self.write_keywords).or_raise(py)?;
+        let output =
+            |table: &String| Ok(Output::new(table.parse()?, keywords.mode()?, keywords.deal()?));
+        let outputs = self.tables.iter().map(output).collect::<chload::Result<_>>().or_raise(py)?;
+        let of_results: InputOptions = keywords.deal().or_raise(py)?;
+        let of_inputs =
+            Keywords::parse(&self.input_keywords).and_then(|k| k.deal()).or_raise(py)?;
+
+        let function = Arc::new(self.transform);
+        let transform = move |inputs| {
+            let (function, puller) = (function.clone(), caller.clone());
+            let results = caller.run(move |py| call(function.bind(py), inputs, &puller))?;
+            let configured = |source: Source| source.options(of_results.clone());
+            Ok(results.into_iter().map(|result| result.map(configured)).collect())
+        };
+        let subscriber = Subscriber::new(self.inputs, outputs, transform);
+        let subscriber = subscriber.trigger_by(self.triggers).input_options(of_inputs);
+        Ok((self.destination.get().get(py)?, subscriber))
+    }
+}
+
+fn call(
+    function: &Bound<'_, PyAny>,
+    inputs: Vec<Option<Rows>>,
+    caller: &Caller,
+) -> PyResult<Vec<Option<Source>>> {
+    let table = |rows: Rows| PyTable::try_new(rows.batches, rows.schema);
+    let tables = inputs.into_iter().map(|rows| rows.map(table).transpose());
+    let results = function.call1((tables.collect::<PyResult<Vec<_>>>()?,))?;
+    let results: Vec<Option<Bound<'_, PyAny>>> = results.extract()?;
+    let source = |data| input::source(&data, caller.clone());
+    results.into_iter().map(|result| result.map(source).transpose()).collect()
+}
+
+/// Runs a subscriber once.
+#[pyfunction]
+pub fn run_subscriber(
+    py: Python<'_>,
+    subscriber: Description,
+    progress: Option<Py<PyAny>>,
+) -> PyResult<Vec<Described>> {
+    let mut call = Call::new(progress);
+    let ((destination, subscriber), monitor) =
+        (subscriber.build(py, call.caller())?, call.monitor());
+    let reports =
+        call.wait(py, pinned(async move || subscriber.run(&destination, &monitor).await))?;
+    reports.iter().map(described).collect::<chload::Result<_>>().or_raise(py)
+}
+
+/// Keeps subscribers running until `tick`, which is called as a progress function, raises.
+#[pyfunction]
+pub fn watch(
+    py: Python<'_>,
+    subscribers: Vec<Description>,
+    interval: f64,
+    settle: f64,
+    tick: Py<PyAny>,
+) -> PyResult<()> {
+    let mut call = Call::new(Some(tick));
+    let watch = Watch::new(call.monitor())
+        .interval(seconds("interval", interval).or_raise(py)?)
+        .settle(seconds("settle", settle).or_raise(py)?);
+    let built = subscribers.into_iter().map(|subscriber| subscriber.build(py, Caller::InPlace));
+    let subscribers = built.collect::<PyResult<Vec<_>>>()?;
+    call.wait(py, pinned(async move || watch.run(&subscribers).await))
+}
