@@ -25,6 +25,7 @@ def connect(
     pin_database: bool = False,
     ca_file: Path | None = None,
     local: Path | None = None,
+    shard_url: Mapping[int, str] | None = None,
     settings: Mapping[str, str | int | float] | None = None,
     compression: Literal["auto", "none", "lz4", "zstd"] | None = None,
     timeout: float | dt.timedelta | None = None,
@@ -47,6 +48,7 @@ def connect(
         pin_database: Refuses tables in any other database.
         ca_file: Also trusts the certificate authorities in this PEM file.
         local: Runs a ClickHouse engine on this folder, in place of using a server.
+        shard_url: URLs by shard number, for shards not reached at the cluster's own addresses.
         settings: ClickHouse settings for every statement.
         compression: How rows are compressed on the wire.
         timeout: Seconds that one request may go without an answer; 600 by default.
@@ -62,6 +64,7 @@ def connect(
         "database": database,
         "pin_database": pin_database,
         "ca_file": ca_file,
+        "shard_url": shard_url,
         "settings": {name: str(value) for name, value in (settings or {}).items()},
         "compression": compression,
         "timeout": None if timeout is None else _keywords.seconds(timeout),

@@ -88,8 +88,6 @@ class WriteOptions(InputOptions, total=False):
     """Creates a new table on every shard of this cluster, behind a `Distributed` one."""
     shard_by: str
     """The sharding key of a table created with `cluster`."""
-    shard_url: Mapping[str, str] | Mapping[int, str]
-    """The URLs of shards that cannot be reached at the address that the cluster gives."""
 
     schema: Any
     """A PyArrow schema, a dataclass or a pydantic model, whose fields type the columns."""

@@ -55,7 +55,7 @@ class Reader:
     def to_file(self, path: Path, *, format: Format | None = None) -> int:
         """Write the rows to a file that appears only once it is whole, and return their count.
 
-        The format is by default the one that the file's extension names.
+        `path` may be a bucket URL. The format is by default the one that its extension names.
         """
         return self._open().save(os.fspath(path), format)
 

@@ -1,5 +1,7 @@
 import datetime as dt
+import http.server
 import math
+import threading
 import uuid
 from decimal import Decimal
 
@@ -87,6 +89,32 @@ def test_to_file(dest, tmp_path):
     assert pq.read_table(tmp_path / "t.parquet") == TABLE
     dest.read("t", columns=["n", "s"]).to_file(tmp_path / "t.txt", format="csv")
     assert (tmp_path / "t.txt").read_text("utf-8") == f"n,s\n{BIG},é\n,\n"
+
+
+def test_to_file_uploads_to_a_bucket(dest, monkeypatch):
+    objects = {}
+
+    class Store(http.server.BaseHTTPRequestHandler):
+        def do_PUT(self):
+            body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+            if self.command == "PUT":
+                objects[self.path.partition("?")[0]] = body
+            self.send_response(200)
+            self.send_header("ETag", "1")
+            self.end_headers()
+            self.wfile.write(b"<Result><UploadId>1</UploadId><ETag>1</ETag></Result>")
+
+        do_POST = do_PUT
+
+    dest.append("t", [{"n": 1}])
+    with http.server.HTTPServer(("127.0.0.1", 0), Store) as store:
+        threading.Thread(target=store.serve_forever, daemon=True).start()
+        monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{store.server_port}")
+        for name in ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"):
+            monkeypatch.setenv(name, "test")
+        dest.read("t").to_file("s3://bucket/t.csv")
+        store.shutdown()
+    assert objects == {"/bucket/t.csv": b"n\n1\n"}
 
 
 def test_a_read_that_fails_midway_is_never_a_short_table(dest, tmp_path):

@@ -107,6 +107,7 @@ def test_every_option_of_the_library_has_a_type_hint():
         ({"window": (1, 2)}, "`window` is a keyword of replace, not of append"),
         ({"schema_evolution": "all"}, "`schema_evolution`: .*iceberg"),
         ({"threads": object()}, "`threads` cannot be"),
+        ({"staging": {"url": "s3://b", "regoin": "x"}}, "`staging`: .*regoin"),
         ({"dry_run": True}, "`plan` shows"),
     ],
 )
@@ -190,6 +191,9 @@ def test_connect_takes_variables_a_url_or_keywords(login, environment, monkeypat
         chload.connect()
     with pytest.raises(chload.ConfigError, match="did you mean `password`"):
         chload.connect(pasword="x")
+    with pytest.raises(chload.ConfigError, match="`shard_url`"):
+        chload.connect("http://127.0.0.1", shard_url={"first": "http://127.0.0.1"})
+    assert chload.connect("http://127.0.0.1", shard_url={1: "http://127.0.0.1"}).url
     url = f"http://chload:{login['password']}@127.0.0.1:{login['port']}"
     assert chload.connect(url, settings={"max_threads": 3}).sql(
         "SELECT getSetting('max_threads')"

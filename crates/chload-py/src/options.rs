@@ -99,6 +99,9 @@ impl Keywords {
         connection = with(connection, compression, Connection::compression);
         connection = with(connection, timeout, Connection::timeout);
         connection = with(connection, given.retries, Connection::retries);
+        for (number, url) in &given.shard_url {
+            connection = connection.shard_url(*number, url);
+        }
         Ok(given.settings.into_iter().fold(connection, |all, (k, v)| all.setting(k, v)))
     }
 }
@@ -149,6 +152,7 @@ struct ConnectionKeywords {
     database: Option<String>,
     pin_database: Option<bool>,
     ca_file: Option<PathBuf>,
+    shard_url: BTreeMap<u32, String>,
     settings: BTreeMap<String, String>,
     compression: Option<String>,
     timeout: Option<f64>,

@@ -1,7 +1,7 @@
 //! The rows of a read, as Arrow data or as a file.
 
 use std::fs::File;
-use std::io::BufWriter;
+use std::io::{BufWriter, Seek};
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
@@ -96,23 +96,38 @@ impl Reader {
     }
 }
 
-async fn save(mut reader: chload::Reader, path: PathBuf, format: Format) -> chload::Result<u64> {
+async fn save(reader: chload::Reader, path: PathBuf, format: Format) -> chload::Result<u64> {
     let unwritable = |cause: std::io::Error| {
         Error::new(ErrorKind::Storage, format!("cannot write {}: {cause}", path.display()))
     };
+    let stream = path.extension().is_some_and(|extension| extension == "arrows");
+    if chload::is_bucket_url(&path) {
+        let mut file = tempfile::tempfile().map_err(unwritable)?;
+        let rows = export(reader, &file, format, stream).await?;
+        file.rewind().map_err(unwritable)?;
+        return chload::upload(file, &path.to_string_lossy()).await.map(|()| rows);
+    }
     let whole = std::path::absolute(&path).map_err(unwritable)?;
     let folder = whole.parent().unwrap_or(Path::new("."));
     let partial =
         tempfile::Builder::new().prefix(".chload-").make_in(folder, |path| File::create_new(path));
     let partial = partial.map_err(unwritable)?;
-    let stream = path.extension().is_some_and(|extension| extension == "arrows");
-    let out = BufWriter::new(partial.as_file());
-    let (mut exporter, mut rows) = (Exporter::new(out, &reader.schema(), format, stream)?, 0);
+    let rows = export(reader, partial.as_file(), format, stream).await?;
+    partial.persist(&whole).map_err(|failed| unwritable(failed.error))?;
+    Ok(rows)
+}
+
+async fn export(
+    mut reader: chload::Reader,
+    file: &File,
+    format: Format,
+    stream: bool,
+) -> chload::Result<u64> {
+    let mut exporter = Exporter::new(BufWriter::new(file), &reader.schema(), format, stream)?;
+    let mut rows = 0;
     while let Some(batch) = reader.next().await? {
         tokio::task::block_in_place(|| exporter.write(&batch))?;
         rows += batch.num_rows() as u64;
     }
-    drop(exporter.finish()?);
-    partial.persist(&whole).map_err(|failed| unwritable(failed.error))?;
-    Ok(rows)
+    exporter.finish().map(|_| rows)
 }
