@@ -59,6 +59,9 @@ fn the_default_database_works_too() {
         db.load(&command.replace("{}", &table));
         assert_eq!(db.sql(&format!("SELECT count() FROM {table}")), "3");
     }
+    let racing: Vec<_> = (0..6).map(|_| db.spawn(&format!("append {table} in.parquet"))).collect();
+    racing.into_iter().for_each(|child| drop(crate::rig::Run::of(child).ok()));
+    assert_eq!(db.sql(&format!("SELECT count() FROM {table}")), "21");
     db.sql(&format!("DROP TABLE {table}"));
 }
 

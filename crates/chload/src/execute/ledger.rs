@@ -39,8 +39,8 @@ impl<'a> Ledger<'a> {
     /// The ledger, if the database has one.
     pub async fn find(client: &'a Client, target: &'a TableId) -> Result<Option<Self>> {
         let listing = sql::catalog::reserved_tables(Some(&target.database));
-        let tables: Vec<(String, String, String, i64)> = client.rows(&listing).await?;
-        let Some((_, name, comment, _)) =
+        let tables: Vec<(String, String, String, i64, i64)> = client.rows(&listing).await?;
+        let Some((_, name, comment, ..)) =
             tables.iter().find(|(_, name, ..)| name == sql::ledger::NAME)
         else {
             return Ok(None);
@@ -64,7 +64,7 @@ impl<'a> Ledger<'a> {
         let replicates = catalog::database_engine(client, &target.database).await?.as_deref()
             == Some("Replicated");
         let engine = if replicates { "ReplicatedMergeTree" } else { "MergeTree" };
-        client.run(&sql::ledger::create(&table, engine, &Label::text(""))).await?;
+        client.run(&sql::ledger::create(&table, engine, &Label::text("", None))).await?;
         Ok(Self { client, target, table })
     }
 

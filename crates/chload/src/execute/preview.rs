@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 use super::marks::{self, Counts};
 use super::stage::{self, Site};
 use super::swap::{self, Swap};
-use super::workspace::Role;
+use super::workspace::{Label, Role};
 use crate::error::Result;
 use crate::monitor::{Monitor, Phase, lock};
 use crate::name::{quote, quote_all};
@@ -218,7 +218,7 @@ impl Site {
         let [staging, clone] =
             [Role::Stage, Role::Clone].map(|role| role.table(&target.database, &"0".repeat(16)));
         let layout = Encoder::new(&self.request, blueprint).layout;
-        let mut all = vec![sql::define::create_staging(&staging, blueprint, &work.comment())];
+        let mut all = vec![sql::define::create_staging(&staging, blueprint, &Label::text(&target.table, None))];
         all.extend(sql::define::alter(&staging, blueprint, false));
         all.push(sql::rows::insert(&staging, &layout, ""));
         if let Some((table, scope)) =

@@ -30,14 +30,14 @@ pub(super) struct Load {
 
 /// The loads in `database`, or in all databases.
 pub(super) async fn loads(client: &Client, database: Option<&str>) -> Result<Vec<Load>> {
-    let rows: Vec<(String, String, String, i64)> =
+    let rows: Vec<(String, String, String, i64, i64)> =
         client.rows(&sql::catalog::reserved_tables(database)).await?;
     let mut loads: BTreeMap<(&str, &str), Load> = BTreeMap::new();
     let mut clones = Vec::new();
-    for (database, name, comment, age) in &rows {
+    for (database, name, comment, made, now) in &rows {
         match (Role::parse(name), serde_json::from_str::<Label>(comment)) {
             // A clone has the target's comment, and is vouched for by the load's other tables.
-            (Some((id, Role::Clone)), _) => clones.push(((database.as_str(), id), *age)),
+            (Some((id, Role::Clone)), _) => clones.push((database.as_str(), id)),
             (Some((id, role)), Ok(label)) => {
                 let load = loads.entry((database, id)).or_insert_with(|| Load {
                     id: id.to_owned(),
@@ -45,13 +45,18 @@ pub(super) async fn loads(client: &Client, database: Option<&str>) -> Result<Vec
                     tables: BTreeMap::new(),
                     is_newer: label.chload > FORMAT,
                 });
-                load.tables.insert(role, *age);
+                // The default database of a local server dates all its tables to 1970.
+                let made = if *made > 0 { *made } else { label.at.unwrap_or(0) };
+                load.tables.insert(role, now - made);
             }
             _ => {}
         }
     }
-    for (key, age) in clones {
-        loads.entry(key).and_modify(|load| load.tables.extend([(Role::Clone, age)]));
+    for key in clones {
+        if let Some(load) = loads.get_mut(&key) {
+            let age = load.tables.values().copied().max().unwrap_or(0);
+            load.tables.insert(Role::Clone, age);
+        }
     }
     Ok(loads.into_values().collect())
 }

@@ -70,11 +70,14 @@ pub(super) struct Label {
     pub chload: u32,
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub table: String,
+    /// When the table was made, by the client's clock, for databases that do not say.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub at: Option<i64>,
 }
 
 impl Label {
-    pub fn text(table: &str) -> String {
-        let label = Self { chload: FORMAT, table: table.to_owned() };
+    pub fn text(table: &str, at: Option<i64>) -> String {
+        let label = Self { chload: FORMAT, table: table.to_owned(), at };
         serde_json::to_string(&label).unwrap_or_default()
     }
 }
@@ -123,7 +126,7 @@ impl Workspace {
     }
 
     pub fn comment(&self) -> String {
-        Label::text(&self.target.table)
+        Label::text(&self.target.table, Some(chrono::Utc::now().timestamp()))
     }
 
     /// Runs the `statement` that creates the table for `role`.

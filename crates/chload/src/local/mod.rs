@@ -55,7 +55,7 @@ impl Local {
                 .map_or_else(|| "python3".into(), PathBuf::from),
             version: std::env::var("CHLOAD_ENGINE_VERSION")
                 .unwrap_or_else(|_| ENGINE_VERSION.to_owned()),
-            installed: None,
+            installed: std::env::var_os("CHLOAD_SITE_PACKAGES").map(PathBuf::from),
             config: String::new(),
             users: String::new(),
             port: 0,
@@ -71,6 +71,7 @@ impl Local {
     }
 
     /// Uses the `chdb-core` in this `site-packages` folder if it is of the wanted version.
+    /// `CHLOAD_SITE_PACKAGES` does the same.
     #[must_use]
     pub fn site_packages(mut self, folder: impl Into<PathBuf>) -> Self {
         self.installed = Some(folder.into());

@@ -54,11 +54,11 @@ pub(crate) fn databases() -> Statement {
     )
 }
 
-/// chload's own tables, each with its comment and its age in seconds.
+/// chload's own tables, each with its comment, when it was made, and the time now.
 pub(crate) fn reserved_tables(database: Option<&str>) -> Statement {
     let within = if database.is_some() { "database = {database:String} AND " } else { "" };
     Statement::new(format!(
-        "SELECT database, name, comment, toInt64(now() - metadata_modification_time) FROM system.tables \
+        "SELECT database, name, comment, toInt64(metadata_modification_time), toInt64(now()) FROM system.tables \
          WHERE {within}startsWith(name, '{RESERVED}')"
     ))
     .bind("database", database.unwrap_or_default())
