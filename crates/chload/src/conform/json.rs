@@ -18,7 +18,11 @@ use crate::native::Column;
 use crate::types::{ColumnType, MAX_DEPTH, Member};
 
 /// The members of an object, in order and with repeats. Values stay text, so numbers keep every digit.
-struct Object<'a>(Vec<(String, &'a RawValue)>);
+struct Object<'a>(Vec<(Cow<'a, str>, &'a str)>);
+
+/// A key that is copied only if it has escapes.
+#[derive(serde::Deserialize)]
+struct Key<'a>(#[serde(borrow)] Cow<'a, str>);
 
 impl<'de> Deserialize<'de> for Object<'de> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
@@ -31,18 +35,24 @@ impl<'de> Deserialize<'de> for Object<'de> {
             }
 
             fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Self::Value, A::Error> {
-                let members = std::iter::from_fn(|| map.next_entry().transpose());
-                members.collect::<Result<_, _>>().map(Object)
+                let mut members = Vec::with_capacity(16);
+                while let Some((Key(key), value)) = map.next_entry::<_, &RawValue>()? {
+                    members.push((key, value.get()));
+                }
+                Ok(Object(members))
             }
         }
         deserializer.deserialize_map(Members)
     }
 }
 
-fn object(text: &str) -> Result<Vec<(String, &str)>, Why> {
-    let Object(members) =
-        serde_json::from_str(text).map_err(|_| Some("a JSON object is expected".into()))?;
-    Ok(members.into_iter().map(|(key, value)| (key, value.get())).collect())
+/// The keys of the object `text`, each with the part of `text` that is its value.
+pub(crate) fn members(text: &str) -> serde_json::Result<Vec<(Cow<'_, str>, &str)>> {
+    serde_json::from_str(text).map(|Object(members)| members)
+}
+
+fn object(text: &str) -> Result<Vec<(Cow<'_, str>, &str)>, Why> {
+    members(text).map_err(|_| Some("a JSON object is expected".into()))
 }
 
 fn array(text: &str) -> Result<Vec<&str>, Why> {
@@ -119,7 +129,7 @@ fn tuples(values: &BinaryViewArray, members: &[Member]) -> Converted<ArrayRef> {
             }
             Some(text) => {
                 for (key, value) in object(text)? {
-                    let at = members.iter().position(|m| m.name.as_ref() == Some(&key));
+                    let at = members.iter().position(|m| m.name.as_deref() == Some(&key));
                     let at =
                         at.ok_or_else(|| Some(format!("the tuple has no element `{key}`").into()))?;
                     if row[at].replace(value).is_some() {

@@ -3,6 +3,7 @@
 //! Every value is stored as it is or refused; the server is left nothing to coerce. Converting an
 //! empty array checks only that the types can meet, which is how the planner asks.
 
+mod dates;
 mod json;
 mod nested;
 mod notation;
@@ -14,13 +15,16 @@ mod text;
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use arrow_array::{Array, ArrayRef, StringArray, new_empty_array};
+use arrow_array::{Array, ArrayRef, BooleanArray, StringArray, new_empty_array};
 use arrow_buffer::{Buffer, NullBuffer};
 use arrow_schema::{ArrowError, DataType, Field};
 use chrono_tz::Tz;
 
+pub(crate) use dates::{Dates, has_short_year};
+pub(crate) use json::members;
 pub(crate) use nested::member_of;
-pub(crate) use notation::Notation;
+pub(crate) use notation::{Marks, Notation, Placeholders};
+pub(crate) use number::{Number, parse_float, parse_short};
 pub(crate) use text::strings;
 
 use crate::error::{Error, Result};
@@ -131,6 +135,11 @@ impl Converter<'_> {
     }
 
     fn decoded(self, array: &ArrayRef) -> Converted<ArrayRef> {
+        if let Some(placeholders) = self.cells.and_then(|notation| notation.placeholders) {
+            let cells = strings(array)?;
+            let is_null = BooleanArray::from_unary(&cells, |cell| placeholders.holds(cell));
+            return Ok(arrow_select::nullif::nullif(array, &is_null)?);
+        }
         let values = value_type(array.data_type());
         if is_text(values) && matches!(array.data_type(), DataType::Dictionary(..)) {
             // Views share the dictionary's bytes.
@@ -164,6 +173,11 @@ impl Converter<'_> {
     fn plain_cells(self) -> Self {
         let cells = Some(&notation::PLAIN);
         Self { cells, ..self }
+    }
+
+    /// Whether values of this type are text. The cells of a text file come as views of bytes.
+    fn is_text(self, input: &DataType) -> bool {
+        is_text(input) || (self.cells.is_some() && input == &DataType::BinaryView)
     }
 
     /// Allows crossing families if the caller asked for it, or the input has no types.

@@ -10,12 +10,12 @@ use arrow_schema::{DataType, Field};
 use super::{Converted, Converter, Misfit, json, strings};
 use crate::native::Column;
 use crate::render;
-use crate::types::{ColumnType, Member, is_text};
+use crate::types::{ColumnType, Member};
 
 const OTHER_FAMILY: Misfit = Misfit::Family { castable: false };
 
 pub(super) fn convert(converter: Converter<'_>, array: &ArrayRef, ty: &ColumnType) -> Converted {
-    if is_text(array.data_type()) {
+    if converter.is_text(array.data_type()) {
         converter.cross()?;
         let parsed = json::shaped(&strings(array)?, ty)?;
         return convert(converter.plain_cells(), &parsed, ty);

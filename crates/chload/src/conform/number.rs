@@ -104,6 +104,15 @@ impl Number {
         same.then_some(float).ok_or(LOSES_DIGITS)
     }
 
+    /// How many digits it has before the point, and after it.
+    pub fn extent(self) -> (i64, i64) {
+        let length = match u128::try_from(self.digits) {
+            Ok(digits) => digits.checked_ilog10().map_or(0, |log| i64::from(log) + 1),
+            Err(_) => self.digits.to_string().len() as i64,
+        };
+        ((length + i64::from(self.exponent)).max(0), (-i64::from(self.exponent)).max(0))
+    }
+
     /// The two's complement of what an integer, decimal or boolean column stores for this number.
     pub fn to_stored(self, ty: &ColumnType) -> Result<U256, Why> {
         let (scale, most_negative, most_positive) = match *ty {

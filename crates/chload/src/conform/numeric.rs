@@ -9,13 +9,14 @@ use ethnum::{I256, U256};
 use super::number::{Float, NOT_A_NUMBER, Number, parse_float, parse_short};
 use super::{Converted, Converter, LOSES_DIGITS, Misfit, Slot, Why, fixed, raw, shifted, strings};
 use crate::native::Column;
-use crate::types::{ColumnType, Note, is_text, unit_digits};
+use crate::types::{ColumnType, Note, unit_digits};
 
 pub(super) fn convert(converter: Converter<'_>, array: &ArrayRef, ty: &ColumnType) -> Converted {
     let input = array.data_type();
     let is_count =
         matches!(input, DataType::Time32(_) | DataType::Time64(_) | DataType::Duration(_));
-    if !(input.is_numeric() || is_count || is_text(input) || input == &DataType::Boolean) {
+    if !(input.is_numeric() || is_count || converter.is_text(input) || input == &DataType::Boolean)
+    {
         return Err(Misfit::Family { castable: false });
     }
     let same_family = match ty {
@@ -32,7 +33,7 @@ pub(super) fn convert(converter: Converter<'_>, array: &ArrayRef, ty: &ColumnTyp
     match ty {
         ColumnType::Float32 => to_f32(converter, array),
         ColumnType::Float64 => to_f64(converter, array),
-        _ if is_text(input) => parse(converter, array, ty),
+        _ if converter.is_text(input) => parse(converter, array, ty),
         _ => to_scaled(converter, array, ty),
     }
 }
@@ -203,7 +204,7 @@ fn to_float<F: Float, const N: usize>(
     bytes: fn(F) -> [u8; N],
 ) -> Converted {
     let (rows, nulls) = (array.len(), array.nulls());
-    if is_text(array.data_type()) {
+    if converter.is_text(array.data_type()) {
         let (cells, notation) = (strings(array)?, converter.notation());
         let text = |row| notation.number(cells.value(row)).ok_or(NOT_A_NUMBER);
         return fixed(rows, nulls, |row| parse_float(&text(row)?).map(bytes));

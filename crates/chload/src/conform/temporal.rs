@@ -8,7 +8,7 @@ use chrono_tz::Tz;
 
 use super::{Converted, Converter, Misfit, Slot, Why, raw, shifted, strings};
 use crate::time::{self, DAY, NANOS};
-use crate::types::{ColumnType, is_text, unit_digits};
+use crate::types::{ColumnType, unit_digits};
 
 /// How a value's clock relates to UTC.
 #[derive(Clone, Copy)]
@@ -52,7 +52,7 @@ pub(super) fn convert(converter: Converter<'_>, array: &ArrayRef, ty: &ColumnTyp
         (DataType::Timestamp(unit, zone), _) => {
             timestamps(array, unit_digits(*unit), clock(zone.as_deref())?, target, slot)
         }
-        (input, _) if is_text(input) => {
+        (input, _) if converter.is_text(input) => {
             converter.cross()?;
             parse(converter, array, target, slot)
         }

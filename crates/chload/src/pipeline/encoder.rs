@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use arrow_array::{Array, ArrayRef, RecordBatch, UInt32Array};
 use arrow_buffer::Buffer;
-use arrow_schema::Field;
+use arrow_schema::{DataType, Field};
 use chrono_tz::Tz;
 
 use super::grouping::{self, Groups};
@@ -31,6 +31,8 @@ pub(crate) struct Encoder {
     /// The columns that are sent.
     sent: Vec<usize>,
     numbered: bool,
+    /// Whether the rows are only checked, for a dry run.
+    pub is_dry: bool,
     pub layout: Arc<Layout>,
 }
 
@@ -72,6 +74,7 @@ impl Encoder {
             key: key.collect::<Option<_>>().unwrap_or_default(),
             sent: Vec::new(),
             numbered: matches!(request.mode, Mode::Upsert { duplicates: Duplicates::Last, .. }),
+            is_dry: false,
             layout: Arc::new(Layout::new([])),
         };
         encoder.sending(|_| true)
@@ -79,7 +82,7 @@ impl Encoder {
 
     /// For a dry run: still checks every column, but encodes only those that are `wanted`.
     pub fn only(mut self, wanted: impl Fn(&str) -> bool) -> Self {
-        (self.numbered, self.key) = (false, Vec::new());
+        (self.numbered, self.key, self.is_dry) = (false, Vec::new(), true);
         self.sending(wanted)
     }
 
@@ -101,6 +104,39 @@ impl Encoder {
     /// The rows of `chunk` that are in scope, each piece with a number that stands for its
     /// partition. `ordinal` numbers the chunk's first row.
     pub fn encode(&self, chunk: &Chunk, ordinal: u64) -> Result<Vec<(u64, Piece)>> {
+        self.attempt(chunk, ordinal).map_err(|(Fault::Value(error) | Fault::Scope(error))| error)
+    }
+
+    /// Like [`Encoder::encode`], but a row that does not fit goes to `misfits`, with its place among
+    /// the rows of its text. Such rows are found by halving, until there are more than `room`.
+    pub fn sift(
+        &self,
+        chunk: &Chunk,
+        ordinal: u64,
+        room: u64,
+        pieces: &mut Vec<(u64, Piece)>,
+        misfits: &mut Vec<(usize, Error)>,
+    ) -> Result<()> {
+        let (rows, half) = (chunk.batch.num_rows(), chunk.batch.num_rows() / 2);
+        if rows == 0 || misfits.len() as u64 > room {
+            return Ok(());
+        }
+        match self.attempt(chunk, ordinal) {
+            Ok(encoded) => pieces.extend(encoded),
+            Err(Fault::Scope(error)) => return Err(error),
+            Err(Fault::Value(error)) if rows == 1 => {
+                misfits.push((chunk.rows_before as usize, error))
+            }
+            Err(Fault::Value(_)) => {
+                self.sift(&chunk.slice(0, half), ordinal, room, pieces, misfits)?;
+                let rest = chunk.slice(half, rows - half);
+                self.sift(&rest, ordinal + half as u64, room, pieces, misfits)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn attempt(&self, chunk: &Chunk, ordinal: u64) -> Result<Vec<(u64, Piece)>, Fault> {
         let mut rows = Selection { chunk, batch: chunk.batch.clone(), kept: None };
         if let Some((at, test)) = &self.test {
             self.narrow(&mut rows, &self.columns[*at], test)?;
@@ -134,7 +170,7 @@ impl Encoder {
     }
 
     /// Leaves out the rows outside the scope, before their other columns are looked at.
-    fn narrow(&self, rows: &mut Selection<'_>, bound: &Bound, test: &RowTest) -> Result<()> {
+    fn narrow(&self, rows: &mut Selection<'_>, bound: &Bound, test: &RowTest) -> Result<(), Fault> {
         let column = self.convert(rows, bound)?;
         let numbers = match test.text_zone {
             Some(zone) => self.instants(rows, bound, &column, zone)?,
@@ -147,9 +183,8 @@ impl Encoder {
         if self.request.options.outside == Outside::Error {
             let error =
                 self.failure(rows, bound, stray, |value| format!("{value} is outside the scope"));
-            return Err(
-                error.with_hint("widen the scope, or leave such rows out with --outside skip")
-            );
+            let hint = "widen the scope, or leave such rows out with --outside skip";
+            return Err(Fault::Scope(error.with_hint(hint)));
         }
         let kept =
             UInt32Array::from_iter_values((0..numbers.len()).filter(inside).map(|row| row as u32));
@@ -238,12 +273,28 @@ impl Encoder {
         explain: impl FnOnce(&str) -> String,
     ) -> Error {
         let (field, array) = self.input(rows, bound);
-        let value = render::describe(&field, array, row);
+        let cell = array.slice(row, 1);
+        let text =
+            rows.chunk.text.as_ref().and_then(|_| arrow_cast::cast(&cell, &DataType::Utf8).ok());
+        let value = render::describe(&field, &text.unwrap_or(cell), 0);
         let mut location =
             rows.chunk.locate(rows.kept.as_ref().map_or(row, |kept| kept.value(row) as usize));
         let error = Error::data(explain(&value));
         (location.column, location.value) = (Some(field.name().clone()), Some(value));
         error.at(location)
+    }
+}
+
+/// Why a chunk was not encoded.
+enum Fault {
+    Value(Error),
+    /// A row is outside the scope, which is no reason to reject it.
+    Scope(Error),
+}
+
+impl From<Error> for Fault {
+    fn from(error: Error) -> Self {
+        Self::Value(error)
     }
 }
 

@@ -6,6 +6,7 @@
 
 mod encoder;
 mod grouping;
+mod rejects;
 mod sorter;
 
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -17,11 +18,13 @@ use tokio::sync::mpsc;
 pub(crate) use encoder::Encoder;
 pub(crate) use sorter::Parcel;
 
+use self::rejects::Rejects;
 use self::sorter::Sorter;
 use crate::error::{Error, Result};
 use crate::monitor::{Monitor, contained, lock, on_thread};
+use crate::native::Piece;
 use crate::options::WriteOptions;
-use crate::source::{Input, Task, Tasks};
+use crate::source::{BadRow, Chunk, Input, Task, Tasks};
 
 /// How the memory and the cores are spent.
 #[derive(Clone, Copy, Debug)]
@@ -42,9 +45,7 @@ impl Budget {
         if memory < 16 * MIB || options.threads == Some(0) {
             return Err(Error::config("a load needs at least --memory 16MiB and --threads 1"));
         }
-        let cores = std::thread::available_parallelism().map_or(1, usize::from);
-        let threads = options.threads.unwrap_or(cores).min(memory / (64 * MIB)).max(1);
-        let threads = if in_order { 1 } else { threads };
+        let threads = if in_order { 1 } else { crate::source::threads(options) };
         let connections = if in_order { 1 } else { threads.clamp(2, 4) };
         let block = (memory / 20).min(256 * MIB);
         // One parcel is being queued, one is in the queue, and one is on each connection. A thread
@@ -87,6 +88,7 @@ where
             sender,
             monitor: observer,
             tally: Mutex::default(),
+            rejects: Mutex::new(Rejects::new(input.text_options(), encoder.is_dry)?),
             first_failed: AtomicU64::new(u64::MAX),
         };
         pump.run(budget.threads)
@@ -108,6 +110,7 @@ struct Pump<'a> {
     sender: mpsc::Sender<Parcel>,
     monitor: Monitor,
     tally: Mutex<Tally>,
+    rejects: Mutex<Rejects>,
     /// Earlier tasks run on after a failure, so the error reported is the input's first.
     first_failed: AtomicU64,
 }
@@ -126,7 +129,9 @@ impl Pump<'_> {
             return Err(error);
         }
         lock(&self.sorter).finish()?;
-        Ok(lock(&self.tally).clone())
+        let mut tally = lock(&self.tally).clone();
+        lock(&self.rejects).finish(&mut tally)?;
+        Ok(tally)
     }
 
     /// Works through tasks until none is left, or one fails.
@@ -154,16 +159,36 @@ impl Pump<'_> {
             }
             let chunk = chunk?;
             let rows = chunk.batch.num_rows() as u64;
-            let pieces = self.encoder.encode(&chunk, ordinal)?;
+            let (pieces, rejected) = self.encode(&chunk, ordinal, number)?;
             let kept: u64 = pieces.iter().map(|(_, piece)| piece.rows as u64).sum();
             drop(chunk);
             lock(&self.sorter).add(ordinal, pieces)?;
             ordinal += rows;
             let mut tally = lock(&self.tally);
             tally.sent += kept;
-            tally.outside += rows - kept;
+            tally.outside += rows - kept - rejected;
             self.monitor.update(|progress| progress.rows_read += rows);
         }
         Ok(())
+    }
+
+    /// The pieces of a chunk of the task `number`, and how many of its rows were left out as bad.
+    fn encode(&self, chunk: &Chunk, ordinal: u64, number: u64) -> Result<(Vec<(u64, Piece)>, u64)> {
+        let Some(text) = &chunk.text else {
+            return Ok((self.encoder.encode(chunk, ordinal)?, 0));
+        };
+        let room = lock(&self.rejects).room();
+        let (mut pieces, mut misfits) = (Vec::new(), Vec::new());
+        self.encoder.sift(chunk, ordinal, room, &mut pieces, &mut misfits)?;
+        let rejected = misfits.len() as u64;
+        let misfits =
+            misfits.into_iter().map(|(row, error)| BadRow { error, text: text.text(row) });
+        let mut bad: Vec<_> = misfits.chain(text.bad.iter().cloned()).collect();
+        bad.sort_by_key(|row| row.error.location().line);
+        let mut rejects = lock(&self.rejects);
+        rejects.blank += text.blank;
+        rejects.headers += text.headers;
+        bad.into_iter().try_for_each(|row| rejects.add(number, row))?;
+        Ok((pieces, rejected))
     }
 }

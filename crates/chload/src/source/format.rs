@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use super::InputFile;
+use super::file::Handle;
 use crate::error::{Error, Result};
 use crate::options::choice;
 
@@ -38,17 +39,25 @@ impl Format {
         })
     }
 
-    /// The format of `file`: what its first bytes say, else what its name does.
-    pub(super) fn of(file: &InputFile) -> Result<Self> {
-        let head = file.open()?.bytes(0, 6).map_err(|cause| file.unreadable(cause))?;
+    /// The format that a name stands for, behind any extension for compression.
+    pub(super) fn of_packed(name: &str) -> Option<Self> {
+        let is_packed = |ending: &str| matches!(&*ending.to_lowercase(), "gz" | "zst" | "zstd");
+        let packed = name.rsplit_once('.').filter(|(_, ending)| is_packed(ending));
+        Self::of_path(packed.map_or(name, |(stem, _)| stem))
+    }
+
+    /// The format of `file`: what its first bytes say, else what its name does. Anything else may
+    /// be text, whose reader looks closer.
+    pub(super) fn of(file: &InputFile, handle: &Handle) -> Result<Self> {
+        let head = handle.bytes(0, 6).map_err(|cause| file.unreadable(cause))?;
         let bad = |why: &str| Error::input(why).in_file(&file.name);
         match &head[..] {
+            // JSON Lines of no records is no bytes.
+            [] if Self::of_path(&*file.name) == Some(Self::Jsonl) => Ok(Self::Jsonl),
             [] => Err(bad("the file is empty")),
             [b'P', b'A', b'R', b'1', ..] => Ok(Self::Parquet),
             b"ARROW1" | [0xff, 0xff, 0xff, 0xff, ..] => Ok(Self::Arrow),
-            _ => Self::of_path(&*file.name).ok_or_else(|| {
-                bad("the format is not recognised").with_hint("name it with --format")
-            }),
+            _ => Ok(Self::of_path(&*file.name).unwrap_or(Self::Csv)),
         }
     }
 }

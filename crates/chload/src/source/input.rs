@@ -9,6 +9,7 @@ use arrow_array::{Array, RecordBatch};
 use arrow_schema::{DataType, Field, SchemaRef, TimeUnit};
 
 use super::ipc::Batches;
+use super::text::{Text, mixed_formats};
 use super::{
     Chunk, Format, InputColumn, InputFile, InputOptions, Nulls, Source, Survey, Task, Tasks, Whence,
 };
@@ -19,7 +20,7 @@ use crate::options::Nested;
 use crate::types::{MAX_DEPTH, depth};
 
 /// The most columns of an input.
-const MAX_COLUMNS: usize = 5000;
+pub(super) const MAX_COLUMNS: usize = 5000;
 
 pub(crate) struct Input {
     pub columns: Vec<InputColumn>,
@@ -29,6 +30,8 @@ pub(crate) struct Input {
     pub notes: Vec<String>,
     pub warnings: Vec<String>,
     parts: Vec<Part>,
+    /// Set for text files, in place of any parts.
+    text: Option<Text>,
 }
 
 enum Part {
@@ -63,16 +66,19 @@ impl Input {
         };
         let columns = unsurveyed(&schema);
         check(&columns)?;
-        Ok(Self { columns, rows, notes: Vec::new(), warnings: Vec::new(), parts: vec![part] })
+        let (notes, warnings) = Default::default();
+        Ok(Self { columns, rows, notes, warnings, parts: vec![part], text: None })
     }
 
     fn of_files(files: Vec<InputFile>, options: &InputOptions) -> Result<Self> {
+        options.check()?;
         let mut input = Self {
             columns: Vec::new(),
             rows: Some(0),
             notes: Vec::new(),
             warnings: Vec::new(),
             parts: Vec::new(),
+            text: None,
         };
         let first = files.first().map(|file| file.name.clone()).unwrap_or_default();
         for file in files {
@@ -80,30 +86,46 @@ impl Input {
             let added = contained(|| input.add(file, options, &first));
             added.map_err(|error| error.in_file(&name))?;
         }
+        if let Some(text) = &mut input.text {
+            text.complete(&mut input.columns)?;
+            check(&input.columns).map_err(|error| error.in_file(&first))?;
+            (input.rows, input.notes, input.warnings) = (None, text.notes(), text.warnings());
+        }
         input.warn_of_folder_columns(&first);
         Ok(input)
     }
 
     fn add(&mut self, file: InputFile, options: &InputOptions, first: &str) -> Result<()> {
-        let (columns, rows, part) = match options.format.map_or_else(|| Format::of(&file), Ok)? {
+        let handle = file.open()?;
+        let format = options.format.map_or_else(|| Format::of(&file, &handle), Ok)?;
+        let is_typed = matches!(format, Format::Parquet | Format::Arrow);
+        if (is_typed && self.text.is_some()) || (!is_typed && !self.parts.is_empty()) {
+            return Err(mixed_formats());
+        }
+        let (columns, rows, part) = match format {
             Format::Parquet => {
                 let (columns, rows, int96) = parquet::describe(&file)?;
                 (columns, Some(rows), Part::Parquet { file, int96 })
             }
             Format::Arrow => (unsurveyed(&ipc::open(&file, false)?.0), None, Part::Ipc(file)),
-            text => {
-                return Err(Error::input(format!(
-                    "{text} files are not read; use Parquet or Arrow"
-                )));
+            _ => {
+                let text = self.text.get_or_insert_with(|| Text::new(options));
+                let columns = text.add(file, &handle)?;
+                return columns.map_or(Ok(()), |columns| self.take_in(columns, first));
             }
         };
-        check(&columns)?;
-        match self.parts.is_empty() {
-            true => self.columns = columns,
-            false => self.merge(columns, first)?,
-        }
+        self.take_in(columns, first)?;
         self.rows = self.rows.zip(rows).map(|(all, own)| all.saturating_add(own));
         self.parts.push(part);
+        Ok(())
+    }
+
+    fn take_in(&mut self, columns: Vec<InputColumn>, first: &str) -> Result<()> {
+        check(&columns)?;
+        if !self.columns.is_empty() {
+            return self.merge(columns, first);
+        }
+        self.columns = columns;
         Ok(())
     }
 
@@ -162,6 +184,7 @@ impl Input {
         let opened = self.parts.iter().flat_map(move |part| {
             part.tasks(last).unwrap_or_else(|error| Box::new(std::iter::once(Err(error))))
         });
+        let opened = opened.chain(self.text.iter().flat_map(Text::tasks));
         Box::new(opened.map(move |task| {
             let names = names.clone();
             Ok(Box::new(task?.map(move |chunk| in_order(chunk?, &names))) as Task)
@@ -171,16 +194,30 @@ impl Input {
     /// Whether the columns are as a glance at a text file suggests. That is enough to try loading
     /// them into columns that exist; a survey settles their types and notations.
     pub fn is_provisional(&self) -> bool {
-        false
+        self.text.as_ref().is_some_and(|text| !text.is_surveyed)
     }
 
     /// Whether no load may be tried before a survey.
     pub fn demands_survey(&self) -> bool {
-        false
+        // Cells in another notation would be left out as bad, and never call for one.
+        self.is_provisional() && self.text_options().is_some_and(|options| options.max_errors > 0)
+    }
+
+    /// How the input is read, if it is text.
+    pub fn text_options(&self) -> Option<&InputOptions> {
+        self.text.as_ref().map(|text| &text.options)
     }
 
     /// Reads all rows once, to settle what only they can tell.
     pub fn survey(&mut self, survey: &Survey) -> Result<()> {
+        if let Some(text) = &mut self.text {
+            let earlier = text.warnings();
+            let (rows, remarks) = text.survey(&mut self.columns, survey)?;
+            self.warnings.retain(|warning| !earlier.contains(warning));
+            self.warnings.extend([text.warnings(), remarks.warnings].concat());
+            (self.rows, self.notes) = (Some(rows), [text.notes(), remarks.notes].concat());
+            return Ok(());
+        }
         self.set_aside()?;
         let mut found = vec![Nulls::Absent; self.columns.len()];
         let mut rows = 0;
@@ -205,7 +242,9 @@ impl Input {
     pub fn fingerprint(&mut self) -> Result<String> {
         self.set_aside()?;
         match self.parts.iter().map(Part::file).collect::<Option<Vec<_>>>() {
-            Some(files) => fingerprint::of_files(files.into_iter()),
+            Some(files) => fingerprint::of_files(
+                files.into_iter().chain(self.text.iter().flat_map(Text::files)),
+            ),
             None => fingerprint::of_rows(&self.columns, self.tasks(false)),
         }
     }

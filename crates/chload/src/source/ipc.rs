@@ -111,6 +111,7 @@ pub(super) fn tasks(batches: Batches, file: Option<Arc<str>>) -> Tasks<'static> 
                 batch: batch.slice(start, step.min(length - start)),
                 file: file.clone(),
                 rows_before: before + start as u64,
+                text: None,
             };
             Ok(Box::new(std::iter::once(Ok(chunk))) as Task)
         }))

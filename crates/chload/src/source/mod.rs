@@ -8,6 +8,7 @@ mod int96;
 mod ipc;
 pub(crate) mod listing;
 mod parquet;
+mod text;
 
 use std::fmt;
 use std::path::PathBuf;
@@ -19,6 +20,8 @@ use arrow_schema::{FieldRef, SchemaRef};
 pub(crate) use file::{InputFile, read_exact_at, temporary_file};
 pub use format::Format;
 pub(crate) use input::Input;
+pub use text::InputOptions;
+pub(crate) use text::{BadRow, over_limit};
 
 use crate::conform::Notation;
 use crate::error::{Location, Result};
@@ -37,15 +40,6 @@ enum Whence {
     Files(Vec<InputFile>),
     Reader(Box<dyn RecordBatchReader + Send>),
     Batches(SchemaRef, Vec<RecordBatch>),
-}
-
-/// How files are read. Whatever is not set is detected.
-#[derive(Clone, Debug, Default, serde::Deserialize)]
-#[serde(default, deny_unknown_fields)]
-#[non_exhaustive]
-pub struct InputOptions {
-    /// The format of every file.
-    pub format: Option<Format>,
 }
 
 impl Source {
@@ -129,6 +123,8 @@ pub(crate) struct InputColumn {
     pub nulls: Nulls,
     /// Set for a column of a text file, whose cells are parsed as the target column's type.
     pub cells: Option<Notation>,
+    /// Set for a column of a text file once it has been surveyed.
+    pub inferred: Option<text::Inferred>,
 }
 
 /// Whether a column holds a null. A later variant wins when files differ.
@@ -149,17 +145,22 @@ impl InputColumn {
             field: field.clone(),
             nulls: if optional { nulls } else { Nulls::Absent },
             cells: None,
+            inferred: None,
         }
     }
 
     /// The type of a new column for this one, not yet nullable.
     pub fn new_type(&self, nested: Nested) -> Option<ColumnType> {
-        column_type(&self.field, nested)
+        let inferred = self.inferred.as_ref().map(|inferred| inferred.ty.clone());
+        inferred.or_else(|| column_type(&self.field, nested))
     }
 
     /// The type that a column of the base type `ty` is widened to for this one, if any.
     pub fn widens(&self, ty: &ColumnType) -> Option<ColumnType> {
-        self.new_type(Nested::Json).filter(|own| ty.widens_to(own))
+        match &self.inferred {
+            Some(inferred) => inferred.wider(ty),
+            None => self.new_type(Nested::Json).filter(|own| ty.widens_to(own)),
+        }
     }
 }
 
@@ -168,17 +169,26 @@ impl InputColumn {
 pub(crate) struct Chunk {
     pub batch: RecordBatch,
     pub file: Option<Arc<str>>,
-    /// How many rows of the file precede these.
+    /// How many rows of the file precede these; for text, how many rows of `text` do.
     pub rows_before: u64,
+    pub text: Option<Arc<text::Origin>>,
 }
 
 impl Chunk {
     pub fn locate(&self, row: usize) -> Location {
+        if let Some(text) = &self.text {
+            return text.locate(self.rows_before as usize + row);
+        }
         Location {
             file: self.file.as_deref().map(str::to_owned),
             row: Some(self.rows_before + row as u64 + 1),
             ..Location::default()
         }
+    }
+
+    pub fn slice(&self, start: usize, rows: usize) -> Self {
+        let (batch, rows_before) = (self.batch.slice(start, rows), self.rows_before + start as u64);
+        Self { batch, rows_before, file: self.file.clone(), text: self.text.clone() }
     }
 }
 
@@ -187,6 +197,13 @@ pub(crate) type Task = Box<dyn Iterator<Item = Result<Chunk>> + Send>;
 
 /// The tasks of an input, in the order of its rows.
 pub(crate) type Tasks<'a> = Box<dyn Iterator<Item = Result<Task>> + Send + 'a>;
+
+/// How many threads read an input: as many as are asked for and the memory allows.
+pub(crate) fn threads(options: &crate::options::WriteOptions) -> usize {
+    let cores = std::thread::available_parallelism().map_or(1, usize::from);
+    let room = usize::try_from(options.memory.0 >> 26).unwrap_or(usize::MAX);
+    options.threads.unwrap_or(cores).min(room).max(1)
+}
 
 /// How large a chunk should be: small enough to stay in the cache while it is converted and
 /// scattered, large enough that each partition gets a fair number of rows.

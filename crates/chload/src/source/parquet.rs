@@ -160,7 +160,7 @@ pub(super) fn tasks(file: &InputFile, unit: TimeUnit) -> Result<Tasks<'static>> 
                 let rows_before = at;
                 at += batch.num_rows() as u64;
                 let file = Some(file.name.clone());
-                Some(Ok(Chunk { batch, file, rows_before }))
+                Some(Ok(Chunk { batch, file, rows_before, text: None }))
             }
             Some(Err(cause)) => Some(Err(damaged(&file, cause))),
             None if at != end => {

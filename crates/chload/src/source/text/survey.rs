@@ -1,0 +1,184 @@
+//! Reading all of a text input once, on all threads, for what only its cells can tell.
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::{Arc, Mutex};
+
+use super::blocks::Block;
+use super::json::{Keys, too_many_keys};
+use super::profile::{Aim, Profile, Reading};
+use super::settle::{Remarks, Settler};
+use super::{Text, over_limit};
+use crate::conform::Placeholders;
+use crate::error::{Error, Result};
+use crate::monitor::{Monitor, contained, lock};
+use crate::options::Nested;
+use crate::source::input::MAX_COLUMNS;
+use crate::source::{InputColumn, Survey};
+
+/// The aim for a column that nothing is known about.
+const NEW: Aim = Aim::Type { native: false };
+
+#[derive(Default)]
+pub(super) struct Findings {
+    rows: u64,
+    /// Each column with the block and place in which it was first seen.
+    columns: HashMap<String, ((u64, usize), Profile)>,
+    /// The files that were taken for UTF-8, and have turned out otherwise.
+    misread: BTreeSet<usize>,
+}
+
+struct Scan<'a> {
+    text: &'a Text,
+    aims: &'a HashMap<&'a str, Aim>,
+    reading: Reading,
+    monitor: Option<&'a Monitor>,
+    bad_rows: AtomicU64,
+    has_failed: AtomicBool,
+}
+
+impl Text {
+    /// Reads all JSON records for their keys, and keeps what it sees for a survey to come.
+    pub(super) fn gather_keys(&mut self) -> Result<()> {
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        let findings = self.scan(&HashMap::new(), cores.min(8), None)?;
+        let mut names: Vec<_> = findings.columns.iter().map(|(name, (at, _))| (at, name)).collect();
+        names.sort();
+        let mut keys = Keys::default();
+        for (_, name) in names {
+            keys.add(name);
+        }
+        if keys.names.is_empty() {
+            let first = self.files().next().map_or("", |file| &file.name);
+            return Err(Error::input("no record has a key, so there are no columns").in_file(first));
+        }
+        (self.keys, self.seen) = (Arc::new(keys), Some(findings));
+        Ok(())
+    }
+
+    /// Settles the types, notations and nulls of `columns`, and counts the rows.
+    pub fn survey(
+        &mut self,
+        columns: &mut [InputColumn],
+        survey: &Survey,
+    ) -> Result<(u64, Remarks)> {
+        let native = survey.options.nested == Nested::Native;
+        let aims: Vec<_> = survey.targets.iter().map(|ty| Aim::of(ty.as_ref(), native)).collect();
+        let mut findings = match self.seen.take() {
+            Some(seen) if aims.iter().all(|aim| matches!(*aim, NEW | Aim::Text)) => seen,
+            _ => {
+                let names = columns.iter().map(|column| column.field.name().as_str());
+                let threads = crate::source::threads(&survey.options);
+                self.scan(&names.zip(aims.clone()).collect(), threads, Some(&survey.monitor))?
+            }
+        };
+        let profile = |column: &InputColumn| findings.columns.remove(column.field.name());
+        let profiles: Vec<_> =
+            columns.iter().map(profile).map(|p| p.unwrap_or_default().1).collect();
+        let mut settler = Settler::new(self, &survey.rules, findings.rows, &profiles, &aims)?;
+        for ((column, profile), aim) in columns.iter_mut().zip(&profiles).zip(aims) {
+            settler.settle(column, profile, aim)?;
+        }
+        let remarks = settler.remarks;
+        self.is_surveyed = true;
+        Ok((findings.rows, remarks))
+    }
+
+    pub(super) fn placeholders(&self) -> Placeholders {
+        if self.options.null.is_empty() { Placeholders::Usual } else { Placeholders::Blank }
+    }
+
+    fn scan(
+        &mut self,
+        aims: &HashMap<&str, Aim>,
+        threads: usize,
+        monitor: Option<&Monitor>,
+    ) -> Result<Findings> {
+        loop {
+            let reading =
+                Reading { dates: self.options.dates()?, placeholders: self.placeholders() };
+            let (bad_rows, has_failed) = Default::default();
+            let scan = Scan { text: self, aims, reading, monitor, bad_rows, has_failed };
+            let findings = scan.run(threads)?;
+            if findings.misread.is_empty() {
+                return Ok(findings);
+            }
+            findings.misread.into_iter().try_for_each(|at| self.files[at].check_encoding())?;
+        }
+    }
+}
+
+impl Scan<'_> {
+    fn run(&self, threads: usize) -> Result<Findings> {
+        let blocks = Mutex::new((0..).zip(self.text.blocks()));
+        let work = || {
+            let mut findings = Findings::default();
+            while !self.has_failed.load(Ordering::Relaxed) {
+                let Some((number, block)) = lock(&blocks).next() else {
+                    break;
+                };
+                if let Err(error) = contained(|| self.take(number, block?, &mut findings)) {
+                    self.has_failed.store(true, Ordering::Relaxed);
+                    return Err((number, error));
+                }
+            }
+            Ok(findings)
+        };
+        let mut outcomes: Vec<_> = std::thread::scope(|scope| {
+            let others: Vec<_> = (1..threads).map(|_| scope.spawn(work)).collect();
+            let own = work();
+            let others = others.into_iter().map(|other| other.join());
+            let others = others.map(|ended| ended.unwrap_or_else(|_| Err((0, Error::cancelled()))));
+            others.chain([own]).collect()
+        });
+        // Earlier blocks are finished after a failure, so the error reported is the input's first.
+        outcomes.sort_by_key(|outcome| outcome.as_ref().err().map(|(number, _)| *number));
+        let mut all = Findings::default();
+        for outcome in outcomes {
+            let findings = outcome.map_err(|(_, error)| error)?;
+            all.rows += findings.rows;
+            all.misread.extend(findings.misread);
+            for (name, (at, profile)) in findings.columns {
+                let (first, own) = all.columns.entry(name).or_insert((at, Profile::default()));
+                *first = at.min(*first);
+                own.merge(profile);
+            }
+        }
+        Ok(all)
+    }
+
+    fn take(&self, number: u64, (file, block): (usize, Block), into: &mut Findings) -> Result<()> {
+        if self.monitor.is_some_and(Monitor::is_cancelled) {
+            return Err(Error::cancelled());
+        }
+        if self.text.files[file].is_unchecked && simdutf8::basic::from_utf8(&block.bytes).is_err() {
+            into.misread.insert(file);
+            return Ok(());
+        }
+        let (name, max_errors) = (block.file.clone(), self.text.options.max_errors);
+        let mut rows = self.text.parser(file)(block);
+        while let Some(cells) = rows.next().transpose()? {
+            for bad in &cells.origin.bad {
+                if self.bad_rows.fetch_add(1, Ordering::Relaxed) >= max_errors {
+                    return Err(over_limit(bad.error.clone(), max_errors));
+                }
+            }
+            into.rows += cells.origin.rows.len() as u64;
+            for (at, (name, array)) in rows.names().iter().zip(&cells.columns).enumerate() {
+                let kinds = cells.kinds.get(at).copied();
+                if kinds == Some(0) {
+                    continue;
+                }
+                let aim = self.aims.get(name.as_str()).copied().unwrap_or(NEW);
+                let first = || ((number, at), Profile::default());
+                let (_, profile) = into.columns.entry(name.clone()).or_insert_with(first);
+                let kinds = kinds.unwrap_or(0) & !super::json::kind::NULL;
+                profile.add((array, kinds), (&cells.origin, number), aim, &self.reading);
+            }
+            if into.columns.len() > MAX_COLUMNS {
+                return Err(too_many_keys().in_file(&name));
+            }
+        }
+        Ok(())
+    }
+}

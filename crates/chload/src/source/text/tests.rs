@@ -1,0 +1,1 @@
+//! Text read without a server.
