@@ -9,13 +9,14 @@ mod nested;
 mod notation;
 mod number;
 mod numeric;
+mod quick;
 mod temporal;
 mod text;
 
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use arrow_array::{Array, ArrayRef, BooleanArray, StringArray, new_empty_array};
+use arrow_array::{Array, ArrayRef, BinaryViewArray, BooleanArray, StringArray, new_empty_array};
 use arrow_buffer::{Buffer, NullBuffer};
 use arrow_schema::{ArrowError, DataType, Field};
 use chrono_tz::Tz;
@@ -250,6 +251,46 @@ impl Slot {
             4 => fixed(rows, nulls, |row| Ok((checked(row)? as u32).to_le_bytes())),
             8 => fixed(rows, nulls, |row| Ok((checked(row)? as u64).to_le_bytes())),
             _ => fixed(rows, nulls, |row| Ok(checked(row)?.to_le_bytes())),
+        }
+    }
+
+    /// Like [`Slot::fill`] for text. `quick` reads most cells from their views alone, and `value` is
+    /// asked only for the others.
+    fn fill_cells(
+        self,
+        cells: &BinaryViewArray,
+        quick: impl Fn(u128) -> Option<i64>,
+        value: &dyn Fn(usize) -> std::result::Result<i128, Why>,
+    ) -> Converted {
+        #[inline(never)]
+        fn column<const N: usize>(
+            slot: Slot,
+            cells: &BinaryViewArray,
+            quick: impl Fn(u128) -> Option<i64>,
+            value: &dyn Fn(usize) -> std::result::Result<i128, Why>,
+        ) -> Converted {
+            let range = slot.least..=slot.greatest;
+            let least = slot.least.max(i64::MIN.into()) as i64;
+            let greatest = slot.greatest.min(i64::MAX.into()) as i64;
+            let mut bytes = vec![[0; N]; cells.len()];
+            for (row, (stored, view)) in bytes.iter_mut().zip(cells.views().iter()).enumerate() {
+                let number = match quick(*view) {
+                    _ if cells.is_null(row) => continue,
+                    Some(number) if least <= number && number <= greatest => number.into(),
+                    _ => value(row)
+                        .and_then(|number| range.contains(&number).then_some(number).ok_or(None))
+                        .map_err(|why| Misfit::Value { row, why })?,
+                };
+                stored.copy_from_slice(&i128::to_le_bytes(number)[..N]);
+            }
+            Ok(Column::Fixed { width: N, bytes: Buffer::from_vec(bytes.into_flattened()) })
+        }
+        match self.width {
+            1 => column::<1>(self, cells, quick, value),
+            2 => column::<2>(self, cells, quick, value),
+            4 => column::<4>(self, cells, quick, value),
+            8 => column::<8>(self, cells, quick, value),
+            _ => column::<16>(self, cells, quick, value),
         }
     }
 

@@ -57,6 +57,12 @@ impl Number {
             return None;
         }
         exponent = exponent.checked_sub(fraction.len().try_into().ok()?)?;
+        if whole.len() + fraction.len() <= 38 {
+            let digit = |byte: &u8| byte.is_ascii_digit().then(|| u128::from(byte - b'0'));
+            let mut bytes = whole.iter().chain(fraction);
+            let digits = bytes.try_fold(0, |digits, byte| Some(digits * 10 + digit(byte)?))?;
+            return Some(Self::new(negative, U256::new(digits), exponent));
+        }
         // Zeros are multiplied in only once another digit follows, so trailing ones take no room.
         let (mut digits, mut zeros) = (U256::ZERO, 0u32);
         for byte in whole.iter().chain(fraction) {
@@ -173,6 +179,19 @@ pub(crate) fn parse_short(text: &[u8]) -> Option<(i64, i32)> {
 
 pub(super) const NOT_A_NUMBER: Why = Some(std::borrow::Cow::Borrowed("it is not a number"));
 
+/// Whether `text` has just the digits that `float` is printed with, as what programs write has.
+fn is_shortest(text: &[u8], float: impl Float) -> bool {
+    use std::io::Write;
+    fn digits(text: &[u8]) -> impl Iterator<Item = &u8> {
+        let mantissa = text.iter().take_while(|byte| !matches!(byte, b'e' | b'E'));
+        mantissa.filter(|byte| byte.is_ascii_digit()).skip_while(|byte| **byte == b'0')
+    }
+    let mut printed = [b'e'; 32];
+    float.into().is_normal()
+        && write!(&mut printed[..], "{float:e}").is_ok()
+        && digits(text).eq(digits(&printed))
+}
+
 /// The float that `text` spells, if the float keeps every digit of it.
 pub(crate) fn parse_float<F: Float>(text: &[u8]) -> Result<F, Why> {
     let parsed = || str::from_utf8(text).ok().and_then(|text| text.parse::<F>().ok());
@@ -182,8 +201,12 @@ pub(crate) fn parse_float<F: Float>(text: &[u8]) -> Result<F, Why> {
     if short.is_some() || text.last().is_some_and(u8::is_ascii_alphabetic) {
         return parsed().ok_or(NOT_A_NUMBER);
     }
+    let has_fraction = text.iter().any(|byte| matches!(byte, b'.' | b'e' | b'E'));
+    if has_fraction && let Some(float) = parsed().filter(|float| is_shortest(text, *float)) {
+        return Ok(float);
+    }
     let number = Number::parse(text).ok_or(NOT_A_NUMBER)?;
-    match text.iter().any(|byte| matches!(byte, b'.' | b'e' | b'E')) {
+    match has_fraction {
         true => number.to_float(),
         false => number.to_same_float(),
     }

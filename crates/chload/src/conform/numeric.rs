@@ -8,6 +8,7 @@ use ethnum::{I256, U256};
 
 use super::number::{Float, NOT_A_NUMBER, Number, parse_float, parse_short};
 use super::{Converted, Converter, LOSES_DIGITS, Misfit, Slot, Why, fixed, raw, shifted, strings};
+use super::{Marks, quick};
 use crate::native::Column;
 use crate::types::{ColumnType, Note, unit_digits};
 
@@ -151,10 +152,15 @@ fn parse(converter: Converter<'_>, array: &ArrayRef, ty: &ColumnType) -> Convert
             let truth = notation.boolean(cells.value(row));
             truth.map(i128::from).ok_or(Some("it is neither true nor false".into()))
         }),
-        Some(slot) => slot.fill(array, |row| match parse_short(&text(row)?) {
-            Some((digits, decimals)) => shifted(digits.into(), scale - decimals),
-            None => Ok(number(row)?.to_stored(ty)?.as_i128()),
-        }),
+        Some(slot) => {
+            let value = |row| match parse_short(&text(row)?) {
+                Some((digits, decimals)) => shifted(digits.into(), scale - decimals),
+                None => Ok(number(row)?.to_stored(ty)?.as_i128()),
+            };
+            let is_plain = notation.marks == Marks::Plain;
+            let quick = |view| quick::scaled(view, scale as u32).filter(|_| is_plain);
+            slot.fill_cells(&cells, quick, &value)
+        }
         None => store(array, ty, &(Box::new(number) as Numbers<'_>)),
     }
 }

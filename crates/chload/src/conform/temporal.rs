@@ -6,7 +6,7 @@ use arrow_array::{Array, ArrayRef};
 use arrow_schema::DataType;
 use chrono_tz::Tz;
 
-use super::{Converted, Converter, Misfit, Slot, Why, raw, shifted, strings};
+use super::{Converted, Converter, Misfit, Slot, Why, quick, raw, shifted, strings};
 use crate::time::{self, DAY, NANOS};
 use crate::types::{ColumnType, unit_digits};
 
@@ -83,11 +83,9 @@ fn parse(converter: Converter<'_>, array: &ArrayRef, target: Target, slot: Slot)
     const NOT_A_DATE: Why = Some(Cow::Borrowed("it is not a date or time in a known format"));
     let (cells, notation) = (strings(array)?, converter.notation());
     let plain_days = matches!(target, Target::Days(_)) && notation.reads_iso_dates();
-    slot.fill(array, |row| {
+    let quick = |view| quick::day(view).filter(|_| plain_days);
+    slot.fill_cells(&cells, quick, &|row| {
         let cell = cells.value(row);
-        if plain_days && let Some(day) = time::iso_day(cell) {
-            return Ok(day.into());
-        }
         let moment = notation.moment(cell).ok_or(NOT_A_DATE)?;
         let east = i128::from(moment.offset.unwrap_or(0)) * NANOS;
         target.store(moment.clock_nanos() - east, moment.offset.map_or(Clock::Local, Clock::Offset))

@@ -1,7 +1,7 @@
 //! Cutting text into blocks of whole records, which threads then take apart on their own.
 
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use arrow_buffer::Buffer;
 
@@ -9,9 +9,10 @@ use super::decode::{self, Bytes};
 use super::framing::{Framing, Syntax};
 use super::quotes::Separator;
 use crate::error::{Error, Location, Result};
+use crate::monitor::lock;
 
 /// The size of a block, unless one record is longer.
-pub(super) const BLOCK: usize = 2 << 20;
+pub(super) const BLOCK: usize = 4 << 20;
 
 /// The longest record.
 pub(super) const MAX_RECORD: usize = 64 << 20;
@@ -29,6 +30,8 @@ pub(super) struct Cut {
     pub end: usize,
     /// In delimited text, the quotes that open no quoted field.
     pub inert: Vec<usize>,
+    /// In delimited text, false if no quoted field has a doubled quote.
+    pub has_escapes: bool,
     /// In JSON that is not one record to a line, where each record is.
     pub records: Option<Vec<Range<usize>>>,
 }
@@ -38,14 +41,20 @@ pub(super) struct Block {
     pub file: Arc<str>,
     pub bytes: Buffer,
     pub cut: Cut,
-    /// The number of its first line.
-    pub line: u64,
     pub lines: usize,
+    /// The offset that was last located, and its line. Bad rows come in crowds.
+    located: Mutex<(usize, u64)>,
 }
 
 impl Block {
+    /// The line of the record that starts at `offset`.
     pub fn locate(&self, offset: usize) -> Location {
-        place(&self.file, self.line + line_breaks(&self.bytes[..offset]) as u64)
+        let (known, line) = &mut *lock(&self.located);
+        match std::mem::replace(known, offset) {
+            known if known <= offset => *line += line_breaks(&self.bytes[known..offset]) as u64,
+            known => *line -= line_breaks(&self.bytes[offset..known]) as u64,
+        }
+        place(&self.file, *line)
     }
 }
 
@@ -124,7 +133,8 @@ impl Blocks {
         self.rest = bytes.split_off(cut.end);
         let (line, lines) = (self.line, line_breaks(&bytes));
         self.line += lines as u64;
-        Ok(Block { file: self.file.clone(), bytes: Buffer::from_vec(bytes), cut, line, lines })
+        let (bytes, located) = (Buffer::from_vec(bytes), Mutex::new((0, line)));
+        Ok(Block { file: self.file.clone(), bytes, cut, lines, located })
     }
 }
 

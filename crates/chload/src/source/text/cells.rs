@@ -88,74 +88,98 @@ pub(super) fn undecodable(text: &[u8]) -> Error {
         .with_hint("name the encoding with --encoding, such as windows-1252")
 }
 
-pub(super) struct Builder<'a> {
+/// What a cell holds.
+pub(super) enum Content<'a> {
+    Null,
+    /// The text at this place of the block, which is not copied.
+    At(Range<usize>),
+    Other(&'a [u8]),
+}
+
+/// Makes the views of cells.
+pub(super) struct Viewer<'a> {
     text: &'a [u8],
     /// The cells that are not in the text as they are.
     rewritten: Vec<u8>,
-    columns: Vec<Vec<u128>>,
     null_words: &'a [String],
+    has_nulls: bool,
+}
+
+/// The view of the text at `place`.
+#[inline(always)]
+pub(super) fn view_at(text: &[u8], place: Range<usize>) -> u128 {
+    const KEPT: [u128; 13] = {
+        let (mut masks, mut length) = ([0; 13], 1);
+        while length < masks.len() {
+            masks[length] = (1 << (8 * length)) - 1;
+            length += 1;
+        }
+        masks
+    };
+    let (start, length) = (place.start, place.end - place.start);
+    // One load of a fixed size is much faster than a copy of varying size.
+    let word = text[start..].first_chunk().map(|word| u128::from_le_bytes(*word));
+    match (word, KEPT.get(length)) {
+        (Some(word), Some(kept)) => (word & kept) << 32 | length as u128,
+        (Some(word), None) => (start as u128) << 96 | (word & KEPT[4]) << 32 | length as u128,
+        (None, _) => make_view(&text[place], 0, start as u32),
+    }
+}
+
+impl Viewer<'_> {
+    #[inline]
+    pub fn view(&mut self, content: Content<'_>) -> u128 {
+        let is_null = |cell: &[u8]| {
+            let is_cell = |word: &String| !word.is_empty() && word.as_bytes() == cell.trim_ascii();
+            self.null_words.iter().any(is_cell)
+        };
+        match content {
+            Content::At(place) if !is_null(&self.text[place.clone()]) => view_at(self.text, place),
+            Content::Other(cell) if !is_null(cell) => {
+                let offset = self.rewritten.len() as u32;
+                self.rewritten.extend_from_slice(cell);
+                make_view(cell, 1, offset)
+            }
+            _ => {
+                self.has_nulls = true;
+                NULL
+            }
+        }
+    }
+}
+
+pub(super) struct Builder<'a> {
+    pub viewer: Viewer<'a>,
+    pub columns: Vec<Vec<u128>>,
 }
 
 impl<'a> Builder<'a> {
     pub fn new(block: &'a Block, columns: usize, null_words: &'a [String]) -> Self {
         let rows = (block.lines + 1).min(MAX_CELLS / columns.max(4) + 1);
         let columns = (0..columns).map(|_| Vec::with_capacity(rows)).collect();
-        Self { text: &block.bytes, rewritten: Vec::new(), columns, null_words }
-    }
-
-    #[inline]
-    fn is_null_word(&self, cell: &[u8]) -> bool {
-        self.null_words.iter().any(|word| !word.is_empty() && word.as_bytes() == cell.trim_ascii())
-    }
-
-    #[inline]
-    pub fn push_null(&mut self, column: usize) {
-        self.columns[column].push(NULL);
-    }
-
-    /// Adds the text at `place`, without copying it.
-    #[inline]
-    pub fn push(&mut self, column: usize, place: Range<usize>) {
-        const KEPT: [u128; 13] = {
-            let (mut masks, mut length) = ([0; 13], 1);
-            while length < masks.len() {
-                masks[length] = (1 << (8 * length)) - 1;
-                length += 1;
-            }
-            masks
-        };
-        let (start, length) = (place.start, place.end - place.start);
-        // One load of a fixed size is much faster than a copy of varying size.
-        let word = self.text[start..].first_chunk().map(|word| u128::from_le_bytes(*word));
-        let view = match (word, KEPT.get(length)) {
-            _ if !self.null_words.is_empty() && self.is_null_word(&self.text[place.clone()]) => {
-                NULL
-            }
-            (Some(word), Some(kept)) => (word & kept) << 32 | length as u128,
-            (Some(word), None) => (start as u128) << 96 | (word & KEPT[4]) << 32 | length as u128,
-            (None, _) => make_view(&self.text[place], 0, start as u32),
-        };
-        self.columns[column].push(view);
-    }
-
-    pub fn push_copy(&mut self, column: usize, cell: &[u8]) {
-        let view = make_view(cell, 1, self.rewritten.len() as u32);
-        let view = if self.is_null_word(cell) { NULL } else { view };
-        self.rewritten.extend_from_slice(cell);
-        self.columns[column].push(view);
-    }
-
-    pub fn len(&self, column: usize) -> usize {
-        self.columns.get(column).map_or(0, Vec::len)
-    }
-
-    /// Cuts `column` to `rows`, or fills it up with nulls. It is added if it is the next.
-    #[inline]
-    pub fn resize(&mut self, column: usize, rows: usize) {
-        if column == self.columns.len() {
-            self.columns.push(Vec::new());
+        let text = &block.bytes;
+        Self {
+            viewer: Viewer { text, rewritten: Vec::new(), null_words, has_nulls: false },
+            columns,
         }
-        self.columns[column].resize(rows, NULL);
+    }
+
+    /// Whether `column` has its cell of `row`.
+    pub fn has(&self, column: usize, row: usize) -> bool {
+        self.columns.get(column).is_some_and(|views| views.len() > row)
+    }
+
+    /// Sets a cell past the last of its column, with nulls between, and says whether it is null.
+    #[inline]
+    pub fn set(&mut self, column: usize, row: usize, content: Content<'_>) -> bool {
+        if column >= self.columns.len() {
+            self.columns.resize(column + 1, Vec::new());
+        }
+        let (view, views) = (self.viewer.view(content), &mut self.columns[column]);
+        self.viewer.has_nulls |= views.len() < row;
+        views.resize(row, NULL);
+        views.push(view);
+        view == NULL
     }
 
     /// Forgets all cells past `rows`.
@@ -163,12 +187,14 @@ impl<'a> Builder<'a> {
         self.columns.iter_mut().for_each(|views| views.truncate(rows));
     }
 
-    pub fn finish(self, origin: Origin, kinds: Vec<u8>) -> Result<Cells> {
+    pub fn finish(mut self, origin: Origin, kinds: Vec<u8>) -> Result<Cells> {
+        self.columns.resize(self.columns.len().max(kinds.len()), Vec::new());
         let buffers: Arc<[Buffer]> =
-            [origin.block.bytes.clone(), Buffer::from_vec(self.rewritten)].into();
+            [origin.block.bytes.clone(), Buffer::from_vec(self.viewer.rewritten)].into();
         let array = |mut views: Vec<u128>| {
+            let may_have_nulls = self.viewer.has_nulls || views.len() < origin.rows.len();
             views.resize(origin.rows.len(), NULL);
-            let nulls = views.iter().any(|view| *view as u32 == u32::MAX).then(|| {
+            let nulls = (may_have_nulls && views.contains(&NULL)).then(|| {
                 let valid = BooleanBuffer::collect_bool(views.len(), |row| views[row] != NULL);
                 views.iter_mut().filter(|view| **view == NULL).for_each(|view| *view = 0);
                 NullBuffer::new(valid)

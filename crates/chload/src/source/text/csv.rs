@@ -1,13 +1,18 @@
 //! The rows of a block of delimited text.
 
+use std::borrow::Cow;
 use std::ops::Range;
 use std::sync::Arc;
 
 use super::blocks::Block;
-use super::cells::{Builder, Cells, Origin, shown, undecodable};
+use super::cells::{Builder, Cells, Content, Origin, Viewer, shown, undecodable, view_at};
 use super::dialect::Dialect;
 use super::quotes::{Field, Records};
 use crate::error::{Error, Result, counted};
+
+/// How many fields are gathered before they are dealt out to the columns. Dealing them out row by
+/// row writes to all columns at once, which is more than the cache keeps up with.
+const TILE: usize = 1024;
 
 /// What is wrong with a record, and the text that is to blame.
 type Fault = (Error, Range<usize>);
@@ -33,6 +38,10 @@ impl Rows {
         let mut cells = Builder::new(&self.block, dialect.names.len(), &self.null_words);
         let mut origin = Origin::new(&self.block);
         let keeps_blank = self.null_words.iter().any(String::is_empty);
+        let width = dialect.names.len();
+        let is_regular =
+            self.is_utf8 && self.block.cut.inert.is_empty() && dialect.slots.len() == width;
+        let mut tile = Vec::with_capacity(TILE + width);
         let next = self.records.each(self.at, |fields| {
             let record = fields[0].start..fields[fields.len() - 1].end;
             let is_empty = |field: &Range<usize>| is_blank(&text[field.clone()]);
@@ -45,67 +54,77 @@ impl Rows {
                     return true;
                 }
             }
-            match self.push(fields, &mut cells) {
-                Ok(()) => {
-                    origin.headers += u64::from(dialect.is_header(&text[record.clone()]));
-                    origin.rows.push(record);
-                }
-                Err((error, value)) => {
-                    cells.truncate(origin.rows.len());
-                    origin.refuse(record, value, error);
-                }
+            if is_regular && fields.len() == width {
+                tile.extend_from_slice(fields);
+            } else if let Err((error, value)) = self.examine(fields) {
+                origin.refuse(record, value, error);
+                return !origin.is_full(width);
+            } else {
+                let named = fields.iter().zip(&dialect.slots).filter(|(_, slot)| slot.is_some());
+                tile.extend(named.map(|(place, _)| place.clone()));
             }
-            !origin.is_full(dialect.names.len())
+            origin.headers += u64::from(dialect.is_header(&text[record.clone()]));
+            origin.rows.push(record);
+            if tile.len() >= TILE.max(width * 8) {
+                self.deal(&mut tile, &mut cells);
+            }
+            !origin.is_full(width)
         })?;
+        self.deal(&mut tile, &mut cells);
         Ok((cells.finish(origin, Vec::new())?, next))
     }
 
-    #[inline]
-    fn push(&self, fields: &[Range<usize>], cells: &mut Builder<'_>) -> Result<(), Fault> {
-        let (text, dialect) = (self.block.bytes.as_slice(), &*self.dialect);
-        if !self.is_utf8 || !dialect.widths.contains(&fields.len()) {
-            self.examine(fields)?;
+    /// Moves the fields of whole rows from `tile` to their columns.
+    #[inline(never)]
+    fn deal(&self, tile: &mut Vec<Range<usize>>, cells: &mut Builder<'_>) {
+        let (text, width) = (self.block.bytes.as_slice(), cells.columns.len());
+        let is_as_written = !self.dialect.separator.padded && self.null_words.is_empty();
+        for (column, views) in cells.columns.iter_mut().enumerate() {
+            views.extend(tile.chunks_exact(width).map(|row| match &row[column] {
+                place if is_as_written && place.start < place.end && text[place.start] != b'"' => {
+                    view_at(text, place.clone())
+                }
+                place => self.view(place, &mut cells.viewer),
+            }));
         }
-        for (at, place) in fields.iter().enumerate() {
-            let column = dialect.slots.get(at).copied().flatten();
-            if let Some(column) = column.filter(|_| self.records.is_bare(place)) {
-                cells.push(column, place.clone());
-                continue;
-            }
-            match (self.records.field(place), column) {
-                (Field::Broken(value), _) => return Err(self.broken(at, value)),
-                (Field::Bare(value) | Field::Quoted(value), None) => {
-                    if !is_blank(&text[value.clone()]) {
-                        return Err(self.unnamed(at, value));
-                    }
-                }
-                (Field::Bare(value), Some(column)) if value.is_empty() => cells.push_null(column),
-                (Field::Quoted(value), Some(column))
-                    if memchr::memchr(b'"', &text[value.clone()]).is_some() =>
-                {
-                    cells.push_copy(column, &simd_csv::unescape(&text[value], b'"'));
-                }
-                (Field::Bare(value) | Field::Quoted(value), Some(column)) => {
-                    cells.push(column, value);
-                }
-            }
-        }
-        Ok(())
+        tile.clear();
     }
 
-    /// Finds what is wrong with a record that may be invalid text or of the wrong length.
-    #[cold]
+    #[inline(never)]
+    fn view(&self, place: &Range<usize>, viewer: &mut Viewer<'_>) -> u128 {
+        match self.records.field(place) {
+            Field::Quoted(inner) if self.block.cut.has_escapes => {
+                match simd_csv::unescape(&self.block.bytes[inner.clone()], b'"') {
+                    Cow::Borrowed(_) => viewer.view(Content::At(inner)),
+                    Cow::Owned(cell) => viewer.view(Content::Other(&cell)),
+                }
+            }
+            Field::Bare(cell) if cell.is_empty() => viewer.view(Content::Null),
+            Field::Bare(cell) | Field::Quoted(cell) | Field::Broken(cell) => {
+                viewer.view(Content::At(cell))
+            }
+        }
+    }
+
+    /// Finds what is wrong with a record, if anything is.
+    #[inline(never)]
     fn examine(&self, fields: &[Range<usize>]) -> Result<(), Fault> {
         let (text, dialect) = (self.block.bytes.as_slice(), &*self.dialect);
+        let mut unnamed = None;
         for (at, place) in fields.iter().enumerate() {
-            if str::from_utf8(&text[place.clone()]).is_err() {
+            if !self.is_utf8 && str::from_utf8(&text[place.clone()]).is_err() {
                 return Err((self.in_field(undecodable(&text[place.clone()]), at), place.clone()));
-            } else if let Field::Broken(value) = self.records.field(place) {
-                return Err(self.broken(at, value));
+            }
+            match (self.records.field(place), dialect.slots.get(at)) {
+                (Field::Broken(value), _) => return Err(self.broken(at, value)),
+                (_, Some(Some(_))) => {}
+                (Field::Bare(value) | Field::Quoted(value), _) => {
+                    unnamed = unnamed.or((!is_blank(&text[value.clone()])).then_some((at, value)));
+                }
             }
         }
         if dialect.widths.contains(&fields.len()) {
-            return Ok(());
+            return unnamed.map_or(Ok(()), |(at, value)| Err(self.unnamed(at, value)));
         }
         let record = fields[0].start..fields[fields.len() - 1].end;
         let (own, due) = (counted(fields.len() as u64, "field"), dialect.slots.len());
@@ -128,9 +147,10 @@ impl Rows {
     #[cold]
     fn unnamed(&self, at: usize, value: Range<usize>) -> Fault {
         let (cell, field) = (shown(&self.block.bytes[value.clone()]), at + 1);
-        let error =
-            Error::input(format!("{cell} is in field {field}, which the header does not name"))
-                .with_hint("name the column in the header, or quote cells that hold the delimiter");
+        let error = Error::input(format!(
+            "the row has more fields than the header names: {cell} is field {field}"
+        ))
+        .with_hint("name the column in the header, or quote cells that hold the delimiter");
         (error, value)
     }
 

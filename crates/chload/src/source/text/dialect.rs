@@ -3,6 +3,7 @@
 //! Only the layout is taken from this sample. Every later row is checked against it, so a wrong
 //! guess ends in an error.
 
+use std::borrow::Cow;
 use std::collections::{HashMap, HashSet};
 use std::ops::{Range, RangeInclusive};
 
@@ -19,7 +20,7 @@ use crate::source::Format;
 const DELIMITERS: [u8; 4] = [b'\t', b';', b',', b'|'];
 
 /// How many records are looked at, and how many of them may be titles.
-const SAMPLED: usize = 200;
+const SAMPLED: usize = 100;
 const TITLES: usize = 30;
 
 #[derive(Debug)]
@@ -38,16 +39,17 @@ pub(super) struct Dialect {
 }
 
 /// A record of the sample.
-struct Record {
+struct Record<'a> {
     place: Range<usize>,
     /// Without quotes and without spaces around them.
-    cells: Vec<String>,
+    cells: Vec<Cow<'a, str>>,
     is_broken: bool,
-    /// Whether a space follows each delimiter.
+    /// Whether a space follows some delimiter, and whether one follows all but those before a quote.
+    has_padding: bool,
     is_padded: bool,
 }
 
-impl Record {
+impl Record<'_> {
     fn filled(&self) -> usize {
         self.cells.iter().filter(|cell| !cell.is_empty()).count()
     }
@@ -142,7 +144,7 @@ impl Dialect {
                     self.warnings.push(format!("column {place} has no name, and is `c{place}`"));
                     format!("c{place}")
                 }
-                false => cell.clone(),
+                false => cell.to_string(),
             };
             if !seen.insert(name.clone()) {
                 let error = Error::input("the header has two columns of this name");
@@ -212,7 +214,7 @@ fn stated_delimiter(text: &[u8], from: usize) -> (Option<u8>, usize) {
 }
 
 impl Sample<'_> {
-    fn split(&self, byte: u8) -> Result<(Separator, Vec<Record>)> {
+    fn split(&self, byte: u8) -> Result<(Separator, Vec<Record<'_>>)> {
         let spaced = memchr::memmem::find(&self.text[self.from..], &[byte, b' ']).is_some();
         if spaced && byte != b' ' {
             let separator = Separator { byte, padded: true };
@@ -220,7 +222,9 @@ impl Sample<'_> {
             let (width, _) = usual_width(&records);
             let mut rows =
                 records.iter().filter(|row| row.cells.len() == width && row.filled() > 1);
-            if rows.next().is_some_and(|row| row.is_padded) && rows.all(|row| row.is_padded) {
+            if rows.clone().next().is_some_and(|row| row.has_padding)
+                && rows.all(|row| row.is_padded)
+            {
                 return Ok((separator, records));
             }
         }
@@ -228,24 +232,32 @@ impl Sample<'_> {
         Ok((separator, self.records(separator)?))
     }
 
-    fn records(&self, separator: Separator) -> Result<Vec<Record>> {
+    fn records(&self, separator: Separator) -> Result<Vec<Record<'_>>> {
         let text = &self.text[self.from..];
         let cut = separator.cut(text, self.is_whole);
         let split = Records::new(Buffer::from(&text[..cut.end]), &cut.inert, separator);
         let (mut records, mut filled) = (Vec::new(), 0);
         split.each(0, |fields| {
             let cell = |place| {
-                let lossy = |place: Range<usize>| String::from_utf8_lossy(&text[place]);
-                match split.field(place) {
-                    Field::Quoted(inner) => lossy(inner).trim().replace("\"\"", "\""),
-                    Field::Bare(all) | Field::Broken(all) => lossy(all).trim().to_owned(),
+                let (inner, is_quoted) = match split.field(place) {
+                    Field::Quoted(inner) => (&text[inner], true),
+                    Field::Bare(all) | Field::Broken(all) => (&text[all], false),
+                };
+                match str::from_utf8(inner).map(str::trim) {
+                    Ok(cell) if is_quoted && cell.contains('"') => {
+                        cell.replace("\"\"", "\"").into()
+                    }
+                    Ok(cell) => cell.into(),
+                    Err(_) => String::from_utf8_lossy(inner),
                 }
             };
+            let starts = fields[1..].iter().filter(|at| at.start < at.end).map(|at| text[at.start]);
             let record = Record {
                 place: self.from + fields[0].start..self.from + fields[fields.len() - 1].end,
                 cells: fields.iter().map(cell).collect(),
                 is_broken: fields.iter().any(|at| matches!(split.field(at), Field::Broken(_))),
-                is_padded: fields[1..].iter().all(|at| at.is_empty() || text[at.start] == b' '),
+                has_padding: starts.clone().any(|start| start == b' '),
+                is_padded: starts.clone().all(|start| matches!(start, b' ' | b'"')),
             };
             filled += usize::from(record.filled() > 0);
             records.push(record);
@@ -259,7 +271,7 @@ impl Sample<'_> {
         &self,
         format: Option<Format>,
         warnings: &mut Vec<String>,
-    ) -> Result<(Separator, Vec<Record>)> {
+    ) -> Result<(Separator, Vec<Record<'_>>)> {
         let usual = if format == Some(Format::Tsv) { b'\t' } else { b',' };
         let mut splits = Vec::new();
         for byte in DELIMITERS.into_iter().filter(|byte| self.text[self.from..].contains(byte)) {
@@ -290,7 +302,7 @@ impl Sample<'_> {
 
     /// No delimiter splits the first line. If one splits all others, that line may be a title, so
     /// the rows are split there and refused, and not loaded whole into one column.
-    fn single_column(&self, usual: u8) -> Result<(Separator, Vec<Record>)> {
+    fn single_column(&self, usual: u8) -> Result<(Separator, Vec<Record<'_>>)> {
         for byte in DELIMITERS.into_iter().filter(|byte| self.text[self.from..].contains(byte)) {
             let (separator, records) = self.split(byte)?;
             let (width, count) = usual_width(&records);

@@ -40,11 +40,25 @@ pub(super) fn invalid(error: &serde_json::Error) -> String {
     format!("the JSON is not valid: {what}")
 }
 
+/// `json` with a number of the same length for each `NaN` and `Infinity`, which Python writes. It
+/// serves only to find where values are, so strings may change too.
+pub(super) fn finite(json: &[u8]) -> Vec<u8> {
+    let mut copy = json.to_vec();
+    for (word, number) in [("NaN", "0.0"), ("Infinity", "0.000000")] {
+        for at in memchr::memmem::find_iter(json, word) {
+            if at > 0 && b":,[- \t\r\n".contains(&json[at - 1]) {
+                copy[at..at + word.len()].copy_from_slice(number.as_bytes());
+            }
+        }
+    }
+    copy
+}
+
 impl Framing {
     pub fn detect(text: &[u8]) -> Self {
         let text = text.trim_ascii_start();
         let (end, next) = line_end(text, 0);
-        let first = serde_json::from_slice::<IgnoredAny>(&text[..end]);
+        let first = serde_json::from_slice::<IgnoredAny>(&finite(&text[..end]));
         match first {
             _ if text.starts_with(b"[") => Self::BeforeArray,
             Err(_) if text.starts_with(b"{") && !text[next..].starts_with(b"{\"") => Self::Sequence,
@@ -62,6 +76,16 @@ impl Framing {
 
     /// Finds the whole records of `text`, and moves on to where they end.
     pub fn cut(&mut self, text: &[u8], is_end: bool) -> Result<Cut, Syntax> {
+        let before = *self;
+        self.cut_strictly(text, is_end).or_else(|_| {
+            *self = before;
+            let is_cut_word = |byte: &&u8| !is_end && byte.is_ascii_alphabetic();
+            let whole = text.len() - text.iter().rev().take_while(is_cut_word).count();
+            self.cut_strictly(&finite(&text[..whole]), is_end)
+        })
+    }
+
+    fn cut_strictly(&mut self, text: &[u8], is_end: bool) -> Result<Cut, Syntax> {
         if *self == Self::Lines {
             let end = if is_end { text.len() } else { last_line(text) };
             return Ok(Cut { end, ..Cut::default() });
@@ -99,7 +123,7 @@ impl Framing {
                 break;
             }
         }
-        Ok(Cut { end, inert: Vec::new(), records: Some(records) })
+        Ok(Cut { end, records: Some(records), ..Cut::default() })
     }
 }
 

@@ -1,12 +1,13 @@
 //! The rows of a block of JSON.
 
+use std::borrow::Cow;
 use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::Arc;
 
 use super::blocks::{Block, line_end};
-use super::cells::{Builder, Cells, Origin, shown, undecodable};
-use super::framing::invalid;
+use super::cells::{Builder, Cells, Content, Origin, shown, undecodable};
+use super::framing::{finite, invalid};
 use crate::conform::members;
 use crate::error::{Error, Result};
 use crate::source::input::MAX_COLUMNS;
@@ -114,7 +115,15 @@ impl Rows {
     ) -> Result<()> {
         let bytes = &self.block.bytes[record.clone()];
         let text = simdutf8::basic::from_utf8(bytes).map_err(|_| undecodable(bytes))?;
-        let members = members(text).map_err(|error| match error.is_data() {
+        let lenient;
+        let members = match members(text) {
+            Err(error) if error.is_syntax() => {
+                lenient = String::from_utf8_lossy(&finite(bytes)).into_owned();
+                members_as_in(&lenient, text)
+            }
+            members => members,
+        };
+        let members = members.map_err(|error| match error.is_data() {
             true => Error::input(format!("the record is not an object: {}", shown(bytes)))
                 .with_hint("write each row as an object, such as {\"id\": 1}"),
             false => Error::input(format!("{}, in {}", invalid(&error), shown(bytes)))
@@ -131,41 +140,56 @@ impl Rows {
                 None => return Err(too_many_keys()),
             };
             likely = column + 1;
-            if cells.len(column) > row {
+            if cells.has(column, row) {
                 return Err(bad("the record has this key twice"));
             }
-            cells.resize(column, row);
             let start = record.start + (value.as_ptr().addr() - text.as_ptr().addr());
-            let place = start..start + value.len();
-            let kind = match value.as_bytes() {
-                b"null" => {
-                    cells.push_null(column);
-                    kind::NULL
-                }
+            let (place, rewritten) = (start..start + value.len(), &mut Vec::new());
+            let (content, kind) = match value.as_bytes() {
+                b"null" => (Content::Null, kind::NULL),
+                b"true" | b"false" => (Content::At(place), kind::BOOLEAN),
                 [b'"', inner @ .., _] if memchr::memchr(b'\\', inner).is_none() => {
-                    cells.push(column, start + 1..place.end - 1);
-                    kind::STRING
+                    (Content::At(start + 1..place.end - 1), kind::STRING)
                 }
                 [b'"', ..] => {
                     let half = |_| bad("the string holds half of a surrogate pair");
-                    let string: String = serde_json::from_str(value).map_err(half)?;
-                    cells.push_copy(column, string.as_bytes());
-                    kind::STRING
+                    *rewritten = serde_json::from_str::<String>(value).map_err(half)?.into_bytes();
+                    (Content::Other(rewritten), kind::STRING)
                 }
                 nested @ [b'{' | b'[', ..] => {
                     let deep = || format!("it nests deeper than the limit of {MAX_NESTING} levels");
-                    cells.push_copy(column, &compact(nested).ok_or_else(|| bad(&deep()))?);
-                    kind::NESTED
+                    *rewritten = compact(nested).ok_or_else(|| bad(&deep()))?;
+                    (Content::Other(rewritten), kind::NESTED)
                 }
-                scalar => {
-                    cells.push(column, place);
-                    if matches!(scalar, b"true" | b"false") { kind::BOOLEAN } else { kind::NUMBER }
-                }
+                _ => (Content::At(place), kind::NUMBER),
             };
-            kinds.push((column, kind));
+            kinds.push((column, if cells.set(column, row, content) { kind::NULL } else { kind }));
         }
         Ok(())
     }
+}
+
+/// The members of `text`, found in its `lenient` copy. `NaN` and `Infinity` may be whole values, but
+/// not parts of nested ones, which are stored as JSON.
+fn members_as_in<'a>(
+    lenient: &'a str,
+    text: &'a str,
+) -> serde_json::Result<Vec<(Cow<'a, str>, &'a str)>> {
+    let mut end = 0;
+    let restore = |(key, value): (Cow<'a, str>, &str)| {
+        let start = value.as_ptr().addr() - lenient.as_ptr().addr();
+        let (own, before) = (&text[start..start + value.len()], end..start);
+        end = start + value.len();
+        if own != value && !matches!(own, "NaN" | "Infinity" | "-Infinity") {
+            serde_json::from_str::<serde::de::IgnoredAny>(own)?;
+        }
+        if text[before.clone()] == lenient[before.clone()] {
+            return Ok((key, own));
+        }
+        let written = text[before].trim_matches(|c| c != '"');
+        Ok((serde_json::from_str::<String>(written)?.into(), own))
+    };
+    members(lenient)?.into_iter().map(restore).collect()
 }
 
 pub(super) fn too_many_keys() -> Error {

@@ -12,6 +12,9 @@ use crate::error::{Location, shorten};
 use crate::time::{self, DAY, Grain, Moment, NANOS};
 use crate::types::ColumnType;
 
+/// Up to this many words in a column of numbers or dates are taken for slips, and pointed out.
+pub(super) const STRAYS: u64 = 32;
+
 /// What has to be found out about a column.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Aim {
@@ -137,8 +140,8 @@ pub(super) struct Profile {
     pub placeholders: Seen,
     pub booleans: u64,
     pub specials: u64,
-    /// Whether a cell is nothing but text. For a new column, nothing is counted after that.
-    pub has_text: bool,
+    /// The cells that are nothing but text. In a new column, nothing is counted past [`STRAYS`].
+    pub texts: Seen,
     pub numbers: Numbers,
     pub times: Times,
     pub shape: Shape,
@@ -170,7 +173,7 @@ impl Profile {
         }
         let is_new = matches!(aim, Aim::Type { .. });
         for (row, text) in cells.iter().enumerate() {
-            if aim == Aim::Text || (is_new && self.has_text) {
+            if aim == Aim::Text || (is_new && self.texts.count > STRAYS) {
                 break;
             } else if let Some(text) = text {
                 self.classify(&Cell { text: text.trim_ascii(), origin, block, row }, aim, reading);
@@ -200,7 +203,7 @@ impl Profile {
             self.specials += 1;
             self.numbers.same.add_special();
         } else {
-            self.has_text = true;
+            self.texts.add(cell);
         }
     }
 
@@ -211,7 +214,7 @@ impl Profile {
         self.placeholders.merge(other.placeholders);
         self.booleans += other.booleans;
         self.specials += other.specials;
-        self.has_text |= other.has_text;
+        self.texts.merge(other.texts);
         self.numbers.merge(other.numbers);
         self.times.merge(other.times);
         self.shape = std::mem::take(&mut self.shape).and(other.shape);

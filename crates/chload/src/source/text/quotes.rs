@@ -22,7 +22,8 @@ pub(super) struct Separator {
 
 /// What follows an opening quote.
 enum Closing {
-    At(usize),
+    /// The closing quote, and whether a doubled one precedes it.
+    At(usize, bool),
     Never,
     /// Only more text would tell.
     Later,
@@ -32,11 +33,12 @@ impl Separator {
     /// Finds the whole records of `text`, which starts with one, by looking only at its quotes.
     pub fn cut(self, text: &[u8], is_end: bool) -> Cut {
         let (mut quoted, mut inert) = (Vec::new(), Vec::new());
-        let (mut at, mut limit) = (0, text.len());
+        let (mut at, mut limit, mut has_escapes) = (0, text.len(), false);
         while let Some(quote) = next_quote(text, at) {
             at = quote + 1;
             match self.starts_field(&text[..quote]).then(|| self.closing(text, at, is_end)) {
-                Some(Closing::At(close)) => {
+                Some(Closing::At(close, is_escaped)) => {
+                    has_escapes |= is_escaped;
                     quoted.push(quote..close);
                     at = close + 1;
                 }
@@ -56,7 +58,7 @@ impl Separator {
             }
         }
         inert.retain(|quote| *quote < end);
-        Cut { end, inert, records: None }
+        Cut { end, inert, has_escapes, records: None }
     }
 
     fn ends_field(self, byte: u8) -> bool {
@@ -68,7 +70,8 @@ impl Separator {
         last.is_none_or(|byte| self.ends_field(*byte))
     }
 
-    fn closing(self, text: &[u8], mut at: usize, is_end: bool) -> Closing {
+    fn closing(self, text: &[u8], start: usize, is_end: bool) -> Closing {
+        let mut at = start;
         while let Some(quote) = next_quote(text, at) {
             let after = &text[quote + 1..];
             if after.first() == Some(&b'"') {
@@ -78,7 +81,7 @@ impl Separator {
             return match after.iter().find(|byte| **byte != b' ' || self.byte == b' ') {
                 Some(byte) if !self.ends_field(*byte) => Closing::Never,
                 None if !is_end => Closing::Later,
-                _ => Closing::At(quote),
+                _ => Closing::At(quote, at > start),
             };
         }
         if is_end { Closing::Never } else { Closing::Later }
@@ -155,12 +158,6 @@ impl Records {
             }
         }
         Ok(at)
-    }
-
-    /// Whether the field at `place` is just the text that stands there, as nearly all are.
-    #[inline]
-    pub fn is_bare(&self, place: &Range<usize>) -> bool {
-        !self.separator.padded && place.start < place.end && self.text[place.start] != b'"'
     }
 
     #[inline]

@@ -5,7 +5,7 @@
 
 use super::Text;
 use super::json::kind;
-use super::profile::{Aim, Numbers, Profile, Seen, Times, Votes};
+use super::profile::{Aim, Numbers, Profile, STRAYS, Seen, Times, Votes};
 use super::span::Span;
 use crate::conform::{Dates, Marks, Notation, Rules};
 use crate::error::{Error, Location, Result, counted};
@@ -17,6 +17,9 @@ const MARKS_HINT: &str = "--decimal-comma reads 1,5 and 1.500 as one and a half 
                           hundred, and --decimal-comma=false reads 1.5 and 1,500 so";
 const DATES_HINT: &str =
     "--date-format says how dates are written, such as '%d/%m/%Y' or '%m/%d/%y'";
+
+const STRAYS_HINT: &str =
+    "--null names a word for null, and --type with --max-errors leaves such rows out";
 
 /// What a survey has found that the cells of a column need.
 #[derive(Clone, Debug)]
@@ -40,14 +43,14 @@ pub(in crate::source) struct Remarks {
 
 /// Why a column's cells cannot be read as they seem to be meant.
 struct Doubt {
-    location: Location,
+    location: Box<Location>,
     why: String,
     hint: &'static str,
 }
 
 impl Doubt {
     fn about(seen: &Seen, why: &str, hint: &'static str) -> Self {
-        let location = seen.first().cloned().unwrap_or_default();
+        let location = Box::new(seen.first().cloned().unwrap_or_default());
         Self { why: format!("{} {why}", value(seen)), location, hint }
     }
 }
@@ -107,7 +110,7 @@ impl<'a> Settler<'a> {
                 self.remarks.warnings.push(format!("`{name}` stays text, because {why}; {hint}"));
             }
             Err(Doubt { location, why, hint }) => {
-                return Err(Error::data(why).at(location).in_column(&name).with_hint(hint));
+                return Err(Error::data(why).at(*location).in_column(&name).with_hint(hint));
             }
         }
         let mut nulls = self.rows - profile.filled;
@@ -141,20 +144,33 @@ impl<'a> Settler<'a> {
         notation: &mut Notation,
     ) -> Result<Option<ColumnType>, Doubt> {
         let Profile { numbers, times, .. } = profile;
-        let is_numeric = numbers.count > 0 && profile.is_all(numbers.count + profile.specials);
+        let has_numbers = numbers.count > 0 || profile.kinds == kind::NUMBER;
+        let is_numeric = has_numbers && profile.is_all(numbers.count + profile.specials);
         Ok(match profile.kinds {
             kind::NESTED if native => Some(profile.shape.ty()),
             0 | kind::BOOLEAN if profile.is_all(profile.booleans) => Some(ColumnType::Bool),
             0 | kind::NUMBER if is_numeric && (profile.kinds != 0 || !numbers.are_codes()) => {
                 let span;
                 (notation.marks, span) = self.marks(name, numbers, true)?;
-                span.new_type()
+                let why = "no type keeps every digit of its numbers".to_owned();
+                let hint = "--type COLUMN=String says that text is meant";
+                Some(span.new_type().ok_or(Doubt { location: Box::default(), why, hint })?)
             }
             // A JSON string is never a stand-in for null, which JSON has a word for.
             kind::STRING if times.count != profile.filled => None,
             0 | kind::STRING | kind::NUMBER if profile.is_all(times.count) => {
                 notation.dates = self.dates(times, true)?;
                 Some(self.time_type(times)?)
+            }
+            0 if (1..=STRAYS).contains(&profile.texts.count) => {
+                let figures = if numbers.are_codes() { 0 } else { numbers.count };
+                if figures.max(times.count) < profile.texts.count * 2 {
+                    return Ok(None);
+                }
+                let sort = if figures > times.count { "a number" } else { "a date" };
+                let line = profile.texts.first().and_then(|first| first.line).unwrap_or(0);
+                let why = format!("on line {line} is not {sort}, as most of its cells are");
+                return Err(Doubt::about(&profile.texts, &why, STRAYS_HINT));
             }
             _ => None,
         })
@@ -249,7 +265,7 @@ impl<'a> Settler<'a> {
     }
 
     fn time_type(&self, times: &Times) -> Result<ColumnType, Doubt> {
-        let doubt = |why: String, hint| Err(Doubt { location: Location::default(), why, hint });
+        let doubt = |why: String, hint| Err(Doubt { location: Box::default(), why, hint });
         if (1..times.count).contains(&times.with_offset) && self.rules.zone.is_none() {
             let why = "some of its times have an offset and some have none".to_owned();
             return doubt(why, "--timezone names the zone of those without");
@@ -273,7 +289,9 @@ impl<'a> Settler<'a> {
 impl Profile {
     /// Whether `count` cells are all that hold a value, and there are some.
     fn is_all(&self, count: u64) -> bool {
-        !self.has_text && count > 0 && count + self.blanks + self.placeholders.count == self.filled
+        self.texts.count == 0
+            && count > 0
+            && count + self.blanks + self.placeholders.count == self.filled
     }
 }
 
