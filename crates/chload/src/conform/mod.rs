@@ -9,7 +9,7 @@ mod nested;
 mod notation;
 mod number;
 mod numeric;
-mod quick;
+pub(crate) mod quick;
 mod temporal;
 mod text;
 

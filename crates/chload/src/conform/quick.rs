@@ -11,7 +11,7 @@ fn non_digits(word: u64) -> u64 {
     (word.wrapping_add(0x76 * ONES) | word) & (0x80 * ONES)
 }
 
-/// `10^scale` times a number of up to eight digits and points, after any minus, if that is whole.
+/// `10^scale` times a [`short`] number that has no more decimals than that.
 #[inline]
 pub(super) fn scaled(view: u128, scale: u32) -> Option<i64> {
     const POWERS: [i64; 11] = {
@@ -22,6 +22,13 @@ pub(super) fn scaled(view: u128, scale: u32) -> Option<i64> {
         }
         powers
     };
+    let (digits, decimals) = short(view)?;
+    Some(digits * POWERS.get(scale.checked_sub(decimals as u32)? as usize)?)
+}
+
+/// The digits and count of decimals of a number of up to eight characters after any minus.
+#[inline]
+pub(crate) fn short(view: u128) -> Option<(i64, i32)> {
     let negative = (view >> 32) as u8 == b'-';
     let length = (view as u32).wrapping_sub(negative.into());
     if !(1..=8).contains(&length) {
@@ -43,13 +50,12 @@ pub(super) fn scaled(view: u128, scale: u32) -> Option<i64> {
     let pairs = (digits * 10 + (digits >> 8)) & 0x00ff_00ff_00ff_00ff;
     let fours = (pairs * 100 + (pairs >> 16)) & 0x0000_ffff_0000_ffff;
     let number = (fours as u32 * 10_000 + (fours >> 32) as u32) as i64;
-    let number = number * POWERS.get(scale.checked_sub(decimals)? as usize)?;
-    Some(if negative { -number } else { number })
+    Some((if negative { -number } else { number }, decimals as i32))
 }
 
 /// The day, counted from 1970, of `YYYY-MM-DD` other than a leap day.
 #[inline]
-pub(super) fn day(view: u128) -> Option<i64> {
+pub(crate) fn day(view: u128) -> Option<i64> {
     // Years are counted from March, so that a leap day comes last.
     const STARTS: [u32; 12] = [306, 337, 0, 31, 61, 92, 122, 153, 184, 214, 245, 275];
     const LENGTHS: [u32; 12] = [31, 28, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31];

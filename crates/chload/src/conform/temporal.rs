@@ -86,6 +86,9 @@ fn parse(converter: Converter<'_>, array: &ArrayRef, target: Target, slot: Slot)
     let quick = |view| quick::day(view).filter(|_| plain_days);
     slot.fill_cells(&cells, quick, &|row| {
         let cell = cells.value(row);
+        if plain_days && let Some(day) = time::iso_day(cell) {
+            return Ok(day.into());
+        }
         let moment = notation.moment(cell).ok_or(NOT_A_DATE)?;
         let east = i128::from(moment.offset.unwrap_or(0)) * NANOS;
         target.store(moment.clock_nanos() - east, moment.offset.map_or(Clock::Local, Clock::Offset))

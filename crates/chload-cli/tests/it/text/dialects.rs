@@ -82,6 +82,10 @@ fn doubtful_headers_are_pointed_out() {
     let db = Db::new();
     assert!(create(&db, "1,x\n2,y\n", "").contains("--no-header"));
     assert!(create(&db, "a,b\n1,2\na,b\n3,4\n", "").contains("header is repeated"));
+    assert!(create(&db, "1,5;2,5\n", "--no-header").contains("--delimiter"));
+    assert_eq!(db.rows(), "1.5 2.5");
+    db.file("in.txt", "tags\nx|y|z\nu|v|w\n");
+    db.refuses("append t2 in.txt", &["line 2", "--delimiter or --skip-rows"]);
     assert!(create(&db, ",a\n0,x\n1,y\n", "").contains("`c1`"));
     assert_eq!(db.rows(), "0 x | 1 y");
 }

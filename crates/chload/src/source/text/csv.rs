@@ -14,6 +14,9 @@ use crate::error::{Error, Result, counted};
 /// row writes to all columns at once, which is more than the cache keeps up with.
 const TILE: usize = 1024;
 
+const RAGGED_HINT: &str = "quote cells that hold the delimiter, or set --delimiter or --skip-rows; \
+                           --max-errors leaves bad rows out";
+
 /// What is wrong with a record, and the text that is to blame.
 type Fault = (Error, Range<usize>);
 
@@ -131,9 +134,7 @@ impl Rows {
         let first = if dialect.header.is_some() { "the header" } else { "the first row" };
         let row = shown(&text[record.clone()]);
         let error = Error::input(format!("the row has {own}, and {first} has {due}: {row}"));
-        let hint = "quote cells that hold the delimiter, or set --delimiter or --skip-rows; \
-                    --max-errors leaves bad rows out";
-        Err((self.in_field(error, fields.len()).with_hint(hint), record))
+        Err((self.in_field(error, fields.len()).with_hint(RAGGED_HINT), record))
     }
 
     #[cold]
@@ -150,7 +151,7 @@ impl Rows {
         let error = Error::input(format!(
             "the row has more fields than the header names: {cell} is field {field}"
         ))
-        .with_hint("name the column in the header, or quote cells that hold the delimiter");
+        .with_hint(RAGGED_HINT);
         (error, value)
     }
 

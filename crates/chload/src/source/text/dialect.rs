@@ -283,11 +283,11 @@ impl Sample<'_> {
             let fits = |row: &&&Record| row.cells.len() == width && !row.is_broken;
             if width > 1 {
                 let share = rows.iter().filter(fits).count() * 1000 / rows.len().max(1);
-                splits.push(((share, byte == b'\t', width), separator, records));
+                splits.push(((share, byte == b'\t', byte == b';', width), separator, records));
             }
         }
         splits.sort_by_key(|(score, ..)| std::cmp::Reverse(*score));
-        if let [((1000, false, _), best, _), ((1000, ..), other, _), ..] = &splits[..] {
+        if let [((1000, false, ..), best, _), ((1000, ..), other, _), ..] = &splits[..] {
             let (best, other) = (delimiter_name(best.byte), delimiter_name(other.byte));
             warnings.push(format!(
                 "the {best} is taken for the delimiter, though the {other} fits too; \
@@ -355,10 +355,13 @@ fn header_below_titles(records: &[Record]) -> Option<usize> {
     let are_titles = titles.iter().all(|title| title.filled() <= 1 || is_remark(title));
     let has_names = !header.cells.iter().any(|cell| is_figure(cell));
     let has_figures = rows.iter().any(|row| row.cells.iter().any(|cell| is_figure(cell)));
+    // One bare word above rows of text may as well be the header of a single column.
+    let is_name = titles[0].cells.len() == 1 && !titles[0].cells[0].contains(' ');
+    let is_caption = is_remark(&titles[0]) || (header.filled() > 2 && !is_name);
     let is_clear = match (are_titles, is_set_off) {
         (true, true) => has_names || header.filled() > 2,
-        (true, false) => has_names && (has_figures || header.filled() > 2 || is_remark(&titles[0])),
-        (false, true) => has_names && has_figures,
+        (true, false) => has_names && (has_figures || is_caption),
+        (false, true) => has_names && (has_figures || header.filled() > 2),
         (false, false) => {
             has_names && has_figures && titles.iter().all(|t| t.filled() * 2 <= header.filled())
         }

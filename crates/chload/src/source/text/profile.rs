@@ -7,9 +7,9 @@ use super::cells::Origin;
 use super::json::kind;
 use super::shape::Shape;
 use super::span::Span;
-use crate::conform::{Dates, Marks, Placeholders, has_short_year, parse_short};
+use crate::conform::{Dates, Marks, Placeholders, has_short_year, parse_short, quick};
 use crate::error::{Location, shorten};
-use crate::time::{self, DAY, Grain, Moment, NANOS};
+use crate::time::{DAY, Grain, Moment, NANOS};
 use crate::types::ColumnType;
 
 /// Up to this many words in a column of numbers or dates are taken for slips, and pointed out.
@@ -55,6 +55,7 @@ pub(super) struct Seen {
 }
 
 impl Seen {
+    #[inline]
     fn add(&mut self, cell: &Cell<'_>) {
         self.count += 1;
         self.first.get_or_insert_with(|| {
@@ -75,6 +76,8 @@ impl Seen {
 
 struct Cell<'a> {
     text: &'a [u8],
+    /// The Arrow view of the text, with any spaces around it.
+    view: u128,
     origin: &'a Origin,
     block: u64,
     row: usize,
@@ -172,11 +175,15 @@ impl Profile {
             return;
         }
         let is_new = matches!(aim, Aim::Type { .. });
-        for (row, text) in cells.iter().enumerate() {
+        let takes_days = (is_new || aim == Aim::Times) && reading.dates == Dates::Iso;
+        for (row, &view) in cells.views().iter().enumerate() {
             if aim == Aim::Text || (is_new && self.texts.count > STRAYS) {
                 break;
-            } else if let Some(text) = text {
-                self.classify(&Cell { text: text.trim_ascii(), origin, block, row }, aim, reading);
+            } else if takes_days && let Some(day) = quick::day(view) {
+                self.times.add_at(i128::from(day * DAY) * NANOS, Grain::Day);
+            } else if cells.is_valid(row) {
+                let text = cells.value(row).trim_ascii();
+                self.classify(&Cell { text, view, origin, block, row }, aim, reading);
             }
         }
     }
@@ -226,7 +233,7 @@ impl Numbers {
     #[inline]
     fn add(&mut self, cell: &Cell<'_>, in_f32: bool) -> bool {
         let text = cell.text;
-        match parse_short(text) {
+        match quick::short(cell.view).or_else(|| parse_short(text)) {
             Some(short @ (_, 0)) if !text.ends_with(b".") => {
                 self.same.add_short(text, short, in_f32)
             }
@@ -237,7 +244,7 @@ impl Numbers {
             }
             // `1.` and `2.` number things.
             Some((_, 0)) => return false,
-            _ if time::iso_day(text).is_some() || !self.add_marked(cell, in_f32) => return false,
+            _ if is_time(text) || !self.add_marked(cell, in_f32) => return false,
             _ => {}
         }
         self.count += 1;
@@ -249,6 +256,7 @@ impl Numbers {
         true
     }
 
+    #[inline(never)]
     fn add_marked(&mut self, cell: &Cell<'_>, in_f32: bool) -> bool {
         let text = cell.text;
         let read = [Marks::Point, Marks::Comma].map(|marks| marks.plain(text));
@@ -291,18 +299,18 @@ impl Numbers {
     }
 }
 
+/// Spares most dates and times the slow trial as numbers.
+fn is_time(text: &[u8]) -> bool {
+    matches!(text, [_, _, _, b'0'..=b'9', b'-', ..]) || text.contains(&b'/')
+}
+
 impl Times {
     /// Counts the cell, if it is a date in some notation. `given` is the caller's, or ISO.
     fn classify(&mut self, cell: &Cell<'_>, given: &Dates) -> bool {
         let text = cell.text;
-        if given.reads_iso() {
-            if let Some(day) = time::iso_day(text) {
-                self.add_at(i128::from(day * DAY) * NANOS, Grain::Day);
-                return true;
-            } else if let Some(moment) = Moment::parse_value(text) {
-                self.add(moment);
-                return true;
-            }
+        if let Some(moment) = Moment::parse_value(text).filter(|_| given.reads_iso()) {
+            self.add(moment);
+            return true;
         }
         let read = [Dates::DayFirst, Dates::MonthFirst].map(|dates| dates.moment(text));
         let Some(moment) = read[0].or(read[1]).filter(|_| *given == Dates::Iso) else {
