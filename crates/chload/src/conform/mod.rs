@@ -3,24 +3,29 @@
 //! Every value is stored as it is or refused; the server is left nothing to coerce. Converting an
 //! empty array checks only that the types can meet, which is how the planner asks.
 
+mod dates;
 mod json;
 mod nested;
 mod notation;
 mod number;
 mod numeric;
+pub(crate) mod quick;
 mod temporal;
 mod text;
 
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use arrow_array::{Array, ArrayRef, StringArray, new_empty_array};
+use arrow_array::{Array, ArrayRef, BinaryViewArray, BooleanArray, StringArray, new_empty_array};
 use arrow_buffer::{Buffer, NullBuffer};
 use arrow_schema::{ArrowError, DataType, Field};
 use chrono_tz::Tz;
 
+pub(crate) use dates::{Dates, has_short_year};
+pub(crate) use json::members;
 pub(crate) use nested::member_of;
-pub(crate) use notation::Notation;
+pub(crate) use notation::{Marks, Notation, Placeholders};
+pub(crate) use number::{Number, parse_float, parse_short};
 pub(crate) use text::strings;
 
 use crate::error::{Error, Result};
@@ -131,6 +136,11 @@ impl Converter<'_> {
     }
 
     fn decoded(self, array: &ArrayRef) -> Converted<ArrayRef> {
+        if let Some(placeholders) = self.cells.and_then(|notation| notation.placeholders) {
+            let cells = strings(array)?;
+            let is_null = BooleanArray::from_unary(&cells, |cell| placeholders.holds(cell));
+            return Ok(arrow_select::nullif::nullif(array, &is_null)?);
+        }
         let values = value_type(array.data_type());
         if is_text(values) && matches!(array.data_type(), DataType::Dictionary(..)) {
             // Views share the dictionary's bytes.
@@ -164,6 +174,11 @@ impl Converter<'_> {
     fn plain_cells(self) -> Self {
         let cells = Some(&notation::PLAIN);
         Self { cells, ..self }
+    }
+
+    /// Whether values of this type are text. The cells of a text file come as views of bytes.
+    fn is_text(self, input: &DataType) -> bool {
+        is_text(input) || (self.cells.is_some() && input == &DataType::BinaryView)
     }
 
     /// Allows crossing families if the caller asked for it, or the input has no types.
@@ -236,6 +251,46 @@ impl Slot {
             4 => fixed(rows, nulls, |row| Ok((checked(row)? as u32).to_le_bytes())),
             8 => fixed(rows, nulls, |row| Ok((checked(row)? as u64).to_le_bytes())),
             _ => fixed(rows, nulls, |row| Ok(checked(row)?.to_le_bytes())),
+        }
+    }
+
+    /// Like [`Slot::fill`] for text. `quick` reads most cells from their views alone, and `value` is
+    /// asked only for the others.
+    fn fill_cells(
+        self,
+        cells: &BinaryViewArray,
+        quick: impl Fn(u128) -> Option<i64>,
+        value: &dyn Fn(usize) -> std::result::Result<i128, Why>,
+    ) -> Converted {
+        #[inline(never)]
+        fn column<const N: usize>(
+            slot: Slot,
+            cells: &BinaryViewArray,
+            quick: impl Fn(u128) -> Option<i64>,
+            value: &dyn Fn(usize) -> std::result::Result<i128, Why>,
+        ) -> Converted {
+            let range = slot.least..=slot.greatest;
+            let least = slot.least.max(i64::MIN.into()) as i64;
+            let greatest = slot.greatest.min(i64::MAX.into()) as i64;
+            let mut bytes = vec![[0; N]; cells.len()];
+            for (row, (stored, view)) in bytes.iter_mut().zip(cells.views().iter()).enumerate() {
+                let number = match quick(*view) {
+                    _ if cells.is_null(row) => continue,
+                    Some(number) if least <= number && number <= greatest => number.into(),
+                    _ => value(row)
+                        .and_then(|number| range.contains(&number).then_some(number).ok_or(None))
+                        .map_err(|why| Misfit::Value { row, why })?,
+                };
+                stored.copy_from_slice(&i128::to_le_bytes(number)[..N]);
+            }
+            Ok(Column::Fixed { width: N, bytes: Buffer::from_vec(bytes.into_flattened()) })
+        }
+        match self.width {
+            1 => column::<1>(self, cells, quick, value),
+            2 => column::<2>(self, cells, quick, value),
+            4 => column::<4>(self, cells, quick, value),
+            8 => column::<8>(self, cells, quick, value),
+            _ => column::<16>(self, cells, quick, value),
         }
     }
 

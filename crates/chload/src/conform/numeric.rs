@@ -8,14 +8,16 @@ use ethnum::{I256, U256};
 
 use super::number::{Float, NOT_A_NUMBER, Number, parse_float, parse_short};
 use super::{Converted, Converter, LOSES_DIGITS, Misfit, Slot, Why, fixed, raw, shifted, strings};
+use super::{Marks, quick};
 use crate::native::Column;
-use crate::types::{ColumnType, Note, is_text, unit_digits};
+use crate::types::{ColumnType, Note, unit_digits};
 
 pub(super) fn convert(converter: Converter<'_>, array: &ArrayRef, ty: &ColumnType) -> Converted {
     let input = array.data_type();
     let is_count =
         matches!(input, DataType::Time32(_) | DataType::Time64(_) | DataType::Duration(_));
-    if !(input.is_numeric() || is_count || is_text(input) || input == &DataType::Boolean) {
+    if !(input.is_numeric() || is_count || converter.is_text(input) || input == &DataType::Boolean)
+    {
         return Err(Misfit::Family { castable: false });
     }
     let same_family = match ty {
@@ -32,7 +34,7 @@ pub(super) fn convert(converter: Converter<'_>, array: &ArrayRef, ty: &ColumnTyp
     match ty {
         ColumnType::Float32 => to_f32(converter, array),
         ColumnType::Float64 => to_f64(converter, array),
-        _ if is_text(input) => parse(converter, array, ty),
+        _ if converter.is_text(input) => parse(converter, array, ty),
         _ => to_scaled(converter, array, ty),
     }
 }
@@ -150,10 +152,15 @@ fn parse(converter: Converter<'_>, array: &ArrayRef, ty: &ColumnType) -> Convert
             let truth = notation.boolean(cells.value(row));
             truth.map(i128::from).ok_or(Some("it is neither true nor false".into()))
         }),
-        Some(slot) => slot.fill(array, |row| match parse_short(&text(row)?) {
-            Some((digits, decimals)) => shifted(digits.into(), scale - decimals),
-            None => Ok(number(row)?.to_stored(ty)?.as_i128()),
-        }),
+        Some(slot) => {
+            let value = |row| match parse_short(&text(row)?) {
+                Some((digits, decimals)) => shifted(digits.into(), scale - decimals),
+                None => Ok(number(row)?.to_stored(ty)?.as_i128()),
+            };
+            let is_plain = notation.marks == Marks::Plain;
+            let quick = |view| quick::scaled(view, scale as u32).filter(|_| is_plain);
+            slot.fill_cells(&cells, quick, &value)
+        }
         None => store(array, ty, &(Box::new(number) as Numbers<'_>)),
     }
 }
@@ -203,7 +210,7 @@ fn to_float<F: Float, const N: usize>(
     bytes: fn(F) -> [u8; N],
 ) -> Converted {
     let (rows, nulls) = (array.len(), array.nulls());
-    if is_text(array.data_type()) {
+    if converter.is_text(array.data_type()) {
         let (cells, notation) = (strings(array)?, converter.notation());
         let text = |row| notation.number(cells.value(row)).ok_or(NOT_A_NUMBER);
         return fixed(rows, nulls, |row| parse_float(&text(row)?).map(bytes));

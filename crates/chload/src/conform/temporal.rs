@@ -6,9 +6,9 @@ use arrow_array::{Array, ArrayRef};
 use arrow_schema::DataType;
 use chrono_tz::Tz;
 
-use super::{Converted, Converter, Misfit, Slot, Why, raw, shifted, strings};
+use super::{Converted, Converter, Misfit, Slot, Why, quick, raw, shifted, strings};
 use crate::time::{self, DAY, NANOS};
-use crate::types::{ColumnType, is_text, unit_digits};
+use crate::types::{ColumnType, unit_digits};
 
 /// How a value's clock relates to UTC.
 #[derive(Clone, Copy)]
@@ -52,7 +52,7 @@ pub(super) fn convert(converter: Converter<'_>, array: &ArrayRef, ty: &ColumnTyp
         (DataType::Timestamp(unit, zone), _) => {
             timestamps(array, unit_digits(*unit), clock(zone.as_deref())?, target, slot)
         }
-        (input, _) if is_text(input) => {
+        (input, _) if converter.is_text(input) => {
             converter.cross()?;
             parse(converter, array, target, slot)
         }
@@ -83,7 +83,8 @@ fn parse(converter: Converter<'_>, array: &ArrayRef, target: Target, slot: Slot)
     const NOT_A_DATE: Why = Some(Cow::Borrowed("it is not a date or time in a known format"));
     let (cells, notation) = (strings(array)?, converter.notation());
     let plain_days = matches!(target, Target::Days(_)) && notation.reads_iso_dates();
-    slot.fill(array, |row| {
+    let quick = |view| quick::day(view).filter(|_| plain_days);
+    slot.fill_cells(&cells, quick, &|row| {
         let cell = cells.value(row);
         if plain_days && let Some(day) = time::iso_day(cell) {
             return Ok(day.into());
