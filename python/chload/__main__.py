@@ -5,6 +5,7 @@ import signal
 import sys
 
 from . import _native
+from ._local import installed_engine
 
 
 def main() -> int:
@@ -12,6 +13,8 @@ def main() -> int:
     # The command handles Ctrl-C itself; Python's handler would add a traceback after it.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     os.environ.setdefault("CHLOAD_PYTHON", sys.executable)
+    if folder := installed_engine():
+        os.environ.setdefault("CHLOAD_SITE_PACKAGES", folder)
     return _native.run_command(["chload", *sys.argv[1:]])
 
 

@@ -32,11 +32,11 @@ def lease(folder: Path) -> Lease:
     with _starting:
         if (found := _leases.get(folder)) is None:
             python = os.environ.get("CHLOAD_PYTHON") or sys.executable
-            found = _leases[folder] = Lease(_native.Server(folder, python, _installed_engine()))
+            found = _leases[folder] = Lease(_native.Server(folder, python, installed_engine()))
         return found
 
 
-def _installed_engine() -> str | None:
+def installed_engine() -> str | None:
     """The folder into which the `local` extra put the engine."""
     from importlib.util import find_spec
 

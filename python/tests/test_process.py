@@ -86,7 +86,7 @@ def test_ctrl_c_cancels_and_cleans_up(dest, rows, tables, environment):
 def test_children_use_the_local_server_and_neither_stop_it_nor_keep_it(tmp_path):
     code = """
         import multiprocessing, os, sys, time, chload
-        dest = chload.connect(local=sys.argv[1], database="raw")
+        dest = chload.connect(local=sys.argv[1])
         dest.append("t", [{"n": 0}])
         reader = dest.read("t")
         def work(n):
@@ -102,7 +102,7 @@ def test_children_use_the_local_server_and_neither_stop_it_nor_keep_it(tmp_path)
             print(dest.sql("SELECT sum(n) FROM t"), end="")
             started = time.monotonic()
             dest.close()
-            print(chload.connect(local=sys.argv[1]).count("raw.t"), time.monotonic() - started < 18)
+            print(chload.connect(local=sys.argv[1]).count("t"), time.monotonic() - started < 18)
     """
     assert python(code, tmp_path) == "16\n5 True\n"
 
