@@ -338,3 +338,22 @@ fn merged(plans: Vec<Plan>, target: &TableId) -> Plan {
     merged.partitions_cleared.dedup();
     merged
 }
+
+/// Fails to compile if one of these futures can no longer be spawned on a multi-threaded runtime.
+#[cfg(test)]
+#[expect(dead_code, reason = "compiling it is the check")]
+fn futures_are_send(
+    d: &Destination,
+    w: [Write; 2],
+    job: &crate::Job,
+    delete: &Delete,
+    read: &Read,
+) {
+    fn send(_: impl Send) {}
+    let ([first, second], monitor) = (w, Monitor::new());
+    send(async { d.write_all(vec![first]).await });
+    send(async { d.prepare(second).await?.dry_run().await });
+    send(async { (d.delete(delete).await, d.read(read).await, d.clean(Duration::ZERO).await) });
+    send(async { job.run(d, &monitor).await });
+    send(async { crate::Watch::new(monitor.clone()).run(&[]).await });
+}

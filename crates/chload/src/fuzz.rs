@@ -8,8 +8,12 @@ use crate::table::{Engine, extras_of};
 use crate::time::Calendar;
 use crate::types::ColumnType;
 
-const RULES: Rules =
-    Rules { cast: true, zone: None, server_zone: chrono_tz::Europe::Berlin, calendar: Calendar::WIDE };
+const RULES: Rules = Rules {
+    cast: true,
+    zone: None,
+    server_zone: chrono_tz::Europe::Berlin,
+    calendar: Calendar::WIDE,
+};
 
 /// A type that is understood prints as a name that means the same.
 pub fn type_names(bytes: &[u8]) {
@@ -54,4 +58,19 @@ pub fn text_values(bytes: &[u8]) {
 pub fn error_trailers(bytes: &[u8]) {
     drop((crate::http::trailer(bytes, Some("t"), true), crate::http::trailer(bytes, None, true)));
     assert!(crate::http::trailer(bytes, None, false).is_none());
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    proptest! {
+        #![proptest_config(crate::testing::seeded(256))]
+
+        #[test]
+        fn the_targets_hold_for_random_text(text in "([-0-9a.,;:e\"'\n\r(){}\\[\\] é]|Int8|Tuple|Code: ){0,24}") {
+            let targets = [super::type_names, super::text_files, super::text_values, super::error_trailers];
+            targets.iter().for_each(|target| target(text.as_bytes()));
+        }
+    }
 }

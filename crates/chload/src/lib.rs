@@ -58,8 +58,6 @@
 //!
 //! The functions here need a Tokio runtime with its timers and I/O enabled.
 
-// Modules import only from those above them.
-
 // Vocabulary.
 mod error;
 mod lex;
@@ -100,6 +98,9 @@ mod destination;
 mod job;
 mod write;
 
+#[cfg(any(test, fuzzing))]
+#[doc(hidden)]
+pub mod fuzz;
 #[cfg(test)]
 mod testing;
 

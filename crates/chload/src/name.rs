@@ -6,6 +6,9 @@ use std::str::FromStr;
 use crate::error::{Error, Result};
 use crate::lex;
 
+/// How the names of chload's own tables start.
+pub(crate) const RESERVED: &str = "_chload_";
+
 /// A table as the caller names it: `table` or `database.table`.
 ///
 /// When parsing, a part that holds a dot goes in backticks or double quotes.

@@ -151,17 +151,15 @@ fn a_pinned_database_is_the_only_one() {
 fn one_destination_serves_concurrent_writes() {
     let db = Db::new();
     let destination = db.destination();
-    let written = block_on(tokio::task::LocalSet::new().run_until(async {
+    let written = block_on(async {
         let mut writes = tokio::task::JoinSet::new();
         for n in 0..6 {
             let (destination, rows) =
                 (destination.clone(), batch!("n" => Int64Array::from(vec![n])));
-            writes.spawn_local(
-                async move { destination.write(Write::new("t".parse()?, rows)).await },
-            );
+            writes.spawn(async move { destination.write(Write::new("t".parse()?, rows)).await });
         }
         writes.join_all().await
-    }));
+    });
     assert_eq!(written.into_iter().filter(|report| report.as_ref().unwrap().created).count(), 1);
     assert_eq!((db.rows(), db.tables()), ("0 | 1 | 2 | 3 | 4 | 5".into(), "t".into()));
 }

@@ -143,10 +143,8 @@ proptest! {
 }
 
 /// The files that are rightly refused, and what the error says.
-const REFUSED: [(&str, &str); 2] = [
-    ("duplicate_fieldnames", "two columns"),
-    ("int96_from_spark", "INT96"),
-];
+const REFUSED: [(&str, &str); 2] =
+    [("duplicate_fieldnames", "two columns"), ("int96_from_spark", "INT96")];
 
 #[test]
 fn public_files_come_back_exactly_or_are_refused_for_a_true_reason() {
@@ -180,7 +178,9 @@ fn public_files_come_back_exactly_or_are_refused_for_a_true_reason() {
         }
         match outcome {
             // It holds the years 1 and 9999, which older servers do not store.
-            Err(error) if name.starts_with("datetime") && error.kind() == ErrorKind::Data => continue,
+            Err(error) if name.starts_with("datetime") && error.kind() == ErrorKind::Data => {
+                continue;
+            }
             outcome => drop(outcome.unwrap_or_else(|error| panic!("{error}"))),
         }
         let back = from_ipc(&db.run("read t --format arrow").stdout);

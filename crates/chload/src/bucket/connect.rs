@@ -37,7 +37,8 @@ impl Stores {
         let applies =
             Address::parse(&self.staging.url).is_none_or(|own| own.provider == address.provider);
         let config = if applies { self.staging.clone() } else { Staging::default() };
-        let mut opening = Opening { config, bucket: address.bucket.clone(), secrets: Vec::new(), signed: None };
+        let mut opening =
+            Opening { config, bucket: address.bucket.clone(), secrets: Vec::new(), signed: None };
         let (store, reach) = match address.provider {
             Provider::S3 => opening.s3(),
             Provider::Azure => opening.azure(),
@@ -49,7 +50,8 @@ impl Stores {
             own: config.server_credentials,
             collection: config.named_collection,
         };
-        let bucket = Arc::new(Bucket { root: address.root.clone(), store, server, secrets, signed });
+        let bucket =
+            Arc::new(Bucket { root: address.root.clone(), store, server, secrets, signed });
         lock(&self.opened).insert(address.root.clone(), bucket.clone());
         Ok(bucket)
     }
@@ -200,8 +202,12 @@ impl Opening {
         builder = CLIENT
             .into_iter()
             .fold(builder, |b, (key, value)| b.with_config(AzureKey::Client(key), value));
-        let own = endpoint.clone().unwrap_or_else(|| format!("https://{account}.blob.core.windows.net"));
-        self.signed = sas.clone().filter(|_| key.is_none()).map(|sas| (format!("{}/{}", own.trim_end_matches('/'), self.bucket), sas));
+        let own =
+            endpoint.clone().unwrap_or_else(|| format!("https://{account}.blob.core.windows.net"));
+        self.signed = sas
+            .clone()
+            .filter(|_| key.is_none())
+            .map(|sas| (format!("{}/{}", own.trim_end_matches('/'), self.bucket), sas));
         let endpoint = self
             .server_endpoint(endpoint)
             .unwrap_or_else(|| format!("https://{account}.blob.core.windows.net"));

@@ -96,7 +96,8 @@ fn key(path: &str) -> Result<Path> {
 
 /// A key as it stands in a URL.
 fn encoded(path: &str) -> String {
-    const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'_').remove(b'-').remove(b'.');
+    const ESCAPED: &AsciiSet =
+        &NON_ALPHANUMERIC.remove(b'/').remove(b'_').remove(b'-').remove(b'.');
     utf8_percent_encode(path, ESCAPED).to_string()
 }
 

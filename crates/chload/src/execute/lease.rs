@@ -44,8 +44,9 @@ pub(super) async fn take(work: &Workspace, monitor: &Monitor) -> Result<Vec<(Str
                 rival.retire(&work.client).await?;
             }
         }
-        let sleep = async { Ok(tokio::time::sleep(pause).await) };
-        monitor.unless_cancelled(sleep).await?;
+        if tokio::time::timeout(pause, monitor.cancelled()).await.is_ok() {
+            return Err(Error::cancelled());
+        }
         pause = (pause * 3 / 2).min(Duration::from_millis(400));
     }
 }

@@ -218,7 +218,11 @@ impl Site {
         let [staging, clone] =
             [Role::Stage, Role::Clone].map(|role| role.table(&target.database, &"0".repeat(16)));
         let layout = Encoder::new(&self.request, blueprint).layout;
-        let mut all = vec![sql::define::create_staging(&staging, blueprint, &Label::text(&target.table, None))];
+        let mut all = vec![sql::define::create_staging(
+            &staging,
+            blueprint,
+            &Label::text(&target.table, None),
+        )];
         all.extend(sql::define::alter(&staging, blueprint, false));
         all.push(sql::rows::insert(&staging, &layout, ""));
         if let Some((table, scope)) =

@@ -107,7 +107,10 @@ impl Site {
         }
         match &shadow.copied {
             Some(copied) => self.release_old(copied, warnings).await,
-            None => Ok(self.work.forget(Role::Clone)),
+            None => {
+                self.work.forget(Role::Clone);
+                Ok(())
+            }
         }
     }
 

@@ -10,8 +10,8 @@ use tokio_util::sync::CancellationToken;
 use crate::error::{Error, Result};
 use crate::http::Client;
 use crate::monitor::lock;
-use crate::name::TableId;
-use crate::sql::{self, RESERVED, Statement};
+use crate::name::{RESERVED, TableId};
+use crate::sql::{self, Statement};
 
 /// The version of the names and comments of a load's tables, and of the ledger.
 pub(super) const FORMAT: u32 = 1;

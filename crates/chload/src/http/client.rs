@@ -217,10 +217,10 @@ impl Client {
         self.retrying(Retry::Uncertain, attempt).await
     }
 
-    /// A loopback address may be a tunnel to anywhere, so before a large upload to one, a megabyte
-    /// is timed. Compression costs more than it saves from about 300 MB/s.
+    /// A loopback address may be a tunnel to anywhere, so before a large upload to one, a sample
+    /// is timed. The best of three counts, since a busy machine also makes one look slow.
     async fn compression_for(&self, size: usize) -> Compression {
-        const SAMPLE: usize = 1 << 20;
+        const SAMPLE: usize = 2 << 20;
         let measure = || async {
             let sample = Statement::new("SELECT count() FROM sample");
             let sample =
@@ -233,7 +233,7 @@ impl Client {
                 let base = start.elapsed();
                 let sent = self.run(&sample).await.is_ok();
                 quickest = quickest.min(start.elapsed().saturating_sub(base * 2));
-                if !sent || quickest < Duration::from_millis(15) {
+                if !sent || quickest < Duration::from_millis(40) {
                     return Compression::None;
                 }
             }
@@ -241,7 +241,7 @@ impl Client {
         };
         match self.connection.compression {
             Compression::Auto if !self.connection.is_loopback() => Compression::Zstd,
-            Compression::Auto if size >= 8 * SAMPLE => *self.compression.get_or_init(measure).await,
+            Compression::Auto if size >= 4 * SAMPLE => *self.compression.get_or_init(measure).await,
             chosen => chosen,
         }
     }

@@ -12,4 +12,6 @@ pub use compress::Compression;
 pub use connection::Connection;
 pub(crate) use download::Download;
 pub(crate) use failure::code;
+#[cfg(any(test, fuzzing))]
+pub(crate) use failure::trailer;
 pub(crate) use server::Server;

@@ -12,7 +12,6 @@ mod sorter;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 
-use futures_util::{StreamExt, TryStreamExt};
 use tokio::sync::mpsc;
 
 pub(crate) use encoder::Encoder;
@@ -78,7 +77,7 @@ where
     F: Future<Output = Result<()>>,
 {
     monitor.update(|progress| (progress.rows_read, progress.rows_sent) = (0, 0));
-    let (sender, mut receiver) = mpsc::channel(1);
+    let (sender, receiver) = mpsc::channel(1);
     let observer = monitor.clone();
     let producing = on_thread(move || {
         let pump = Pump {
@@ -93,11 +92,23 @@ where
         };
         pump.run(budget.threads)
     });
-    let parcels = futures_util::stream::poll_fn(move |context| receiver.poll_recv(context));
-    let sending = parcels.map(Ok).try_for_each_concurrent(budget.connections, |parcel: Parcel| {
-        let (rows, sent) = (parcel.rows, send(parcel));
-        async move { sent.await.map(|()| monitor.update(|progress| progress.rows_sent += rows)) }
-    });
+    // Each connection takes the next parcel when it is free. They own the queue between them, so
+    // the decoders stop when they do.
+    let (queue, send) = (Arc::new(tokio::sync::Mutex::new(receiver)), &send);
+    let mut connections = Vec::new();
+    for queue in std::iter::repeat_n(queue, budget.connections) {
+        connections.push(async move {
+            loop {
+                let Some(parcel) = queue.lock().await.recv().await else {
+                    return Ok(());
+                };
+                let rows = parcel.rows;
+                send(parcel).await?;
+                monitor.update(|progress| progress.rows_sent += rows);
+            }
+        });
+    }
+    let sending = futures_util::future::try_join_all(connections);
     let both = async { tokio::try_join!(sending, producing) };
     Ok(monitor.unless_cancelled(both).await?.1)
 }

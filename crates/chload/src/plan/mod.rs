@@ -119,10 +119,10 @@ impl Request {
 
     fn check_options(&self, table: Option<&Table>) -> Result<()> {
         let options = &self.options;
-        if self.target.table.starts_with(crate::sql::RESERVED) {
+        if self.target.table.starts_with(crate::name::RESERVED) {
             return Err(Error::config(format!(
                 "names that start with {} are reserved",
-                crate::sql::RESERVED
+                crate::name::RESERVED
             )));
         }
         let mut seen = HashSet::new();

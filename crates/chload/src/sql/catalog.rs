@@ -1,7 +1,7 @@
 //! Questions about the server and its tables. Only [`pending_mutations`] needs a grant of its own.
 
-use super::{RESERVED, Statement, WIDE};
-use crate::name::{TableId, literals};
+use super::{Statement, WIDE};
+use crate::name::{RESERVED, TableId, literals};
 
 fn about(table: &TableId, text: &str) -> Statement {
     Statement::new(text).bind("database", &table.database).bind("table", &table.table)

@@ -12,9 +12,6 @@ use bytes::Bytes;
 
 use crate::name::escape;
 
-/// How the names of chload's own tables start.
-pub(crate) const RESERVED: &str = "_chload_";
-
 /// What every statement of ours relies on, whatever the user's profile says. A setting is sent only
 /// if the server knows it and has another value.
 const BASELINE: &[(&str, &str)] = &[
