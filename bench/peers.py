@@ -1,4 +1,4 @@
-"""One load by a Python loader, in its own environment: `peers.py LOADER FILE HTTP_PORT TCP_PORT`."""
+"""One load by a Python loader, in its own environment: `peers.py LOADER FILE HTTP TCP`."""
 
 import sys
 import tempfile
