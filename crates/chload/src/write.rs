@@ -99,7 +99,9 @@ impl Write {
             front.admit(options.atomic && !mode.is_append(), once)?;
             options.shard_by = Some(front.key.clone().unwrap_or_default());
         }
-        let standing = topology.standing(receipt.as_ref()).await?;
+        // The shards may all have the rows while the Distributed table still lacks their columns.
+        let may_lag = topology.front.is_some() && options.schema_evolution.alters();
+        let standing = topology.standing(receipt.as_ref().filter(|_| !may_lag)).await?;
         let report = Report {
             table: target.to_string(),
             mode: mode.name().to_owned(),
@@ -115,6 +117,7 @@ impl Write {
             columns,
             once,
             database_replicates: false,
+            shard: 0,
         };
         let needs_survey = input.demands_survey()
             || request.needs_survey(topology.table(), input.is_provisional());
@@ -248,7 +251,8 @@ impl Prepared {
         let (load, mut sites) = (crate::random_id()?, Vec::<Site>::new());
         for place in &self.load.topology.places {
             let (target, database_replicates) = (place.id.clone(), place.database_replicates);
-            let request = Request { target, database_replicates, ..self.request.clone() };
+            let request =
+                Request { target, database_replicates, shard: sites.len(), ..self.request.clone() };
             let blueprint = request.plan(place.table.as_ref())?;
             execute::require_grants(&place.client, &request, &blueprint).await?;
             if sites.first().is_some_and(|first| !first.blueprint.takes_the_same(&blueprint)) {

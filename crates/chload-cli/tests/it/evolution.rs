@@ -288,3 +288,12 @@ fn a_dry_run_shows_the_write_and_changes_nothing() {
         assert_eq!(listed(&plan["warnings"]), listed(&report["warnings"]));
     }
 }
+
+#[test]
+fn old_zeros_stay_zeros_in_a_column_that_becomes_nullable() {
+    let db = table("c Int32", "", "5");
+    db.sql("ALTER TABLE t ADD COLUMN late Int32");
+    db.input("SELECT toInt32(2) AS id, toInt32(6) AS c");
+    db.load("append t in.parquet --schema-evolution add");
+    assert_eq!(db.rows(), "1 5 0 | 2 6 \\N");
+}

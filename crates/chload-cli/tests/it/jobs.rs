@@ -223,3 +223,38 @@ fn a_job_follows_a_bucket_and_stages_through_it() {
     }
     watcher.stop().ok();
 }
+
+#[test]
+fn a_replace_is_never_made_from_a_part_of_its_input() {
+    let db = Db::new();
+    db.file("job.toml", "[defaults]\nmode = 'replace'\n\
+        [[table]]\nname = 'u'\ninput = ['in/a.parquet', 'absent.parquet']\noptional = true\nall = true\n\
+        [[table]]\nname = 't'\ninput = '*/*.parquet'\nnew_files_only = true\npresent = true\npartition_by = 'n'");
+    save(&db, "in/a.parquet", 1);
+    save(&db, "_temporary/b.parquet", 2);
+    assert_eq!(db.load("run job.toml")[0]["skipped"], true);
+    save(&db, "in/c.parquet", 3);
+    db.load("run job.toml --from 0 --to 9");
+    assert_eq!((db.rows(), db.tables()), ("1 | 3".into(), "t".into()));
+}
+
+#[test]
+fn single_files_wait_for_their_trigger_also_after_a_restart() {
+    let db = Db::new();
+    db.file(
+        "job.toml",
+        "[[table]]\nname = 't'\ninput = 'in'\nnew_files_only = true\ntrigger_by = '_SUCCESS'\n\
+        [[table]]\nname = 'witness'\ninput = 'in'\nnew_files_only = true",
+    );
+    save(&db, "in/a.parquet", 1);
+    db.file("_SUCCESS", "");
+    db.load("run job.toml");
+    db.save("in/b.parquet", &batch!("other" => Int64Array::from(vec![2])));
+    save(&db, "in/c.parquet", 3);
+    let watcher = Watcher::start(&db);
+    eventually(|| numbers(&db, "witness") == "1 3");
+    assert_eq!(numbers(&db, "t"), "1");
+    db.file("_SUCCESS", "again");
+    eventually(|| numbers(&db, "t") == "1 3");
+    watcher.stop().ok();
+}

@@ -250,3 +250,15 @@ fn a_polling_reader_sees_only_whole_partitions() {
         assert_eq!((db.sql("SELECT DISTINCT n FROM t"), db.tables()), ("4".into(), "t".into()));
     }
 }
+
+#[test]
+fn in_a_replacing_table_a_new_row_beats_a_carried_one() {
+    let db = Db::new();
+    db.sql("CREATE TABLE t (d Date32, n Int32) ENGINE = ReplacingMergeTree ORDER BY n;\nINSERT INTO t VALUES ('2024-01-01', 1), ('2024-01-01', 2)");
+    days(&db, "('2024-01-07', 1)");
+    db.load("replace t in.parquet --on d --value 2024-01-07");
+    assert_eq!(
+        (db.sql("SELECT * FROM t FINAL ORDER BY n"), db.tables()),
+        ("2024-01-07 1 | 2024-01-01 2".into(), "t".into())
+    );
+}

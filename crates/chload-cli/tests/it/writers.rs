@@ -217,3 +217,16 @@ fn a_database_that_cannot_exchange_refuses_atomic() {
     table(db)
         .refuses("replace t in.parquet --all --atomic", &["--atomic needs to exchange tables"]);
 }
+
+#[test]
+fn a_foreign_update_while_rows_are_copied_is_not_undone() {
+    let db = table(Db::new());
+    let proxy = intruding(
+        &db,
+        "concat(toString(uuid)",
+        "ALTER TABLE t UPDATE n = 7 WHERE n = 3 SETTINGS mutations_sync = 1",
+    );
+    db.run(&format!("replace t in.parquet --value 2024-01 --atomic --url {}", proxy.url))
+        .fails(1, &["mutated"]);
+    assert_eq!(db.rows(), "2024-01-01 1 | 2024-01-02 2 | 2024-02-01 7");
+}

@@ -120,16 +120,25 @@ impl Opening {
     }
 
     fn s3(&mut self) -> Opened {
-        let mut builder =
-            AmazonS3Builder::from_env().with_bucket_name(&self.bucket).with_retry(retries());
+        // Keys that are configured are never signed with another role's token from the environment.
+        let has_keys = self.config.access_key_id.is_some();
+        let token: &[&str] = if has_keys { &[] } else { &["AWS_SESSION_TOKEN"] };
+        let base = if has_keys { AmazonS3Builder::new() } else { AmazonS3Builder::from_env() };
+        let mut builder = base.with_bucket_name(&self.bucket).with_retry(retries());
         for (key, value) in [
             (S3Key::AccessKeyId, self.secret(|c| &c.access_key_id, &["AWS_ACCESS_KEY_ID"])?),
             (
                 S3Key::SecretAccessKey,
                 self.secret(|c| &c.secret_access_key, &["AWS_SECRET_ACCESS_KEY"])?,
             ),
-            (S3Key::Token, self.secret(|c| &c.session_token, &["AWS_SESSION_TOKEN"])?),
-            (S3Key::Region, self.config.region.clone()),
+            (S3Key::Token, self.secret(|c| &c.session_token, token)?),
+            (
+                S3Key::Region,
+                self.config
+                    .region
+                    .clone()
+                    .or_else(|| variable(&["AWS_REGION", "AWS_DEFAULT_REGION"])),
+            ),
         ] {
             builder =
                 value.into_iter().fold(builder, |builder, value| builder.with_config(key, value));
@@ -137,8 +146,11 @@ impl Opening {
         builder = CLIENT
             .into_iter()
             .fold(builder, |b, (key, value)| b.with_config(S3Key::Client(key), value));
-        let endpoint = self.config.endpoint.clone().or_else(|| variable(&["AWS_ENDPOINT_URL_S3"]));
-        let endpoint = endpoint.or_else(|| builder.get_config_value(&S3Key::Endpoint));
+        let endpoint = self
+            .config
+            .endpoint
+            .clone()
+            .or_else(|| variable(&["AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL", "AWS_ENDPOINT"]));
         if let Some(endpoint) = &endpoint {
             builder = builder.with_endpoint(endpoint).with_config(S3Key::S3Endpoint, endpoint);
         }

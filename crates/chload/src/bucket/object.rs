@@ -20,6 +20,8 @@ pub(crate) struct Object {
     pub bucket: Arc<Bucket>,
     pub meta: ObjectMeta,
     pub runtime: tokio::runtime::Handle,
+    /// Why a read of it failed, if one has.
+    pub failure: std::sync::OnceLock<crate::error::Error>,
 }
 
 pub(crate) struct OpenObject {
@@ -57,7 +59,7 @@ impl OpenObject {
         if let Some((_, block)) = kept {
             return Ok(block);
         }
-        let Object { bucket, meta, runtime } = &*self.object;
+        let Object { bucket, meta, runtime, failure } = &*self.object;
         let range = number * BLOCK..((number + 1) * BLOCK).min(meta.size);
         // An object that is overwritten meanwhile must not give a mix of two versions.
         let options = GetOptions::new().with_range(Some(range)).with_if_match(meta.e_tag.clone());
@@ -65,7 +67,11 @@ impl OpenObject {
             bucket.store.get_opts(&meta.location, options).await?.bytes().await
         });
         let block = fetched.map_err(|cause| {
-            io::Error::other(bucket.failure("read", meta.location.as_ref(), cause).message())
+            io::Error::other(
+                failure
+                    .get_or_init(|| bucket.failure("read", meta.location.as_ref(), cause))
+                    .message(),
+            )
         })?;
         let mut blocks = lock(&self.blocks);
         blocks.push_back((number, block.clone()));

@@ -66,6 +66,8 @@ impl Site {
     /// Whether the staged rows are in the target, if that can be told.
     async fn has_landed(&self, before: &Marks) -> Result<Option<bool>> {
         let (client, target, ids) = (self.client(), &self.work.target, marks::ids(&self.staged));
+        // Rows that a policy hides would look as if they had not landed.
+        marks::require_all_visible(client, target).await?;
         let now = Marks::take(client, target, Some(&ids)).await?;
         let engine = &self.blueprint.table.engine;
         if ids.iter().all(|id| now.last_block(id) <= before.last_block(id)) {

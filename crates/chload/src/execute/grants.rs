@@ -90,9 +90,8 @@ pub(crate) async fn require_grants(
             }
             SchemaChange::Drop { .. } => ("ALTER DROP COLUMN", false),
             SchemaChange::Rename { .. } => ("ALTER RENAME COLUMN", false),
-            SchemaChange::Widen { .. } | SchemaChange::MakeNullable { .. } => {
-                ("ALTER MODIFY COLUMN", false)
-            }
+            SchemaChange::Widen { .. } => ("ALTER MODIFY COLUMN", false),
+            SchemaChange::MakeNullable { .. } => ("ALTER MODIFY COLUMN", true),
             SchemaChange::SetDefault { .. } | SchemaChange::RemoveDefault { .. } => {
                 ("ALTER MODIFY COLUMN", true)
             }

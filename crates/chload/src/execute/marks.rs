@@ -32,6 +32,8 @@ pub(super) struct Part {
     pub name: String,
     pub first_block: i64,
     pub last_block: i64,
+    /// The number of the last mutation that rewrote it, from the same sequence.
+    mutation: Option<i64>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -57,7 +59,8 @@ impl Marks {
                     format!("{table} has a part with the unusual name {name}"),
                 )
             })?;
-            parts.entry(id).or_default().push(Part { name, first_block, last_block });
+            let mutation = number(4);
+            parts.entry(id).or_default().push(Part { name, first_block, last_block, mutation });
         }
         Ok(Self { rows, parts })
     }
@@ -72,6 +75,11 @@ impl Marks {
 
     pub fn last_block(&self, id: &str) -> i64 {
         self.parts(id).iter().map(|part| part.last_block).max().unwrap_or(i64::MIN)
+    }
+
+    /// The number of the last mutation that has reached any of the parts.
+    pub fn last_version(&self) -> Option<i64> {
+        self.parts.values().flatten().filter_map(|part| part.mutation).max()
     }
 
     /// The partitions that someone has inserted into or deleted from since `before`.

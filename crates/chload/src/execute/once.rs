@@ -135,6 +135,12 @@ impl Site {
         while let Err(error) =
             client.run_once(&sql::define::rename(&self.staging_table(), &moves)).await
         {
+            // A rename whose reply was lost may since have been finished by another writer.
+            if error.kind() == ErrorKind::TableNotFound
+                && matches!(self::intent(&ledger, load).await.map_err(unknown)?, Some((_, true)))
+            {
+                return Ok(());
+            }
             match error.retry() {
                 Retry::Uncertain => {}
                 Retry::Lost => return Err(unknown(error)),

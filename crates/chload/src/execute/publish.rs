@@ -225,11 +225,11 @@ impl Site {
         let published = match ready {
             Ready::Swap(swap) => {
                 async {
-                    if defined
+                    if (defined || self.request.options.shard_by.is_some())
                         && blueprint.before.is_some()
                         && blueprint.scope != Some(Resolved::All)
                     {
-                        // Rewriting columns can take long enough for others to insert.
+                        // Rewriting columns, or the other shards, can take long enough for others to insert.
                         self.require_untouched(&swap.before, Some(&swap.ids())).await?;
                     }
                     if !swap.cleared.is_empty()

@@ -53,7 +53,10 @@ impl Site {
         let (held, identity) =
             tokio::try_join!(marks::counts(client, &clone, None), self.identity(&clone))?;
         if let Some(whole) = &copied {
-            self.require_untouched(whole, None).await?;
+            match expected.len() > swap.filled.len() {
+                true => self.require_copies_current(whole, None).await?,
+                false => drop(self.require_untouched(whole, None).await?),
+            }
         }
         if held != expected && !self.blueprint.table.engine.shrinks() {
             return Err(Error::conflict(

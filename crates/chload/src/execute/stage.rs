@@ -280,14 +280,19 @@ impl Site {
         Ok(())
     }
 
+    /// Creates whichever of the two staging tables is not in use.
+    pub(super) async fn create_next(&self) -> Result<Role> {
+        let next = if self.staging == Role::Stage { Role::Spare } else { Role::Stage };
+        self.create_staging(next).await.map(|()| next)
+    }
+
     /// Fills a new staging table from the present one, with a statement that copies `rows` rows.
     pub(super) async fn restage(
         &mut self,
         rows: u64,
         statement: impl FnOnce(&TableId) -> Statement,
     ) -> Result<()> {
-        let next = if self.staging == Role::Stage { Role::Spare } else { Role::Stage };
-        self.create_staging(next).await?;
+        let next = self.create_next().await?;
         let table = self.work.table(next);
         copy(self.client(), &statement(&table), &table, 0, Some(rows)).await?;
         self.work.discard(std::mem::replace(&mut self.staging, next)).await?;

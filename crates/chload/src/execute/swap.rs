@@ -37,7 +37,7 @@ impl Site {
     /// Completes staging with the rows that must survive. `keys` is the table of the whole input's
     /// keys. The target is only read.
     pub(super) async fn prepare_swap(
-        &self,
+        &mut self,
         keys: &TableId,
         warnings: &mut Vec<String>,
     ) -> Result<Swap> {
@@ -46,7 +46,7 @@ impl Site {
         else {
             return Ok(swap);
         };
-        let (client, target, staging) = (self.client(), &table.id, self.staging_table());
+        let (client, target, staging) = (&self.client().clone(), &table.id, self.staging_table());
         let Some(inside) = Condition::of(&scope, &keys.sql()) else {
             let (visible, before) = tokio::join!(
                 marks::require_all_visible(client, target),
@@ -84,18 +84,31 @@ impl Site {
 
         if !kept.is_empty() {
             warnings.extend(marks::require_no_mutation(client, target).await?);
-            let columns = self.blueprint.carried_from(table);
-            let carry = sql::rows::copy_where(
-                &staging,
-                (target, table),
-                &columns,
-                Some(&marks::ids(&kept)),
-                Some(&outside),
-            );
+            let (columns, ids) = (self.blueprint.carried_from(table), marks::ids(&kept));
+            let carry = |into: &TableId| {
+                sql::rows::copy_where(into, (target, table), &columns, Some(&ids), Some(&outside))
+            };
             // Merges may thin out such a table between the count and the copy.
             let expected = Some(kept.values().sum()).filter(|_| !table.engine.shrinks());
-            stage::copy(client, &carry, &staging, self.staged.values().sum(), expected).await?;
-            swap.filled = marks::counts(client, &staging, None).await?;
+            let staged = self.staged.values().sum();
+            if table.engine.collapses() {
+                // Among rows with one key the later wins, so the old ones must come first.
+                self.staging = self.create_next().await?;
+                let (both, like) = (self.staging_table(), &self.blueprint.table);
+                stage::copy(client, &carry(&both), &both, 0, expected).await?;
+                let input = sql::rows::copy_where(
+                    &both,
+                    (&staging, like),
+                    &self.blueprint.carried_from(like),
+                    None,
+                    None,
+                );
+                let carried = client.value(&sql::rows::count(&both)).await?;
+                stage::copy(client, &input, &both, carried, Some(staged)).await?;
+            } else {
+                stage::copy(client, &carry(&staging), &staging, staged, expected).await?;
+            }
+            swap.filled = marks::counts(client, &self.staging_table(), None).await?;
             if let Some(id) = swap.filled.keys().find(|id| affected.binary_search(id).is_err()) {
                 let message = format!(
                     "rows of {target} now fall into the partition {id}, which is not the one they are stored in"
@@ -103,7 +116,7 @@ impl Site {
                 return Err(Error::new(ErrorKind::Server, message)
                     .with_hint("has the server's time zone changed?"));
             }
-            self.require_untouched(&swap.before, Some(&affected)).await?;
+            self.require_copies_current(&swap.before, Some(&affected)).await?;
         }
         swap.cleared = affected.into_iter().filter(|id| !swap.filled.contains_key(id)).collect();
         Ok(swap)
@@ -114,14 +127,29 @@ impl Site {
         &self,
         before: &Marks,
         ids: Option<&[String]>,
-    ) -> Result<()> {
+    ) -> Result<Marks> {
         let now = Marks::take(self.client(), &self.work.target, ids).await?;
         match &now.written_since(before, &self.blueprint.table)[..] {
-            [] => Ok(()),
+            [] => Ok(now),
             ids => Err(Error::conflict(format!(
                 "another client wrote to the partitions {} meanwhile, and going on would undo that",
                 brief(ids)
             ))),
+        }
+    }
+
+    /// Like [`Site::require_untouched`], and also for mutations, which copied rows would escape.
+    pub(super) async fn require_copies_current(
+        &self,
+        before: &Marks,
+        ids: Option<&[String]>,
+    ) -> Result<()> {
+        marks::require_no_mutation(self.client(), &self.work.target).await?;
+        match self.require_untouched(before, ids).await?.last_version() > before.last_version() {
+            true => Err(Error::conflict(
+                "another client mutated the table meanwhile, and going on would undo that",
+            )),
+            false => Ok(()),
         }
     }
 

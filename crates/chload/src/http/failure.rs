@@ -45,10 +45,11 @@ pub(super) fn exception(text: &str, header_code: Option<u32>) -> Error {
         )
         .with_hint("run the same command again")
         .with_retry(Retry::Unsent),
-        // Too many queries at once, or a replica that has lost its Keeper for now.
-        202 | 242 | code::SESSION_IS_LOCKED => said(ErrorKind::Server).with_retry(Retry::Unsent),
-        // The body was cut on its way, a connection of the server's own broke, or it is stopping.
-        3 | 32 | 33 | 209 | 210 | 236 | 319 | 999 | code::QUERY_IS_RUNNING => {
+        // Too many queries at once.
+        202 | code::SESSION_IS_LOCKED => said(ErrorKind::Server).with_retry(Retry::Unsent),
+        // The body was cut on its way, a connection of the server's own broke, or it is stopping
+        // or has lost its Keeper.
+        3 | 32 | 33 | 209 | 210 | 236 | 242 | 319 | 999 | code::QUERY_IS_RUNNING => {
             said(ErrorKind::Server).with_retry(Retry::Uncertain)
         }
         _ => said(ErrorKind::Server),
@@ -63,7 +64,7 @@ pub(super) fn reply(status: StatusCode, code: Option<u32>, body: &str, to: &Conn
     }
     let (kind, retry) = match status.as_u16() {
         429 => (ErrorKind::Connection, Retry::Unsent),
-        408 | 500 | 502..=504 => (ErrorKind::Connection, Retry::Uncertain),
+        408 | 500..=599 => (ErrorKind::Connection, Retry::Uncertain),
         401 | 403 | 407 => (ErrorKind::Access, Retry::Never),
         _ => (ErrorKind::Connection, Retry::Never),
     };

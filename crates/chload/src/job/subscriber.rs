@@ -37,6 +37,10 @@ impl Output {
     }
 }
 
+/// The warning of a run that had first to complete an earlier one.
+pub(super) const RESUMED: &str =
+    "this run completed one that had reached only some shards; newer files are left for the next";
+
 type Transform = dyn Fn(Vec<Option<Rows>>) -> Result<Vec<Option<Source>>> + Send + Sync;
 
 #[derive(Clone)]
@@ -155,7 +159,13 @@ impl Subscriber {
     }
 
     pub(super) fn takes_single_files(&self) -> bool {
-        matches!(self.action, Action::Load { new_files_only: true, .. })
+        // A backfill replaces its window, and needs every file for that.
+        matches!(self.action, Action::Load { new_files_only: true, .. }) && !self.is_backfill
+    }
+
+    /// Whether the ledger keeps its versions. Single files need that only to honour a trigger.
+    pub(super) fn has_versions(&self) -> bool {
+        !self.takes_single_files() || !self.triggers.is_empty()
     }
 
     /// The table beside which the ledger has the consumed versions, and this subscriber's name there.
@@ -208,14 +218,15 @@ impl Subscriber {
         let mut receipt =
             id.map(|id| Receipt { kind: "version", entries: vec![(id.to_owned(), String::new())] });
         let mut warnings = Vec::new();
+        let single_files = self.takes_single_files();
         let sources = match &self.action {
             Action::Transform(transform) => {
                 self.transformed(transform, inputs, destination, monitor).await?
             }
-            Action::Load { optional, new_files_only } => {
+            Action::Load { optional, .. } => {
                 let absent = self.inputs.iter().zip(&inputs.0).find(|(_, files)| files.is_empty());
                 // A landing folder is often empty between deliveries.
-                if let Some((path, _)) = absent.filter(|_| !optional && !new_files_only) {
+                if let Some((path, _)) = absent.filter(|_| !optional && !single_files) {
                     let error = Error::input("no such file").in_file(&path.to_string_lossy());
                     return Err(
                         error.with_hint("optional = true skips a table whose input is absent")
@@ -224,14 +235,21 @@ impl Subscriber {
                 let mut seen = std::collections::HashSet::new();
                 let mut files: Vec<_> =
                     inputs.files().filter(|file| seen.insert(file.name.clone())).cloned().collect();
-                if *new_files_only {
-                    files = self.new_files(destination, files, &mut warnings, looks).await?;
-                    let entry = |file| (version::key(file, &self.base).to_owned(), file.mark());
+                if single_files {
+                    let shards;
+                    (files, shards) =
+                        self.new_files(destination, files, &mut warnings, looks).await?;
+                    let entry = |file| {
+                        (
+                            version::key(file, &self.base).to_owned(),
+                            format!("{shards} {}", file.mark()),
+                        )
+                    };
                     receipt =
                         Some(Receipt { kind: FILE, entries: files.iter().map(entry).collect() });
                 }
                 vec![
-                    (!files.is_empty())
+                    (!files.is_empty() && (single_files || absent.is_none()))
                         .then(|| Source::files(files).options(self.input_options.clone())),
                 ]
             }
@@ -290,16 +308,16 @@ impl Subscriber {
         Ok(results)
     }
 
-    /// Those of `files` that have not landed.
+    /// Those of `files` that have not landed, and the number of shards that they go to.
     async fn new_files(
         &self,
         destination: &Destination,
         mut files: Vec<InputFile>,
         warnings: &mut Vec<String>,
         looks: bool,
-    ) -> Result<Vec<InputFile>> {
+    ) -> Result<(Vec<InputFile>, usize)> {
         let Some(output) = self.outputs.first().filter(|_| !files.is_empty()) else {
-            return Ok(files);
+            return Ok((files, 1));
         };
         let topology = Topology::of(
             destination.client(),
@@ -311,7 +329,7 @@ impl Subscriber {
         let entry = |file: &InputFile| landed.get(version::key(file, &self.base));
         let changed: Vec<_> = files
             .iter()
-            .filter(|file| entry(file).is_some_and(|(mark, _)| *mark != file.mark()))
+            .filter(|file| entry(file).is_some_and(|landed| landed.mark != file.mark()))
             .collect();
         if !changed.is_empty() {
             warnings.push(format!(
@@ -320,12 +338,14 @@ impl Subscriber {
             ));
         }
         // A load that reached only some shards is completed before another begins.
-        let is_unfinished = |file: &InputFile| {
-            entry(file).is_some_and(|(_, shards)| *shards < topology.places.len())
-        };
+        let is_unfinished =
+            |file: &InputFile| entry(file).is_some_and(|landed| landed.shards_missing > 0);
         let resumes = files.iter().any(is_unfinished);
+        if resumes {
+            warnings.push(RESUMED.to_owned());
+        }
         files.retain(|file| if resumes { is_unfinished(file) } else { entry(file).is_none() });
-        Ok(files)
+        Ok((files, topology.places.len()))
     }
 }
 
@@ -365,8 +385,7 @@ pub(super) async fn run_all(
     for subscriber in subscribers {
         let Snapshot { inputs, version } = subscriber.snapshot(&subscriber.stores()).await?;
         steps.extend(subscriber.steps(destination, inputs, None, monitor, false).await?);
-        versions
-            .push(version.filter(|_| !subscriber.is_backfill && !subscriber.takes_single_files()));
+        versions.push(version.filter(|_| !subscriber.is_backfill && subscriber.has_versions()));
     }
     let mut reports = execute(steps, destination).await?;
     for (subscriber, version) in subscribers.iter().zip(versions) {
@@ -374,8 +393,11 @@ pub(super) async fn run_all(
             continue;
         };
         let recorded = async {
-            let number = Consumed::read(destination.client(), &anchor, &name).await?.number + 1;
-            Consumed { number, version }.record(destination.client(), &anchor, &name).await
+            let client = destination.client();
+            Consumed::read(client, &anchor, &name)
+                .await?
+                .record(&version, client, &anchor, &name)
+                .await
         };
         if let (Err(error), Some(report)) = (recorded.await, reports.last_mut()) {
             report.warnings.push(format!(

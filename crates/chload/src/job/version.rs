@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use twox_hash::XxHash3_128 as Hasher;
 
 use crate::bucket::Stores;
-use crate::error::Result;
+use crate::error::{Error, ErrorKind, Result};
 use crate::execute::{self, Ledger};
 use crate::http::Client;
 use crate::monitor::on_thread;
@@ -29,6 +29,13 @@ impl Listing {
 
     pub fn files(&self) -> impl Iterator<Item = &InputFile> {
         self.0.iter().flatten()
+    }
+
+    /// A store that fails under a decoder looks like a damaged file. This gives the true cause, which
+    /// a retry may cure.
+    pub fn explain(&self, error: Error) -> Error {
+        let is_input = error.kind() == ErrorKind::Input;
+        self.files().filter(|_| is_input).find_map(InputFile::store_failure).unwrap_or(error)
     }
 
     /// Text that changes when a file comes, goes or changes. The ledger keeps it, so what goes into it
@@ -58,6 +65,8 @@ pub(super) fn digest(parts: impl IntoIterator<Item = String>) -> String {
 pub(super) struct Consumed {
     pub number: u64,
     pub version: String,
+    /// Versions that other watchers loaded under the same number.
+    pub rivals: Vec<String>,
 }
 
 impl Consumed {
@@ -69,18 +78,35 @@ impl Consumed {
         };
         let parse = |entry: execute::Entry| {
             let (number, version) = entry.value.split_once(' ')?;
-            Some(Self { number: number.parse().ok()?, version: version.to_owned() })
+            Some(Self {
+                number: number.parse().ok()?,
+                version: version.to_owned(),
+                rivals: Vec::new(),
+            })
         };
         let all =
             ledger.entries(Self::KIND, Some(&[subscriber])).await?.into_iter().filter_map(parse);
-        Ok(all.max_by_key(|consumed| consumed.number).unwrap_or_default())
+        Ok(all.fold(Self::default(), |mut last, next| {
+            if next.number == last.number {
+                last.rivals.push(std::mem::replace(&mut last.version, next.version));
+                return last;
+            }
+            if next.number > last.number { next } else { last }
+        }))
     }
 
-    pub async fn record(&self, client: &Client, anchor: &TableId, subscriber: &str) -> Result<()> {
+    /// Enters `version` as the one after this.
+    pub async fn record(
+        &self,
+        version: &str,
+        client: &Client,
+        anchor: &TableId,
+        subscriber: &str,
+    ) -> Result<()> {
         if catalog::database_engine(client, &anchor.database).await?.is_none() {
             client.run(&sql::define::create_database(&anchor.database)).await?;
         }
-        let value = format!("{} {}", self.number, self.version);
+        let value = format!("{} {version}", self.number + 1);
         Ledger::open(client, anchor).await?.add("", &[[Self::KIND, subscriber, &value]]).await
     }
 }
@@ -88,13 +114,20 @@ impl Consumed {
 /// The kind of the ledger's entries for single files.
 pub(super) const FILE: &str = "file";
 
-/// Each file that has landed in a table, with its mark then and the number of shards that have it.
+/// A file as it was when it landed.
+pub(super) struct Landed {
+    pub mark: String,
+    /// Of the shards that the table had then, how many lack it.
+    pub shards_missing: i64,
+}
+
+/// Each file that has landed in a table.
 /// Unless this only `looks`, interrupted appends are finished first.
 pub(super) async fn landed_files(
     topology: &Topology,
     looks: bool,
-) -> Result<HashMap<String, (String, usize)>> {
-    let mut landed: HashMap<String, (String, usize)> = HashMap::new();
+) -> Result<HashMap<String, Landed>> {
+    let mut landed: HashMap<String, Landed> = HashMap::new();
     for place in &topology.places {
         let Some(ledger) =
             Ledger::find(&place.client, &place.id).await?.filter(|_| place.table.is_some())
@@ -106,7 +139,10 @@ pub(super) async fn landed_files(
         }
         let done = ledger.entries(FILE, None).await?.into_iter().filter(|entry| entry.done);
         for (key, mark) in done.map(|entry| (entry.key, entry.value)).collect::<HashMap<_, _>>() {
-            landed.entry(key).or_insert((mark, 0)).1 += 1;
+            let (shards, mark) = mark.split_once(' ').unwrap_or_default();
+            let first =
+                || Landed { mark: mark.to_owned(), shards_missing: shards.parse().unwrap_or(1) };
+            landed.entry(key).or_insert_with(first).shards_missing -= 1;
         }
     }
     Ok(landed)

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use backon::{BackoffBuilder, ExponentialBuilder};
 
-use super::subscriber::{Snapshot, Subscriber};
+use super::subscriber::{RESUMED, Snapshot, Subscriber};
 use super::version::{Consumed, Listing};
 use crate::bucket::{self, Stores};
 use crate::destination::Destination;
@@ -143,7 +143,9 @@ impl Follower<'_> {
             let outcome = match monitor.unless_cancelled(self.next(handled.as_deref())).await {
                 Ok(snapshot) => {
                     let version = snapshot.version.clone();
-                    let outcome = self.consume(snapshot).await;
+                    let inputs = snapshot.inputs.clone();
+                    let outcome =
+                        self.consume(snapshot).await.map_err(|error| inputs.explain(error));
                     let is_final = |error: &Error| {
                         matches!(
                             error.kind(),
@@ -203,7 +205,7 @@ impl Follower<'_> {
                 self.seen.clear();
                 return Ok(snapshot);
             }
-            if self.subscriber.takes_single_files() {
+            if !self.subscriber.has_versions() {
                 self.keep_resting(&mut snapshot.inputs);
                 if due.get_or_insert(start).elapsed() >= settle * PATIENCE {
                     return Ok(Snapshot { version: None, ..snapshot });
@@ -231,37 +233,38 @@ impl Follower<'_> {
     /// Loads `snapshot` unless the ledger has it, and says whether it is dealt with.
     async fn consume(&self, snapshot: Snapshot) -> Result<bool> {
         let Self { destination, subscriber, watch, .. } = self;
-        if subscriber.takes_single_files() {
-            return self.consume_files(snapshot.inputs).await.map(|()| true);
+        if !subscriber.has_versions() {
+            return self.consume_files(&snapshot.inputs).await;
         }
         let (client, (anchor, name)) = (destination.client(), subscriber.identity(destination)?);
         let last = Consumed::read(client, &anchor, &name).await?;
         // Another watcher may have gone on to a later version while this one was waiting.
         let is_current = subscriber.snapshot(&self.stores).await?.version == snapshot.version;
-        let Some(version) =
-            snapshot.version.filter(|version| is_current && *version != last.version)
-        else {
+        // A replace that a rival's older version has undone is loaded again; an append never is.
+        let only_appends = subscriber.outputs.iter().all(|output| output.mode.is_append());
+        let is_new = |version: &String| {
+            *version != last.version && !(only_appends && last.rivals.contains(version))
+        };
+        let Some(version) = snapshot.version.filter(|version| is_current && is_new(version)) else {
             return Ok(is_current);
         };
-        let number = last.number + 1;
-        let reports = subscriber
-            .load(
-                destination,
-                snapshot.inputs,
-                &format!("{name} {number} {version}"),
-                &watch.monitor,
-            )
-            .await?;
-        self.log(&reports);
-        Consumed { number, version }.record(client, &anchor, &name).await?;
-        Ok(true)
+        if !subscriber.takes_single_files() {
+            let id = format!("{name} {} {version}", last.number + 1);
+            self.log(&subscriber.load(destination, snapshot.inputs, &id, &watch.monitor).await?);
+        } else if !self.consume_files(&snapshot.inputs).await? {
+            return Ok(false);
+        }
+        last.record(&version, client, &anchor, &name).await.map(|()| true)
     }
 
     /// Loads all new files together. Where one stands in the way, by its columns or its data, those
     /// before it and those after it are loaded apart from it.
-    async fn consume_files(&self, inputs: Listing) -> Result<()> {
+    async fn consume_files(&self, inputs: &Listing) -> Result<bool> {
         let mut groups = vec![inputs.files().cloned().collect::<Vec<_>>()];
-        let mut failure = None;
+        let (mut failure, mut complete) = (None, true);
+        let mut set_aside = |error: Error| {
+            failure.replace(error).inspect(|earlier| tracing::error!("error: {earlier}"));
+        };
         while let Some(mut files) = groups.pop() {
             let loaded = self
                 .subscriber
@@ -269,26 +272,29 @@ impl Follower<'_> {
                 .await;
             let error = match loaded {
                 Ok(reports) => {
+                    complete &= !reports
+                        .iter()
+                        .any(|report| report.warnings.iter().any(|warning| warning == RESUMED));
                     self.log(&reports);
                     continue;
                 }
-                Err(error) => error,
+                Err(error) => inputs.explain(error),
             };
             let is_files_fault = matches!(error.kind(), ErrorKind::Input | ErrorKind::Data);
             match files.iter().position(|file| {
                 is_files_fault && error.location().file.as_deref() == Some(&file.name)
             }) {
+                // They all share the columns that the table refuses.
+                None if error.kind() == ErrorKind::Schema => set_aside(error),
                 None => return Err(error),
                 Some(0) => {
                     groups.push(files.split_off(1));
-                    if let Some(earlier) = failure.replace(error) {
-                        tracing::error!("error: {earlier}");
-                    }
+                    set_aside(error);
                 }
                 Some(at) => groups.extend([files.split_off(at), files]),
             }
         }
-        failure.map_or(Ok(()), Err)
+        failure.map_or(Ok(complete), Err)
     }
 
     fn log(&self, reports: &[Report]) {

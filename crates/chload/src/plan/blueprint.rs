@@ -22,8 +22,7 @@ pub(crate) struct Blueprint {
     /// The target's rows that give way; `None` for an append.
     pub scope: Option<Resolved>,
     pub route: Route,
-    /// Parts move only between tables that both replicate, or both do not.
-    pub replicates_staging: bool,
+    pub replication: Replication,
     pub warnings: Vec<String>,
 }
 
@@ -151,6 +150,18 @@ pub(crate) struct Binding {
     /// For a flattened `Nested` column, the member of the input's structs.
     pub member: Option<String>,
     pub column: Column,
+}
+
+/// How the staging table replicates. Parts move only between tables that both do, or both do not.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Replication {
+    None,
+    /// The database gives each table its own Keeper path.
+    ByDatabase,
+    /// Under a path of its own, also among shards that share a Keeper.
+    OwnPath {
+        shard: usize,
+    },
 }
 
 /// How staged rows reach the target.

@@ -8,7 +8,7 @@ mod public;
 
 use std::collections::HashSet;
 
-pub(crate) use blueprint::{Binding, Blueprint, Route};
+pub(crate) use blueprint::{Binding, Blueprint, Replication, Route};
 pub use public::Plan;
 
 use crate::conform::{Converter, Misfit, Rules};
@@ -34,6 +34,8 @@ pub(crate) struct Request {
     pub once: bool,
     /// Whether the target's database copies every table to all replicas.
     pub database_replicates: bool,
+    /// The position of the target among the shards.
+    pub shard: usize,
 }
 
 impl Request {
@@ -106,8 +108,14 @@ impl Request {
         Ok(Blueprint {
             scope: self.scope(&table, &bindings)?,
             codecs: self.options.codecs.clone(),
-            replicates_staging: table.engine.is_replicated()
-                && (route == Route::Move || self.database_replicates),
+            replication: match &*table.engine.name {
+                _ if !table.engine.is_replicated() => Replication::None,
+                name if self.database_replicates || name.starts_with("Shared") => {
+                    Replication::ByDatabase
+                }
+                _ if route == Route::Move => Replication::OwnPath { shard: self.shard },
+                _ => Replication::None,
+            },
             before: before.cloned(),
             table,
             changes,

@@ -40,6 +40,7 @@ fn staging(engine: Option<&str>, mode: Mode, database_replicates: bool) -> Resul
         target,
         mode,
         database_replicates,
+        shard: 1,
     };
     let blueprint = request.plan(table.as_ref())?;
     let create =
@@ -57,13 +58,15 @@ fn staging_never_shares_a_keeper_path_and_appends_are_moved() {
     let plans = [
         staging(named, replace(), false),
         staging(named, Mode::Append, false),
+        staging(by_uuid, Mode::Append, false),
         staging(by_uuid, replace(), true),
         staging(cloud, Mode::Append, true),
         staging(None, Mode::Append, true),
     ];
     insta::assert_snapshot!(plans.map(Result::unwrap).join("\n"), @r"
     Swap from ReplacingMergeTree(n)
-    Move from ReplicatedReplacingMergeTree('aux:/clickhouse/chload/_chload_1_stage', 'staging', n)
+    Move from ReplicatedReplacingMergeTree('aux:/clickhouse/chload/_chload_1_stage_1', 'staging', n)
+    Move from ReplicatedMergeTree('/clickhouse/chload/_chload_1_stage_1', 'staging')
     Swap from ReplicatedMergeTree
     Move from SharedMergeTree
     Move from ReplicatedMergeTree

@@ -74,6 +74,12 @@ impl InputFile {
         }
     }
 
+    /// Why its store failed to give it, if it did.
+    pub fn store_failure(&self) -> Option<Error> {
+        let Place::Object(object) = &self.place else { return None };
+        object.failure.get().cloned()
+    }
+
     /// Rows that were set aside; they have no name to show.
     pub fn temporary(file: File) -> Self {
         Self { name: "".into(), place: Place::Temporary(Arc::new(file)) }
@@ -88,10 +94,10 @@ impl InputFile {
                         Error::conflict("the file changed during the load").in_file(&self.name)
                     );
                 }
-                Ok(Handle::File(Arc::new(file)))
+                Ok(Handle::File(Arc::new(file), Some(*seen)))
             }
             Place::Pipe(pipe) => Ok(Handle::Pipe(pipe.clone())),
-            Place::Temporary(file) => Ok(Handle::File(file.clone())),
+            Place::Temporary(file) => Ok(Handle::File(file.clone(), None)),
             Place::Object(object) => Ok(Handle::Object(Arc::new(OpenObject::new(object.clone())))),
         }
     }
@@ -156,7 +162,8 @@ impl Pipe {
 /// An open input file.
 #[derive(Clone)]
 pub(crate) enum Handle {
-    File(Arc<File>),
+    /// With the stamp that it must keep.
+    File(Arc<File>, Option<Stamp>),
     Pipe(Arc<Pipe>),
     Object(Arc<OpenObject>),
 }
@@ -165,7 +172,7 @@ impl Handle {
     /// For a pipe, this waits for its end.
     pub fn length(&self) -> io::Result<u64> {
         match self {
-            Self::File(file) => Ok(file.metadata()?.len()),
+            Self::File(file, _) => Ok(file.metadata()?.len()),
             Self::Pipe(pipe) => pipe.pass(u64::MAX),
             Self::Object(object) => Ok(object.length()),
         }
@@ -193,7 +200,13 @@ pub(crate) struct Reader {
 impl Read for Reader {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let count = match &self.handle {
-            Handle::File(file) => read_at(file, buffer, self.offset)?,
+            Handle::File(file, seen) => match read_at(file, buffer, self.offset)? {
+                // The end of a file that is being rewritten is not its end.
+                0 if seen.is_some() && *seen != Some(stamp(&file.metadata()?)) => {
+                    return Err(io::Error::other("it changed while it was read"));
+                }
+                count => count,
+            },
             Handle::Object(object) => object.read_at(buffer, self.offset)?,
             Handle::Pipe(pipe) => {
                 pipe.pass(self.offset)?;
@@ -227,6 +240,6 @@ fn read_at(file: &File, buffer: &mut [u8], offset: u64) -> io::Result<usize> {
 /// Exactly `count` bytes of `file` from `offset`, whatever other threads do with it.
 pub(crate) fn read_exact_at(file: &Arc<File>, offset: u64, count: usize) -> io::Result<Vec<u8>> {
     let mut bytes = vec![0; count];
-    Handle::File(file.clone()).reader(offset).read_exact(&mut bytes)?;
+    Handle::File(file.clone(), None).reader(offset).read_exact(&mut bytes)?;
     Ok(bytes)
 }

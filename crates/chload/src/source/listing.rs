@@ -99,8 +99,14 @@ fn objects(address: &Address, stores: &Stores) -> Result<Vec<InputFile>> {
                 .collect()
         }
     };
-    let file =
-        |meta| InputFile::object(Object { bucket: bucket.clone(), meta, runtime: runtime.clone() });
+    let file = |meta| {
+        InputFile::object(Object {
+            bucket: bucket.clone(),
+            meta,
+            runtime: runtime.clone(),
+            failure: Default::default(),
+        })
+    };
     Ok(found.into_iter().map(file).collect())
 }
 
@@ -119,9 +125,18 @@ fn expand(path: &Path) -> Result<Vec<PathBuf>> {
         let options =
             glob::MatchOptions { require_literal_leading_dot: true, ..glob::MatchOptions::new() };
         let wants_markers = path.file_name().is_some_and(|name| is_marker(&name.to_string_lossy()));
+        // What the pattern spells out is meant; what a wildcard finds must be data.
+        let spelled = |part: &std::path::Component<'_>| {
+            !part.as_os_str().to_string_lossy().contains(['*', '?', '['])
+        };
+        let literal = path
+            .components()
+            .take_while(spelled)
+            .filter(|part| *part != std::path::Component::CurDir)
+            .count();
         for path in glob::glob_with(&pattern, options).map_err(|cause| bad(cause.to_string()))? {
             let path = path.map_err(|cause| bad(cause.to_string()))?;
-            if wants_markers || is_data(&path) {
+            if wants_markers || path.components().skip(literal).all(|part| is_data(part.as_ref())) {
                 collect(&path, &mut found)?;
             }
         }

@@ -2,7 +2,7 @@
 
 use super::{Statement, WIDE};
 use crate::name::{TableId, literal, quote};
-use crate::plan::Blueprint;
+use crate::plan::{Blueprint, Replication};
 use crate::report::SchemaChange;
 use crate::table::{Column, Engine};
 
@@ -75,13 +75,11 @@ pub(crate) fn create_target(id: &TableId, blueprint: &Blueprint) -> Statement {
 
 /// A table whose parts the target can take.
 pub(crate) fn create_staging(id: &TableId, blueprint: &Blueprint, comment: &str) -> Statement {
-    let engine =
-        staging_engine(&blueprint.table.engine, blueprint.replicates_staging.then_some(id)).sql();
+    let engine = staging_engine(&blueprint.table.engine, blueprint.replication, id).sql();
     like_target(id, blueprint, &format!("\nENGINE = {engine}\nCOMMENT {}", literal(comment)))
 }
 
-/// With `replicated`, the staging table's own name, it replicates as the target does.
-fn staging_engine(target: &Engine, replicated: Option<&TableId>) -> Engine {
+fn staging_engine(target: &Engine, replication: Replication, id: &TableId) -> Engine {
     // No merges: they would spend the server's time, and make counts move while they are checked.
     // Deduplication goes by our tokens alone, so that a block that is sent twice lands once.
     const OWN: [&str; 5] = [
@@ -97,17 +95,17 @@ fn staging_engine(target: &Engine, replicated: Option<&TableId>) -> Engine {
     };
     let target_path = engine.arguments.first().and_then(|path| crate::lex::text_literal(path));
     engine.arguments = engine.variant_arguments().to_vec();
-    match (replicated.filter(|_| engine.is_replicated()), target_path) {
-        // A path with `{uuid}` is the database's choice, and gives each table its own.
-        (Some(id), Some(path)) if !path.contains("{uuid}") => {
+    match replication {
+        Replication::OwnPath { shard } => {
             // A Keeper other than the default one is named before a colon.
-            let keeper =
-                path.split_once(":/").map_or(String::new(), |(name, _)| format!("{name}:"));
-            let own = [format!("{keeper}/clickhouse/chload/{}", id.table), "staging".to_owned()];
+            let keeper = target_path.as_deref().and_then(|path| path.split_once(":/"));
+            let keeper = keeper.map_or(String::new(), |(name, _)| format!("{name}:"));
+            let own =
+                [format!("{keeper}/clickhouse/chload/{}_{shard}", id.table), "staging".to_owned()];
             engine.arguments.splice(..0, own.map(|argument| literal(&argument)));
         }
-        (Some(_), _) => {}
-        (None, _) => engine.name = engine.variant().to_owned(),
+        Replication::ByDatabase => {}
+        Replication::None => engine.name = engine.variant().to_owned(),
     }
     let name = |setting: &str| setting.split('=').next().unwrap_or_default().trim().to_owned();
     engine.settings.retain(|setting| !OWN.iter().any(|own| name(own) == name(setting)));
@@ -125,7 +123,7 @@ pub(crate) fn create_numbered(id: &TableId, blueprint: &Blueprint, comment: &str
         "CREATE TABLE IF NOT EXISTS {} ({}{ORDINAL} UInt64) ENGINE = {} COMMENT {}",
         id.sql(),
         columns.collect::<String>(),
-        staging_engine(&Engine::parse("MergeTree ORDER BY tuple()"), None).sql(),
+        staging_engine(&Engine::parse("MergeTree ORDER BY tuple()"), Replication::None, id).sql(),
         literal(comment)
     ))
 }
@@ -187,6 +185,14 @@ pub(crate) fn alter(id: &TableId, blueprint: &Blueprint, has_rows: bool) -> Vec<
                     {
                         before.push(freeze(name));
                         sql += &format!(" DEFAULT {}", computed.expression);
+                    }
+                    // A part that lacks the column reads zero, and as a nullable one would read null.
+                    let relaxes = |c: &SchemaChange| matches!(c, SchemaChange::MakeNullable { column, .. } if column == name);
+                    if own.computed.is_none()
+                        && blueprint.changes.iter().any(relaxes)
+                        && !before.contains(&freeze(name))
+                    {
+                        before.push(freeze(name));
                     }
                     changes.push(sql);
                 }
