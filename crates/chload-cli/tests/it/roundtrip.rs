@@ -1,5 +1,6 @@
 //! Whole tables out and back: random ones, and public test files.
 
+use std::rc::Rc;
 use std::sync::Arc;
 
 use arrow_array::*;
@@ -13,7 +14,7 @@ use proptest::prelude::*;
 use crate::rig::{Db, block_on, from_ipc, public_data, seeded};
 
 /// A column's type, and a way to make any number of values that may or may not fit it.
-type Maker = (String, Arc<dyn Fn(usize) -> BoxedStrategy<ArrayRef>>);
+type Maker = (String, Rc<dyn Fn(usize) -> BoxedStrategy<ArrayRef>>);
 
 #[derive(Clone)]
 struct Kind(Maker);
@@ -39,7 +40,7 @@ fn scalar<V: std::fmt::Debug + Clone + 'static, A: Array + 'static>(
                     .prop_map(move |values| Arc::new(build(values)) as ArrayRef)
                     .boxed()
             };
-            Kind((if nullable { format!("Nullable({ty})") } else { ty.to_owned() }, Arc::new(make)))
+            Kind((if nullable { format!("Nullable({ty})") } else { ty.to_owned() }, Rc::new(make)))
         })
         .boxed()
 }
@@ -94,7 +95,7 @@ fn kinds() -> impl Strategy<Value = Kind> {
                 });
                 lists.boxed()
             };
-            Kind((format!("Array({ty})"), Arc::new(make)))
+            Kind((format!("Array({ty})"), Rc::new(make)))
         });
         let tuple = (inner.clone(), inner).prop_map(|(Kind((a, first)), Kind((b, second)))| {
             let both = |(a, b)| {
@@ -102,7 +103,7 @@ fn kinds() -> impl Strategy<Value = Kind> {
             };
             Kind((
                 format!("Tuple(a {a}, b {b})"),
-                Arc::new(move |rows| (first(rows), second(rows)).prop_map(both).boxed()),
+                Rc::new(move |rows| (first(rows), second(rows)).prop_map(both).boxed()),
             ))
         });
         prop_oneof![list, tuple]

@@ -43,22 +43,14 @@ fn intruding(db: &Db, text: &'static str, sql: &'static str) -> Proxy {
 #[test]
 fn racing_upserts_lose_nothing() {
     let db = Db::new();
-    let children: Vec<_> = (0..6)
-        .map(|writer| {
-            db.input_as(
-                &format!("{writer}.parquet"),
-                &format!(
-                    "SELECT number + {writer} * 10 AS id, {writer} AS w{writer} FROM numbers(10)"
-                ),
-            );
-            writer
-        })
-        .collect::<Vec<_>>()
-        .into_iter()
-        .map(|writer| {
-            db.spawn(&format!("upsert t {writer}.parquet --key id --schema-evolution add"))
-        })
-        .collect();
+    for writer in 0..6 {
+        let rows =
+            format!("SELECT number + {writer} * 10 AS id, {writer} AS w{writer} FROM numbers(10)");
+        db.input_as(&format!("{writer}.parquet"), &rows);
+    }
+    let upsert =
+        |writer| db.spawn(&format!("upsert t {writer}.parquet --key id --schema-evolution add"));
+    let children: Vec<_> = (0..6).map(upsert).collect();
     children.into_iter().for_each(|child| drop(Run::of(child).ok()));
     assert_eq!(db.sql("SELECT count(), uniqExact(id), sum(w5), count(w0) FROM t"), "60 60 50 10");
     assert_eq!(db.tables(), "t");
