@@ -78,7 +78,7 @@ impl Write {
     async fn plan(self, destination: &Destination, target: &TableId) -> Result<Prepared> {
         let Self { source, mode, mut options, monitor, mut receipt, .. } = self;
         let (started, client, stores) = (Instant::now(), destination.client(), options.stores());
-        Budget::new(&options, false)?;
+        Budget::check(&options)?;
         let observing = async {
             let rules = destination.rules(options.timezone.as_deref(), options.cast).await?;
             Ok((rules, Topology::of(client, target, &options).await?))

@@ -55,7 +55,7 @@ fn options() -> ArrowWriterOptions {
 }
 
 fn batch(layout: &Layout, piece: &Piece) -> Result<RecordBatch, ArrowError> {
-    let mut streams = (0..piece.ends.len()).map(|at| piece.stream(at));
+    let mut streams = piece.streams();
     let mut columns = Vec::new();
     for (at, (_, ty)) in layout.columns().iter().enumerate() {
         columns.push((format!("c{at}"), array(ty, &mut streams, None)?, ty.is_nullable()));

@@ -10,14 +10,15 @@ mod notation;
 mod number;
 mod numeric;
 pub(crate) mod quick;
+mod slot;
 mod temporal;
 mod text;
 
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use arrow_array::{Array, ArrayRef, BinaryViewArray, BooleanArray, StringArray, new_empty_array};
-use arrow_buffer::{Buffer, NullBuffer};
+use arrow_array::{Array, ArrayRef, BooleanArray, StringArray, new_empty_array};
+use arrow_buffer::Buffer;
 use arrow_schema::{ArrowError, DataType, Field};
 use chrono_tz::Tz;
 
@@ -28,6 +29,7 @@ pub(crate) use notation::{Marks, Notation, Placeholders};
 pub(crate) use number::{Number, parse_float, parse_short};
 pub(crate) use text::strings;
 
+use self::slot::{LOSES_DIGITS, Slot, fixed, raw, shifted};
 use crate::error::{Error, Result};
 use crate::native::Column;
 use crate::render;
@@ -203,147 +205,6 @@ pub(crate) fn literals(values: &[String], ty: &ColumnType, rules: &Rules) -> Res
         let value = misfit.row().map(|row| render::describe(&field, &array, row));
         Error::data(misfit.explain(&value.unwrap_or_default(), &DataType::Utf8, ty))
     })
-}
-
-/// Builds a fixed-width column from the little-endian bytes of each non-null value.
-fn fixed<const N: usize>(
-    rows: usize,
-    nulls: Option<&NullBuffer>,
-    mut value: impl FnMut(usize) -> std::result::Result<[u8; N], Why>,
-) -> Converted {
-    let mut bytes = vec![[0; N]; rows];
-    for (row, slot) in bytes.iter_mut().enumerate() {
-        if nulls.is_none_or(|nulls| nulls.is_valid(row)) {
-            *slot = value(row).map_err(|why| Misfit::Value { row, why })?;
-        }
-    }
-    Ok(Column::Fixed { width: N, bytes: Buffer::from_vec(bytes.into_flattened()) })
-}
-
-/// The numbers that a column of at most 128 bits stores.
-#[derive(Clone, Copy, Debug)]
-struct Slot {
-    width: usize,
-    least: i128,
-    greatest: i128,
-}
-
-impl Slot {
-    fn of(ty: &ColumnType, rules: &Rules) -> Option<Self> {
-        let (least, greatest) = ty.range(rules.calendar)?;
-        Some(Self { width: ty.width()?, least, greatest })
-    }
-
-    /// Builds the column from each non-null value's number, which must be in range.
-    fn fill(
-        self,
-        array: &dyn Array,
-        value: impl Fn(usize) -> std::result::Result<i128, Why>,
-    ) -> Converted {
-        let (rows, nulls) = (array.len(), array.nulls());
-        let checked = |row| {
-            let number = value(row)?;
-            (self.least..=self.greatest).contains(&number).then_some(number).ok_or(None)
-        };
-        match self.width {
-            1 => fixed(rows, nulls, |row| Ok((checked(row)? as u8).to_le_bytes())),
-            2 => fixed(rows, nulls, |row| Ok((checked(row)? as u16).to_le_bytes())),
-            4 => fixed(rows, nulls, |row| Ok((checked(row)? as u32).to_le_bytes())),
-            8 => fixed(rows, nulls, |row| Ok((checked(row)? as u64).to_le_bytes())),
-            _ => fixed(rows, nulls, |row| Ok(checked(row)?.to_le_bytes())),
-        }
-    }
-
-    /// Like [`Slot::fill`] for text. `quick` reads most cells from their views alone, and `value` is
-    /// asked only for the others.
-    fn fill_cells(
-        self,
-        cells: &BinaryViewArray,
-        quick: impl Fn(u128) -> Option<i64>,
-        value: &dyn Fn(usize) -> std::result::Result<i128, Why>,
-    ) -> Converted {
-        #[inline(never)]
-        fn column<const N: usize>(
-            slot: Slot,
-            cells: &BinaryViewArray,
-            quick: impl Fn(u128) -> Option<i64>,
-            value: &dyn Fn(usize) -> std::result::Result<i128, Why>,
-        ) -> Converted {
-            let range = slot.least..=slot.greatest;
-            let least = slot.least.max(i64::MIN.into()) as i64;
-            let greatest = slot.greatest.min(i64::MAX.into()) as i64;
-            let mut bytes = vec![[0; N]; cells.len()];
-            for (row, (stored, view)) in bytes.iter_mut().zip(cells.views().iter()).enumerate() {
-                let number = match quick(*view) {
-                    _ if cells.is_null(row) => continue,
-                    Some(number) if least <= number && number <= greatest => number.into(),
-                    _ => value(row)
-                        .and_then(|number| range.contains(&number).then_some(number).ok_or(None))
-                        .map_err(|why| Misfit::Value { row, why })?,
-                };
-                stored.copy_from_slice(&i128::to_le_bytes(number)[..N]);
-            }
-            Ok(Column::Fixed { width: N, bytes: Buffer::from_vec(bytes.into_flattened()) })
-        }
-        match self.width {
-            1 => column::<1>(self, cells, quick, value),
-            2 => column::<2>(self, cells, quick, value),
-            4 => column::<4>(self, cells, quick, value),
-            8 => column::<8>(self, cells, quick, value),
-            _ => column::<16>(self, cells, quick, value),
-        }
-    }
-
-    /// Stores the integers of a primitive array, each multiplied by `10^shift`. An array that is
-    /// already what the column stores is checked and shared, not copied.
-    fn rescale<T>(self, array: &dyn Array, shift: i32) -> Converted
-    where
-        T: arrow_buffer::ArrowNativeType + Into<i128> + Ord,
-    {
-        let values = raw::<T>(array);
-        if shift == 0 && size_of::<T>() == self.width && array.null_count() == 0 {
-            let (least, greatest) = (values.iter().copied().min(), values.iter().copied().max());
-            let in_range = |n: T| (self.least..=self.greatest).contains(&n.into());
-            if least.is_none_or(in_range) && greatest.is_none_or(in_range) {
-                let bytes = values.into_inner();
-                let width = self.width;
-                return Ok(Column::Fixed { width, bytes });
-            }
-        }
-        match shift {
-            0 => self.fill(array, |row| Ok(values[row].into())),
-            _ => self.fill(array, |row| shifted(values[row].into(), shift)),
-        }
-    }
-}
-
-/// The values of a primitive array whose native type is `T`.
-fn raw<T: arrow_buffer::ArrowNativeType>(array: &dyn Array) -> arrow_buffer::ScalarBuffer<T> {
-    let data = array.to_data();
-    arrow_buffer::ScalarBuffer::new(data.buffers()[0].clone(), data.offset(), data.len())
-}
-
-const LOSES_DIGITS: Why = Some(Cow::Borrowed("digits would be lost"));
-
-/// `number * 10^shift`, if that is an integer.
-#[inline]
-fn shifted(number: i128, shift: i32) -> std::result::Result<i128, Why> {
-    const POWERS: [i128; 39] = {
-        let mut powers = [1; 39];
-        let mut at = 1;
-        while at < powers.len() {
-            powers[at] = powers[at - 1] * 10;
-            at += 1;
-        }
-        powers
-    };
-    match POWERS.get(shift.unsigned_abs() as usize) {
-        _ if number == 0 || shift == 0 => Ok(number),
-        Some(power) if shift > 0 => number.checked_mul(*power).ok_or(None),
-        Some(power) if number % power == 0 => Ok(number / power),
-        None if shift > 0 => Err(None),
-        _ => Err(LOSES_DIGITS),
-    }
 }
 
 #[cfg(test)]

@@ -47,11 +47,11 @@ impl Marks {
     pub async fn take(client: &Client, table: &TableId, ids: Option<&[String]>) -> Result<Self> {
         let listing = sql::partitions::parts(table, ids);
         let (names, rows) = tokio::try_join!(
-            client.rows::<(String, String)>(&listing),
+            client.rows::<(String, String, u64)>(&listing),
             counts(client, table, ids)
         )?;
         let mut parts: BTreeMap<_, Vec<_>> = BTreeMap::new();
-        for (id, name) in names {
+        for (id, name, _) in names {
             let number = |at| name.strip_prefix(&id)?.split('_').nth(at)?.parse().ok();
             let (first_block, last_block) = number(1).zip(number(2)).ok_or_else(|| {
                 Error::new(

@@ -69,7 +69,7 @@ pub(crate) async fn preview(
     let tally = pipeline::run(
         input,
         encoder.clone(),
-        Budget::new(&site.request.options, false)?,
+        Budget::new(&site.request.options, false),
         monitor,
         ask,
     )
@@ -163,19 +163,14 @@ impl Site {
         &self,
         sites: &[Site],
         parcel: Parcel,
-        layout: &Layout,
+        layout: &Arc<Layout>,
         computed: &[String],
         findings: &Mutex<Findings>,
     ) -> Result<()> {
         let structure: Vec<_> =
             layout.columns().iter().map(|(name, ty)| format!("{} {ty}", quote(name))).collect();
-        let rows: bytes::Bytes = parcel
-            .blocks
-            .iter()
-            .flat_map(|block| layout.block(block))
-            .collect::<Vec<_>>()
-            .concat()
-            .into();
+        let chunks: Vec<_> = layout.clone().encode(parcel.blocks.into()).collect();
+        let rows = bytes::Bytes::from(chunks.concat());
         let with_rows = |statement: Statement| {
             statement.with_table("input", &structure.join(", "), "Native", rows.clone())
         };

@@ -200,7 +200,7 @@ impl Site {
         let budget = Budget::new(
             &self.request.options,
             self.blueprint.table.engine.collapses() && !is_upsert,
-        )?;
+        );
         let sent = AtomicU64::new(0);
         // Duplicates must still be there to be found.
         let adjust = move |statement: Statement| {
@@ -216,11 +216,9 @@ impl Site {
                         .await;
                 }
                 let statement = adjust(sql::rows::insert(table, &layout, &token));
-                let blocks = Arc::new(parcel.blocks);
-                let rows: Upload = Arc::new(move || {
-                    let (layout, blocks) = (layout.clone(), blocks.clone());
-                    Box::new((0..blocks.len()).flat_map(move |at| layout.block(&blocks[at])))
-                });
+                let blocks: Arc<[_]> = parcel.blocks.into();
+                let rows: Upload =
+                    Arc::new(move || Box::new(layout.clone().encode(blocks.clone())));
                 self.client().insert(&statement, rows, parcel.bytes).await.map(drop)
             }
         };

@@ -3,13 +3,11 @@
 use arrow_array::{Array, BinaryViewArray};
 use arrow_buffer::Buffer;
 
-use super::{put_string, varint_length};
+use super::piece::{Draft, SLACK};
+use super::{Deal, put_string, varint_length};
 
 /// The longest string that an Arrow view holds in itself.
 const INLINE: usize = 12;
-
-/// Room past the end of a buffer that writing short strings needs.
-pub(super) const SLACK: usize = 16;
 
 #[derive(Clone, Debug)]
 pub(crate) enum Column {
@@ -30,13 +28,6 @@ pub(crate) enum Column {
         items: Box<Column>,
     },
     Tuple(Vec<Column>),
-}
-
-/// Some rows of a column.
-#[derive(Clone, Copy, Debug)]
-pub(crate) enum Rows<'a> {
-    All,
-    At(&'a [u32]),
 }
 
 impl Column {
@@ -76,117 +67,96 @@ impl Column {
         }
     }
 
-    /// The bytes that [`Column::write`] adds for `rows`.
-    pub(super) fn size(&self, rows: Rows<'_>) -> usize {
+    pub(super) fn streams(&self) -> usize {
         match self {
-            Self::Fixed { width, bytes } => rows.count(bytes.len() / width) * width,
-            Self::Strings(strings) => {
-                let views = strings.views();
-                let size =
-                    |view: &u128| *view as u32 as usize + varint_length(*view as u32 as usize);
-                match rows {
-                    Rows::All => views.iter().map(size).sum(),
-                    Rows::At(rows) => rows.iter().map(|row| size(&views[*row as usize])).sum(),
-                }
+            Self::Fixed { .. } | Self::Strings(_) => 1,
+            Self::Nullable { values: inner, .. } | Self::Array { items: inner, .. } => {
+                1 + inner.streams()
             }
-            Self::Nullable { nulls, values } => rows.count(nulls.len()) + values.size(rows),
-            Self::Array { offsets, items } => {
-                let below = rows.below(offsets, |below| items.size(below));
-                rows.count(offsets.len() - 1) * 8 + below
-            }
-            Self::Tuple(members) => members.iter().map(|member| member.size(rows)).sum(),
+            Self::Tuple(members) => members.iter().map(Self::streams).sum(),
         }
     }
 
-    /// Appends each stream of `rows` to `out`, and where it ends to `ends`. Arrays are written with
-    /// their lengths, which become offsets when pieces are joined.
-    pub(super) fn write(&self, rows: Rows<'_>, out: &mut Vec<u8>, ends: &mut Vec<usize>) {
-        match self {
-            Self::Fixed { width, bytes } => {
-                gather(bytes, *width, rows, out);
-                ends.push(out.len());
-            }
-            Self::Strings(strings) => {
-                match rows {
-                    Rows::All => write_strings(strings, 0..strings.len(), out),
-                    Rows::At(rows) => write_strings(strings, rows.iter().map(|r| *r as usize), out),
-                }
-                ends.push(out.len());
-            }
-            Self::Nullable { nulls, values } => {
-                gather(nulls, 1, rows, out);
-                ends.push(out.len());
-                values.write(rows, out, ends);
-            }
-            Self::Array { offsets, items } => {
-                let length = |row: usize| ((offsets[row + 1] - offsets[row]) as u64).to_le_bytes();
-                match rows {
-                    Rows::All => out.extend((0..offsets.len() - 1).flat_map(length)),
-                    Rows::At(rows) => out.extend(rows.iter().flat_map(|row| length(*row as usize))),
-                }
-                ends.push(out.len());
-                rows.below(offsets, |below| items.write(below, out, ends));
-            }
-            Self::Tuple(members) => members.iter().for_each(|member| member.write(rows, out, ends)),
-        }
-    }
-}
-
-impl Rows<'_> {
-    pub fn count(self, all: usize) -> usize {
-        match self {
-            Self::All => all,
-            Self::At(rows) => rows.len(),
-        }
-    }
-
-    /// Calls `visit` with the items of these rows of an array.
-    fn below<T>(self, offsets: &[usize], visit: impl FnOnce(Rows<'_>) -> T) -> T {
-        let Self::At(rows) = self else {
-            return visit(Rows::All);
+    /// Adds to each of `sizes` the bytes that [`Column::write`] gives its piece.
+    pub(super) fn measure(&self, deal: &Deal, sizes: &mut [usize]) {
+        let mut each_row = |width: usize| {
+            sizes.iter_mut().zip(deal.counts()).for_each(|(size, rows)| *size += rows * width);
         };
-        let items = |row: &u32| offsets[*row as usize] as u32..offsets[*row as usize + 1] as u32;
-        visit(Rows::At(&rows.iter().flat_map(items).collect::<Vec<_>>()))
-    }
-}
-
-fn gather(bytes: &[u8], width: usize, rows: Rows<'_>, out: &mut Vec<u8>) {
-    fn sized<const N: usize>(bytes: &[u8], rows: &[u32], out: &mut Vec<u8>) {
-        let (values, _) = bytes.as_chunks::<N>();
-        let start = out.len();
-        out.resize(start + rows.len() * N, 0);
-        for (slot, row) in out[start..].as_chunks_mut::<N>().0.iter_mut().zip(rows) {
-            *slot = values[*row as usize];
-        }
-    }
-    match (rows, width) {
-        (Rows::All, _) => out.extend_from_slice(bytes),
-        (Rows::At(rows), 1) => sized::<1>(bytes, rows, out),
-        (Rows::At(rows), 2) => sized::<2>(bytes, rows, out),
-        (Rows::At(rows), 4) => sized::<4>(bytes, rows, out),
-        (Rows::At(rows), 8) => sized::<8>(bytes, rows, out),
-        (Rows::At(rows), 16) => sized::<16>(bytes, rows, out),
-        (Rows::At(rows), _) => {
-            for row in rows {
-                out.extend_from_slice(&bytes[*row as usize * width..][..width]);
+        match self {
+            Self::Fixed { width, .. } => each_row(*width),
+            Self::Strings(strings) => {
+                let lengths = strings.views().iter().map(|view| *view as u32 as usize);
+                let encoded = lengths.map(|length| varint_length(length) + length);
+                match sizes {
+                    [only] => *only += encoded.sum::<usize>(),
+                    _ => deal.each(encoded, sizes, |size, own| *size += own),
+                }
             }
+            Self::Nullable { values, .. } => {
+                each_row(1);
+                values.measure(deal, sizes);
+            }
+            Self::Array { offsets, items } => {
+                each_row(size_of::<u64>());
+                items.measure(&deal.of_items(offsets), sizes);
+            }
+            Self::Tuple(members) => members.iter().for_each(|member| member.measure(deal, sizes)),
+        }
+    }
+
+    /// Appends each stream to the `pieces` that its rows are dealt to. Arrays are written with their
+    /// lengths, which become offsets when pieces are joined.
+    pub(super) fn write(&self, deal: &Deal, pieces: &mut [Draft]) {
+        match self {
+            Self::Fixed { width, bytes } => write_fixed(bytes, *width, deal, pieces),
+            Self::Strings(strings) => write_strings(strings, deal, pieces),
+            Self::Nullable { nulls, values } => {
+                write_fixed(nulls, 1, deal, pieces);
+                values.write(deal, pieces);
+            }
+            Self::Array { offsets, items } => {
+                let lengths = offsets.windows(2).map(|ends| (ends[1] - ends[0]) as u64);
+                deal.each(lengths, pieces, |piece, length| piece.put(&length.to_le_bytes()));
+                pieces.iter_mut().for_each(Draft::end_stream);
+                items.write(&deal.of_items(offsets), pieces);
+            }
+            Self::Tuple(members) => members.iter().for_each(|member| member.write(deal, pieces)),
         }
     }
 }
 
-fn write_strings(strings: &BinaryViewArray, rows: impl Iterator<Item = usize>, out: &mut Vec<u8>) {
-    let (views, buffers) = (strings.views(), strings.data_buffers());
-    for row in rows {
-        let view = views[row];
-        let length = view as u32 as usize;
-        if length <= INLINE {
-            // One store of a fixed size, cut back, is much faster than a copy of varying size.
-            let end = out.len() + 1 + length;
-            out.extend_from_slice(&((view >> 32 << 8) | length as u128).to_le_bytes());
-            out.truncate(end);
-        } else {
-            let (buffer, offset) = ((view >> 64) as u32 as usize, (view >> 96) as usize);
-            put_string(out, &buffers[buffer][offset..offset + length]);
-        }
+fn write_fixed(bytes: &[u8], width: usize, deal: &Deal, pieces: &mut [Draft]) {
+    /// A width that the compiler knows makes each copy one instruction.
+    fn sized<const N: usize>(bytes: &[u8], deal: &Deal, pieces: &mut [Draft]) {
+        deal.each(bytes.as_chunks::<N>().0.iter(), pieces, |piece, value| piece.put(value));
     }
+    match (&mut *pieces, width) {
+        ([only], _) => only.put(bytes),
+        (_, 1) => sized::<1>(bytes, deal, pieces),
+        (_, 2) => sized::<2>(bytes, deal, pieces),
+        (_, 4) => sized::<4>(bytes, deal, pieces),
+        (_, 8) => sized::<8>(bytes, deal, pieces),
+        (_, 16) => sized::<16>(bytes, deal, pieces),
+        _ => deal.each(bytes.chunks(width), pieces, Draft::put),
+    }
+    pieces.iter_mut().for_each(Draft::end_stream);
+}
+
+fn write_strings(strings: &BinaryViewArray, deal: &Deal, pieces: &mut [Draft]) {
+    let buffers = strings.data_buffers();
+    deal.each(strings.views().iter(), pieces, |piece, view| {
+        let length = *view as u32 as usize;
+        if length <= INLINE {
+            return piece.put_first(1 + length, &((view >> 32 << 8) | length as u128).to_le_bytes());
+        }
+        let rest = &buffers[(view >> 64) as u32 as usize][(view >> 96) as usize..];
+        match rest.first_chunk::<SLACK>() {
+            Some(padded) if length <= SLACK => {
+                piece.put(&[length as u8]);
+                piece.put_first(length, padded);
+            }
+            _ => put_string(piece.as_mut(), &rest[..length]),
+        }
+    });
+    pieces.iter_mut().for_each(Draft::end_stream);
 }

@@ -1,6 +1,7 @@
 //! The framing of a block: names, types, and the order of streams.
 
 use std::mem::take;
+use std::sync::Arc;
 
 use bytes::Bytes;
 
@@ -21,6 +22,8 @@ pub(crate) struct Layout {
 struct Frame {
     /// What precedes the column's streams in every block.
     header: Vec<u8>,
+    /// How many streams the columns before this one have.
+    first_stream: usize,
     /// For each stream, whether it holds array lengths.
     streams: Vec<bool>,
 }
@@ -29,7 +32,11 @@ impl Layout {
     pub fn new<'a>(columns: impl IntoIterator<Item = (&'a str, &'a ColumnType)>) -> Self {
         let plain = |(name, ty): (&str, &ColumnType)| (name.to_owned(), ty.plain());
         let columns: Vec<_> = columns.into_iter().map(plain).collect();
-        let frames = columns.iter().map(|(name, ty)| Frame::new(name, ty)).collect();
+        let mut frames = Vec::<Frame>::new();
+        for (name, ty) in &columns {
+            let before = frames.last().map_or(0, |last| last.first_stream + last.streams.len());
+            frames.push(Frame::new(name, ty, before));
+        }
         Self { columns, frames }
     }
 
@@ -38,37 +45,38 @@ impl Layout {
         &self.columns
     }
 
-    /// Encodes one block of the rows of `pieces`, as chunks to be sent in order.
-    pub fn block(&self, pieces: &[Piece]) -> Vec<Bytes> {
-        let mut chunks = Vec::new();
-        let mut out = Vec::new();
-        put_varint(&mut out, self.frames.len());
-        put_varint(&mut out, pieces.iter().map(|piece| piece.rows).sum());
-        let mut index = 0;
-        for frame in &self.frames {
-            out.extend_from_slice(&frame.header);
-            for holds_lengths in &frame.streams {
-                let streams = pieces.iter().map(|piece| (piece, piece.stream(index)));
-                let copied = streams.clone().map(|(_, stream)| stream.len());
-                out.reserve(copied.filter(|length| *length < SHARED).sum());
-                let mut offset = 0;
-                for (piece, stream) in streams {
-                    if *holds_lengths {
-                        for length in stream.as_chunks().0 {
-                            offset += u64::from_le_bytes(*length);
-                            out.extend_from_slice(&offset.to_le_bytes());
-                        }
-                    } else if stream.len() < SHARED {
-                        out.extend_from_slice(stream);
-                    } else {
-                        flush(&mut out, &mut chunks);
-                        chunks.push(piece.bytes.slice_ref(stream));
+    /// Encodes each of `blocks` from its pieces, as chunks to be sent in order. A column is put
+    /// together only when its turn comes, so the copy is small and still in the cache.
+    pub fn encode(self: Arc<Self>, blocks: Arc<[Vec<Piece>]>) -> impl Iterator<Item = Bytes> {
+        let columns = self.frames.len();
+        (0..blocks.len() * columns)
+            .flat_map(move |at| self.column(at % columns, &blocks[at / columns]))
+    }
+
+    fn column(&self, at: usize, pieces: &[Piece]) -> Vec<Bytes> {
+        let (frame, mut chunks, mut out) = (&self.frames[at], Vec::new(), Vec::new());
+        if at == 0 {
+            put_varint(&mut out, self.frames.len());
+            put_varint(&mut out, pieces.iter().map(|piece| piece.rows).sum());
+        }
+        out.extend_from_slice(&frame.header);
+        for (index, holds_lengths) in (frame.first_stream..).zip(&frame.streams) {
+            let streams = pieces.iter().map(|piece| (piece, piece.stream(index)));
+            let copied = streams.clone().map(|(_, stream)| stream.len());
+            out.reserve(copied.filter(|length| *length < SHARED).sum());
+            let mut offset = 0;
+            for (piece, stream) in streams {
+                if *holds_lengths {
+                    for length in stream.as_chunks().0 {
+                        offset += u64::from_le_bytes(*length);
+                        out.extend_from_slice(&offset.to_le_bytes());
                     }
-                }
-                if out.len() >= SHARED {
+                } else if stream.len() < SHARED {
+                    out.extend_from_slice(stream);
+                } else {
                     flush(&mut out, &mut chunks);
+                    chunks.push(piece.bytes.slice_ref(stream));
                 }
-                index += 1;
             }
         }
         flush(&mut out, &mut chunks);
@@ -83,8 +91,8 @@ fn flush(out: &mut Vec<u8>, chunks: &mut Vec<Bytes>) {
 }
 
 impl Frame {
-    fn new(name: &str, ty: &ColumnType) -> Self {
-        let mut frame = Self { header: Vec::new(), streams: Vec::new() };
+    fn new(name: &str, ty: &ColumnType, first_stream: usize) -> Self {
+        let mut frame = Self { header: Vec::new(), first_stream, streams: Vec::new() };
         put_string(&mut frame.header, name.as_bytes());
         put_string(&mut frame.header, ty.to_string().as_bytes());
         frame.add(ty);
@@ -124,7 +132,7 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::native::{Column, Rows};
+    use crate::native::{Column, Deal};
 
     fn lists(rows: &[Vec<Option<Vec<u8>>>]) -> Column {
         let items = || rows.iter().flatten();
@@ -140,7 +148,8 @@ mod tests {
 
     fn encode(pieces: &[Piece]) -> Vec<u8> {
         let ty = ColumnType::parse("Array(LowCardinality(Nullable(String)))");
-        Layout::new([("a", &ty)]).block(pieces).concat()
+        let layout = Arc::new(Layout::new([("a", &ty)]));
+        layout.encode([pieces.to_vec()].into()).flatten().collect()
     }
 
     #[test]
@@ -152,7 +161,7 @@ mod tests {
             &2u64.to_le_bytes(),
             b"\x00\x01\x02hi\x00",
         ];
-        assert_eq!(encode(&Piece::scatter(&[column], 2, &[Rows::All])), expected.concat());
+        assert_eq!(encode(&Piece::scatter(&[column], &Deal::whole(2))), expected.concat());
     }
 
     proptest! {
@@ -168,12 +177,12 @@ mod tests {
             let (sides, values): (Vec<bool>, Vec<_>) = rows.into_iter().unzip();
             let (left, right): (Vec<u32>, Vec<u32>) =
                 (0..values.len() as u32).partition(|row| sides[*row as usize]);
-            let groups = [Rows::At(&left), Rows::At(&right)];
-            let pieces = Piece::scatter(&[lists(&values)], values.len(), &groups);
+            let deal = Deal::new(sides.iter().map(|left| u32::from(!left)).collect(), 2);
+            let pieces = Piece::scatter(&[lists(&values)], &deal);
 
             let reordered: Vec<_> =
                 left.iter().chain(&right).map(|row| values[*row as usize].clone()).collect();
-            let whole = Piece::scatter(&[lists(&reordered)], values.len(), &[Rows::All]);
+            let whole = Piece::scatter(&[lists(&reordered)], &Deal::whole(values.len()));
             prop_assert_eq!(encode(&pieces), encode(&whole));
             prop_assert_eq!(encode(&[Piece::join(&pieces)]), encode(&whole));
         }

@@ -5,10 +5,12 @@
 //! by joining pieces stream by stream, so rows are encoded once, whichever block they end up in.
 
 mod column;
+mod deal;
 mod layout;
 mod piece;
 
-pub(crate) use column::{Column, Rows};
+pub(crate) use column::Column;
+pub(crate) use deal::Deal;
 pub(crate) use layout::Layout;
 pub(crate) use piece::Piece;
 
@@ -21,7 +23,7 @@ fn put_varint(out: &mut Vec<u8>, mut number: usize) {
 }
 
 fn varint_length(number: usize) -> usize {
-    (number | 1).ilog2() as usize / 7 + 1
+    if number < 0x80 { 1 } else { number.ilog2() as usize / 7 + 1 }
 }
 
 fn put_string(out: &mut Vec<u8>, bytes: &[u8]) {

@@ -7,7 +7,7 @@ use arrow_buffer::Buffer;
 use arrow_schema::{DataType, Field};
 use chrono_tz::Tz;
 
-use super::grouping::{self, Groups};
+use super::grouping;
 use crate::conform::{self, Misfit};
 use crate::error::{Error, Result};
 use crate::native::{Column, Layout, Piece};
@@ -164,9 +164,8 @@ impl Encoder {
             let bytes = Buffer::from_vec((ordinal..ordinal + count as u64).collect());
             columns.push(Column::Fixed { width: 8, bytes });
         }
-        let groups = Groups::of(parts);
-        let pieces = Piece::scatter(&columns, count, &groups.rows());
-        Ok(groups.keys.into_iter().zip(pieces).collect())
+        let (keys, deal) = grouping::deal(parts, count);
+        Ok(keys.into_iter().zip(Piece::scatter(&columns, &deal)).collect())
     }
 
     /// Leaves out the rows outside the scope, before their other columns are looked at.

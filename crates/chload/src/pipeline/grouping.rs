@@ -6,7 +6,7 @@
 use std::collections::HashMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
 
-use crate::native::{Column, Rows};
+use crate::native::{Column, Deal};
 use crate::partition::KeyPart;
 use crate::time::{self, DAY};
 use crate::types::ColumnType;
@@ -54,62 +54,28 @@ pub(super) fn numbers(
     quarters.map(|quarter| memo.get(quarter as u64, || number(quarter * 900))).collect()
 }
 
-/// The rows of a chunk, by partition.
-pub(super) struct Groups {
-    pub keys: Vec<u64>,
-    /// The rows in the order of their groups, and where each group ends. Empty for a single group.
-    order: Vec<u32>,
-    ends: Vec<usize>,
-}
-
-impl Groups {
-    /// Groups rows by their numbers for all the `parts` of a key.
-    pub fn of(parts: Vec<Vec<u64>>) -> Self {
-        let combined = parts.into_iter().reduce(|mut all, next| {
-            let mix = |(own, other): (&mut u64, u64)| {
-                *own = own.wrapping_mul(SPREAD).rotate_left(23) ^ other
-            };
-            all.iter_mut().zip(next).for_each(mix);
-            all
-        });
-        let combined = combined.unwrap_or_else(|| vec![0]);
-        let (mut memo, mut known) = (Memo::new(), HashMap::new());
-        let (mut keys, mut ends) = (Vec::new(), Vec::<usize>::new());
-        let group_of = |key: &u64| {
-            let group = memo.get(*key, || {
-                *known.entry(*key).or_insert_with(|| {
-                    keys.push(*key);
-                    ends.push(0);
-                    keys.len() as u64 - 1
-                })
-            });
-            ends[group as usize] += 1;
-            group as u32
+/// Deals `rows` rows by their numbers for all the `parts` of a key, and gives each piece's number.
+pub(super) fn deal(parts: Vec<Vec<u64>>, rows: usize) -> (Vec<u64>, Deal) {
+    let combined = parts.into_iter().reduce(|mut all, next| {
+        let mix = |(own, other): (&mut u64, u64)| {
+            *own = own.wrapping_mul(SPREAD).rotate_left(23) ^ other
         };
-        let groups: Vec<u32> = combined.iter().map(group_of).collect();
-        let mut order = Vec::new();
-        if keys.len() > 1 {
-            // A counting sort: each count becomes its group's start, and then advances to its end.
-            let mut start = 0;
-            for count in &mut ends {
-                start += std::mem::replace(count, start);
-            }
-            order.resize(groups.len(), 0);
-            for (row, group) in groups.into_iter().enumerate() {
-                order[ends[group as usize]] = row as u32;
-                ends[group as usize] += 1;
-            }
-        }
-        Self { keys, order, ends }
-    }
-
-    pub fn rows(&self) -> Vec<Rows<'_>> {
-        if self.order.is_empty() {
-            return vec![Rows::All];
-        }
-        let starts = [0].into_iter().chain(self.ends.iter().copied());
-        starts.zip(&self.ends).map(|(start, end)| Rows::At(&self.order[start..*end])).collect()
-    }
+        all.iter_mut().zip(next).for_each(mix);
+        all
+    });
+    let Some(combined) = combined else {
+        return (vec![0], Deal::whole(rows));
+    };
+    let (mut memo, mut known, mut keys) = (Memo::new(), HashMap::new(), Vec::new());
+    let place = |key: &u64| {
+        let first_seen = || {
+            keys.push(*key);
+            keys.len() as u64 - 1
+        };
+        memo.get(*key, || *known.entry(*key).or_insert_with(first_seen)) as u32
+    };
+    let deal = Deal::new(combined.iter().map(place).collect(), keys.len());
+    (keys, deal)
 }
 
 const SPREAD: u64 = 0x9e37_79b9_7f4a_7c15;

@@ -4,16 +4,19 @@
 //! The server pays per part, and cuts every block it receives by partition. Grouping here makes
 //! each block one part.
 
+mod budget;
 mod encoder;
 mod grouping;
 mod rejects;
 mod sorter;
+mod spill;
 
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 
 use tokio::sync::mpsc;
 
+pub(crate) use budget::Budget;
 pub(crate) use encoder::Encoder;
 pub(crate) use sorter::Parcel;
 
@@ -22,38 +25,7 @@ use self::sorter::Sorter;
 use crate::error::{Error, Result};
 use crate::monitor::{Monitor, contained, lock, on_thread};
 use crate::native::Piece;
-use crate::options::WriteOptions;
 use crate::source::{BadRow, Chunk, Input, Task, Tasks};
-
-/// How the memory and the cores are spent.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Budget {
-    threads: usize,
-    connections: usize,
-    /// The size at which a partition's rows are sent.
-    block: usize,
-    /// The most bytes that wait in memory for their block to fill.
-    hold: usize,
-}
-
-impl Budget {
-    /// With `in_order`, rows reach the server in the order of the input.
-    pub fn new(options: &WriteOptions, in_order: bool) -> Result<Self> {
-        const MIB: usize = 1 << 20;
-        let memory = usize::try_from(options.memory.0).unwrap_or(usize::MAX);
-        if memory < 16 * MIB || options.threads == Some(0) {
-            return Err(Error::config("a load needs at least --memory 16MiB and --threads 1"));
-        }
-        let threads = if in_order { 1 } else { crate::source::threads(options) };
-        let connections = if in_order { 1 } else { threads.clamp(2, 4) };
-        let block = (memory / 20).min(256 * MIB);
-        // One parcel is being queued, one is in the queue, and one is on each connection. A thread
-        // holds a chunk as pages, as arrays and as pieces.
-        let busy = (connections + 2) * block + threads * 24 * MIB;
-        let hold = memory.saturating_sub(busy).max(memory / 4);
-        Ok(Self { threads, connections, block, hold })
-    }
-}
 
 /// What became of the input's rows.
 #[derive(Clone, Debug, Default)]
@@ -83,8 +55,7 @@ where
         let pump = Pump {
             tasks: Mutex::new((input.tasks(true), 0)),
             encoder: &encoder,
-            sorter: Mutex::new(Sorter::new(budget, sender.clone())),
-            sender,
+            sorter: Sorter::new(budget, sender),
             monitor: observer,
             tally: Mutex::default(),
             rejects: Mutex::new(Rejects::new(input.text_options(), encoder.is_dry)?),
@@ -117,8 +88,7 @@ struct Pump<'a> {
     /// The tasks that no thread has taken yet, and the number of the next.
     tasks: Mutex<(Tasks<'a>, u64)>,
     encoder: &'a Encoder,
-    sorter: Mutex<Sorter>,
-    sender: mpsc::Sender<Parcel>,
+    sorter: Sorter,
     monitor: Monitor,
     tally: Mutex<Tally>,
     rejects: Mutex<Rejects>,
@@ -139,7 +109,7 @@ impl Pump<'_> {
         if let Some((_, error)) = failures.into_iter().min_by_key(|(number, _)| *number) {
             return Err(error);
         }
-        lock(&self.sorter).finish()?;
+        self.sorter.finish()?;
         let mut tally = lock(&self.tally).clone();
         lock(&self.rejects).finish(&mut tally)?;
         Ok(tally)
@@ -165,7 +135,7 @@ impl Pump<'_> {
         // Numbers that grow with a row's place in the input, though they have gaps.
         let mut ordinal = number << 32;
         for chunk in task {
-            if self.sender.is_closed() || self.first_failed.load(Ordering::Relaxed) < number {
+            if self.sorter.is_closed() || self.first_failed.load(Ordering::Relaxed) < number {
                 return Err(Error::cancelled());
             }
             let chunk = chunk?;
@@ -173,7 +143,7 @@ impl Pump<'_> {
             let (pieces, rejected) = self.encode(&chunk, ordinal, number)?;
             let kept: u64 = pieces.iter().map(|(_, piece)| piece.rows as u64).sum();
             drop(chunk);
-            lock(&self.sorter).add(ordinal, pieces)?;
+            self.sorter.add(ordinal, pieces)?;
             ordinal += rows;
             let mut tally = lock(&self.tally);
             tally.sent += kept;

@@ -1,22 +1,29 @@
 //! Collecting pieces by partition until they fill a block, in memory and past that on disk.
 
 use std::collections::HashMap;
-use std::fs::File;
-use std::io::Write;
-use std::sync::Arc;
+use std::mem::take;
+use std::sync::Mutex;
 
 use tokio::sync::mpsc::Sender;
 
-use super::Budget;
+use super::budget::{Budget, MIB};
+use super::spill::{Extent, Spill};
 use crate::error::{Error, Result};
+use crate::monitor::lock;
 use crate::native::Piece;
-use crate::source::{read_exact_at, temporary_file};
 
 /// The most partitions in one load. A table stops taking inserts at 100,000 parts.
 const MAX_PARTITIONS: usize = 50_000;
 
 /// The most blocks in one request, so that the last requests of a load end together.
 const MAX_BLOCKS: usize = 64;
+
+/// One more part costs the server about as much as writing this many bytes to disk and reading them
+/// back. So when memory is short, a bin of this size is sent before it is full.
+const WORTH_A_PART: usize = 10 * MIB;
+
+/// How much more than is needed is freed at once, since each time all bins are looked at.
+const RELIEF: usize = 4 * MIB;
 
 /// The blocks of one request.
 #[derive(Debug, Default)]
@@ -29,120 +36,135 @@ pub(crate) struct Parcel {
 pub(super) struct Sorter {
     budget: Budget,
     sender: Sender<Parcel>,
-    bins: HashMap<u64, Bin>,
-    /// The memory of all held pieces.
-    held: usize,
-    /// The temporary file, and its length.
-    spill: Option<(Arc<File>, u64)>,
+    bins: Mutex<Bins>,
+    spill: Spill,
 }
 
-/// One partition's rows that are not yet sent. Each piece has the ordinal of its chunk.
+#[derive(Default)]
+struct Bins {
+    by_key: HashMap<u64, Bin>,
+    /// The memory of all held pieces.
+    weight: usize,
+}
+
+/// Pieces, each with the ordinal of its chunk.
+type Numbered = Vec<(u64, Piece)>;
+
+/// One partition's rows that are not yet sent.
 #[derive(Default)]
 struct Bin {
-    held: Vec<(u64, Piece)>,
+    held: Numbered,
     spilled: Vec<(u64, Extent)>,
+    /// The memory of the held pieces.
     weight: usize,
+    /// The size of all pieces.
     bytes: usize,
-}
-
-/// A piece in the temporary file.
-struct Extent {
-    offset: u64,
-    rows: usize,
-    ends: Vec<usize>,
 }
 
 impl Sorter {
     pub fn new(budget: Budget, sender: Sender<Parcel>) -> Self {
-        Self { budget, sender, bins: HashMap::new(), held: 0, spill: None }
+        Self { budget, sender, bins: Mutex::default(), spill: Spill::default() }
+    }
+
+    /// Whether the connections have stopped taking parcels.
+    pub fn is_closed(&self) -> bool {
+        self.sender.is_closed()
     }
 
     /// Takes the pieces of one chunk. It blocks while the connections are busy, which is what holds
     /// the decoders back.
-    pub fn add(&mut self, ordinal: u64, pieces: Vec<(u64, Piece)>) -> Result<()> {
-        for (key, piece) in pieces {
-            let bin = self.bins.entry(key).or_default();
-            self.held += piece.weight();
-            bin.weight += piece.weight();
-            bin.bytes += piece.bytes.len();
-            bin.held.push((ordinal, piece));
-            if bin.bytes >= self.budget.block {
-                let (full, mut parcel) = (std::mem::take(bin), Parcel::default());
-                self.pack(full, &mut parcel)?;
-                self.send(parcel)?;
-            }
-        }
-        if self.bins.len() > MAX_PARTITIONS {
-            return Err(Error::config(format!(
-                "the input falls into more than {MAX_PARTITIONS} partitions"
-            ))
-            .with_hint("partition by a longer period, or load it in several runs"));
-        }
-        if self.held > self.budget.hold {
-            self.spill().map_err(|error| {
-                error.with_hint("TMPDIR names the folder for it, and --memory lessens the need")
-            })?;
+    pub fn add(&self, ordinal: u64, pieces: Vec<(u64, Piece)>) -> Result<()> {
+        let surplus = self.admit(&mut lock(&self.bins), ordinal, pieces)?;
+        // The other threads go on meanwhile.
+        for (key, held) in surplus {
+            let first = held.iter().map(|(ordinal, _)| *ordinal).min().unwrap_or(0);
+            let extent = self.spill.put(&Piece::join(&in_order(held)))?;
+            let mut bins = lock(&self.bins);
+            let bin = bins.by_key.entry(key).or_default();
+            bin.bytes += extent.length;
+            bin.spilled.push((first, extent));
         }
         Ok(())
     }
 
+    /// Puts `pieces` into their bins and sends those that are due. Gives what must go to disk.
+    fn admit(
+        &self,
+        Bins { by_key, weight }: &mut Bins,
+        ordinal: u64,
+        pieces: Vec<(u64, Piece)>,
+    ) -> Result<Vec<(u64, Numbered)>> {
+        for (key, piece) in pieces {
+            let bin = by_key.entry(key).or_default();
+            *weight += piece.weight();
+            bin.weight += piece.weight();
+            bin.bytes += piece.bytes.len();
+            bin.held.push((ordinal, piece));
+            if bin.bytes >= self.budget.block {
+                *weight -= bin.weight;
+                self.send(Parcel::default().with(take(bin))?)?;
+            }
+        }
+        if by_key.len() > MAX_PARTITIONS {
+            let message = format!("the input falls into more than {MAX_PARTITIONS} partitions");
+            return Err(Error::config(message)
+                .with_hint("partition by a longer period, or load it in several runs"));
+        }
+        let mut surplus = Vec::new();
+        if *weight <= self.budget.hold {
+            return Ok(surplus);
+        }
+        let mut heaviest: Vec<_> = by_key.iter_mut().collect();
+        heaviest.sort_unstable_by_key(|(_, bin)| bin.weight);
+        let enough = self.budget.hold.saturating_sub(RELIEF);
+        while let Some((key, bin)) = heaviest.pop().filter(|_| *weight > enough) {
+            *weight -= take(&mut bin.weight);
+            if bin.bytes >= WORTH_A_PART {
+                self.send(Parcel::default().with(take(bin))?)?;
+            } else {
+                bin.bytes -= bin.held.iter().map(|(_, piece)| piece.bytes.len()).sum::<usize>();
+                surplus.push((*key, take(&mut bin.held)));
+            }
+        }
+        Ok(surplus)
+    }
+
     /// Sends what is left.
-    pub fn finish(&mut self) -> Result<()> {
-        let mut bins: Vec<_> = self.bins.drain().filter(|(_, bin)| bin.bytes > 0).collect();
+    pub fn finish(&self) -> Result<()> {
+        let bins = take(&mut *lock(&self.bins)).by_key;
+        let mut bins: Vec<_> = bins.into_iter().filter(|(_, bin)| bin.bytes > 0).collect();
         // Those in memory go first, and make room for those on disk.
         bins.sort_unstable_by_key(|(key, bin)| (!bin.spilled.is_empty(), *key));
         let mut parcel = Parcel::default();
         for (_, bin) in bins {
-            self.pack(bin, &mut parcel)?;
+            parcel = parcel.with(bin)?;
             if parcel.bytes >= self.budget.block / 4 || parcel.blocks.len() == MAX_BLOCKS {
-                self.send(std::mem::take(&mut parcel))?;
+                self.send(take(&mut parcel))?;
             }
         }
         if parcel.rows > 0 { self.send(parcel) } else { Ok(()) }
     }
 
-    fn pack(&mut self, bin: Bin, parcel: &mut Parcel) -> Result<()> {
-        let mut pieces = bin.held;
-        for (ordinal, Extent { offset, rows, ends }) in bin.spilled {
-            let length = ends.last().copied().unwrap_or(0);
-            let read = self.spill.as_ref().map(|(file, _)| read_exact_at(file, offset, length));
-            let bytes =
-                read.transpose().map_err(|cause| Error::disk("read a temporary file", cause))?;
-            pieces.push((ordinal, Piece { rows, bytes: bytes.unwrap_or_default().into(), ends }));
-        }
-        pieces.sort_by_key(|(ordinal, _)| *ordinal);
-        self.held -= bin.weight;
-        parcel.bytes += bin.bytes;
-        parcel.rows += pieces.iter().map(|(_, piece)| piece.rows as u64).sum::<u64>();
-        parcel.blocks.push(pieces.into_iter().map(|(_, piece)| piece).collect());
-        Ok(())
-    }
-
     fn send(&self, parcel: Parcel) -> Result<()> {
         self.sender.blocking_send(parcel).map_err(|_| Error::cancelled())
     }
+}
 
-    /// Moves the heaviest bins to disk, until an eighth of the room is free.
-    fn spill(&mut self) -> Result<()> {
-        let (file, length) = match &mut self.spill {
-            Some(spill) => spill,
-            none => none.insert((Arc::new(temporary_file()?), 0)),
-        };
-        let mut bins: Vec<&mut Bin> = self.bins.values_mut().collect();
-        bins.sort_unstable_by_key(|bin| bin.weight);
-        while let Some(bin) = bins.pop().filter(|_| self.held > self.budget.hold / 8 * 7) {
-            bin.held.sort_by_key(|(ordinal, _)| *ordinal);
-            let (ordinals, pieces): (Vec<u64>, Vec<Piece>) =
-                std::mem::take(&mut bin.held).into_iter().unzip();
-            let Piece { rows, bytes, ends } = Piece::join(&pieces);
-            (&**file)
-                .write_all(&bytes)
-                .map_err(|cause| Error::disk("write a temporary file", cause))?;
-            let extent = Extent { offset: *length, rows, ends };
-            bin.spilled.push((ordinals.first().copied().unwrap_or(0), extent));
-            *length += bytes.len() as u64;
-            self.held -= std::mem::take(&mut bin.weight);
+impl Parcel {
+    /// Adds the rows of `bin` as a block.
+    fn with(mut self, bin: Bin) -> Result<Self> {
+        let mut pieces = bin.held;
+        for (ordinal, extent) in bin.spilled {
+            pieces.push((ordinal, extent.read()?));
         }
-        Ok(())
+        self.bytes += bin.bytes;
+        self.rows += pieces.iter().map(|(_, piece)| piece.rows as u64).sum::<u64>();
+        self.blocks.push(in_order(pieces));
+        Ok(self)
     }
+}
+
+fn in_order(mut pieces: Numbered) -> Vec<Piece> {
+    pieces.sort_by_key(|(ordinal, _)| *ordinal);
+    pieces.into_iter().map(|(_, piece)| piece).collect()
 }

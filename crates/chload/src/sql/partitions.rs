@@ -38,10 +38,11 @@ pub(crate) fn counts(
     stored(text).under(condition)
 }
 
-/// Each part's partition and name. Reading one row of each needs no grant on `system.parts`.
+/// Each part's partition, name and rows. In this form the server answers from memory, and needs no
+/// grant on `system.parts`.
 pub(crate) fn parts(table: &TableId, ids: Option<&[String]>) -> Statement {
     let text = format!(
-        "SELECT _partition_id, _part FROM {} WHERE _part_offset = 0 AND {}",
+        "SELECT _partition_id, _part, count() FROM {} WHERE {} GROUP BY _partition_id, _part",
         table.sql(),
         within(ids)
     );

@@ -1,0 +1,44 @@
+//! How the memory and the cores are spent.
+
+use crate::error::{Error, Result};
+use crate::options::WriteOptions;
+
+pub(super) const MIB: usize = 1 << 20;
+
+/// The program itself, and what its allocator has not yet given back.
+const PROCESS: usize = 48 * MIB;
+
+/// A thread holds a chunk as pages, as arrays and as pieces.
+const THREAD: usize = 24 * MIB;
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Budget {
+    pub(super) threads: usize,
+    pub(super) connections: usize,
+    /// The size at which a partition's rows are sent.
+    pub(super) block: usize,
+    /// The most memory for rows that wait for their block to fill.
+    pub(super) hold: usize,
+}
+
+impl Budget {
+    /// Refuses options that no load can keep to.
+    pub fn check(options: &WriteOptions) -> Result<()> {
+        if options.memory.0 < 16 * MIB as u64 || options.threads == Some(0) {
+            return Err(Error::config("a load needs at least --memory 16MiB and --threads 1"));
+        }
+        Ok(())
+    }
+
+    /// With `in_order`, rows reach the server in the order of the input.
+    pub fn new(options: &WriteOptions, in_order: bool) -> Self {
+        let memory = usize::try_from(options.memory.0).unwrap_or(usize::MAX);
+        let threads = if in_order { 1 } else { crate::source::threads(options) };
+        let connections = if in_order { 1 } else { threads.clamp(2, 4) };
+        let block = (memory / 20).min(256 * MIB);
+        // One parcel is being queued, one is in the queue, and one is on each connection.
+        let busy = PROCESS + (connections + 2) * block + threads * THREAD;
+        let hold = memory.saturating_sub(busy).max(memory / 4);
+        Self { threads, connections, block, hold }
+    }
+}

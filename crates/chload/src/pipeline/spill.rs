@@ -1,0 +1,47 @@
+//! Pieces that wait in a temporary file.
+
+use std::fs::File;
+use std::io::Write;
+use std::sync::{Arc, Mutex};
+
+use crate::error::{Error, Result};
+use crate::monitor::lock;
+use crate::native::Piece;
+use crate::source::{read_exact_at, temporary_file};
+
+/// The file, once it is needed, and its length.
+#[derive(Default)]
+pub(super) struct Spill(Mutex<Option<(Arc<File>, u64)>>);
+
+/// Where a piece lies.
+pub(super) struct Extent {
+    file: Arc<File>,
+    offset: u64,
+    pub length: usize,
+    rows: usize,
+}
+
+impl Spill {
+    pub fn put(&self, piece: &Piece) -> Result<Extent> {
+        let mut state = lock(&self.0);
+        let (file, end) = match &mut *state {
+            Some(state) => state,
+            none => none.insert((Arc::new(temporary_file()?), 0)),
+        };
+        file.write_all(&piece.bytes).map_err(|cause| {
+            Error::disk("write a temporary file", cause)
+                .with_hint("TMPDIR names the folder for it, and --memory lessens the need")
+        })?;
+        let (offset, length) = (*end, piece.bytes.len());
+        *end += length as u64;
+        Ok(Extent { file: file.clone(), offset, length, rows: piece.rows })
+    }
+}
+
+impl Extent {
+    pub fn read(&self) -> Result<Piece> {
+        let bytes = read_exact_at(&self.file, self.offset, self.length)
+            .map_err(|cause| Error::disk("read a temporary file", cause))?;
+        Ok(Piece { rows: self.rows, bytes: bytes.into() })
+    }
+}
