@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import datetime as dt
+import enum
 import json
 import operator
 import os
@@ -105,7 +106,9 @@ def _with_scope(given: dict[str, Any], needed_by: str | None) -> dict[str, Any]:
     for switch in ("all", "present"):
         if not isinstance(given.get(switch, True), bool):
             raise ConfigError(f"`{switch}` must be True or False")
-    chosen = [name for name in SCOPES if given.get(name, False) is not False]
+        if given.get(switch) is False:
+            del given[switch]
+    chosen = [name for name in SCOPES if name in given]
     if len(chosen) > 1:
         raise ConfigError(f"`{chosen[0]}` and `{chosen[1]}` are two scopes; give one")
     if len(given.keys() & {"to", "until"}) != ("from_" in given):
@@ -131,6 +134,8 @@ def _with_scope(given: dict[str, Any], needed_by: str | None) -> dict[str, Any]:
 
 
 def _bound(value: object) -> str:
+    if isinstance(value, enum.Enum):
+        return _bound(value.value)
     if value is None or isinstance(value, bytes):
         raise ConfigError(f"a scope cannot hold {value!r}; give text, numbers, dates or datetimes")
     if isinstance(value, dt.date):

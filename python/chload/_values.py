@@ -72,16 +72,20 @@ def column(name: str, values: Sequence[Any]) -> Any:
         ) from None
 
 
-def json_column(name: str, values: Sequence[Any]) -> Any:
-    """An array of `values` as compact JSON text, written as the library writes nested values."""
+def json_column(name: str, values: Sequence[Any], *, text_is_json: bool = False) -> Any:
+    """An array of `values` as compact JSON text, with bytes as base64 and times in ISO 8601.
+
+    With `text_is_json`, a value that is text is taken to be encoded already.
+    """
     pa = require("pyarrow", "loading Python objects")
     texts: list[str | None] = []
     try:
         for value in map(_plain, values):
-            texts.append(None if value is None else _json(value))
+            is_ready = value is None or (text_is_json and isinstance(value, str))
+            texts.append(value if is_ready else _json(value))
     except _Misfit as misfit:
         raise DataError(str(misfit), row=len(texts) + 1, column=name) from None
-    return column(name, texts) if any(texts) else pa.nulls(len(texts), pa.string())
+    return column(name, texts) if set(texts) - {None} else pa.nulls(len(texts), pa.string())
 
 
 def _plain(value: Any) -> Any:
@@ -101,7 +105,10 @@ def _plain(value: Any) -> Any:
         return None
     if is_record(value):
         return dict(as_mapping(value))
-    if isinstance(value, tuple | set | frozenset):
+    if isinstance(value, set | frozenset):
+        # A set's own order differs between processes, and a rerun must see the same rows.
+        return sorted(value, key=repr)
+    if isinstance(value, tuple):
         return list(value)
     return bytes(value) if isinstance(value, bytearray | memoryview) else value
 

@@ -189,7 +189,7 @@ def _arrow(data: Any, specs: list[FieldSpec], asset: str) -> Any:
             arrays[spec.name] = pa.nulls(len(data))
         elif _scalar_type(spec) is None:
             objects = _pandas.objects(values) if is_frame else values
-            arrays[spec.name] = _values.json_column(spec.name, objects)
+            arrays[spec.name] = _values.json_column(spec.name, objects, text_is_json=True)
         else:
             arrays[spec.name] = (_pandas.column if is_frame else _values.column)(spec.name, values)
     if columns:

@@ -193,6 +193,14 @@ def test_chunks_that_pandas_types_differently_load_as_one(dest, rows):
     assert rows("SELECT * FROM t ORDER BY n") == [(1, "a"), (2, "b"), (3, None), (None, None)]
 
 
+def test_pages_of_durations_share_one_unit_and_sets_one_order(dest, rows):
+    dest.sql("CREATE TABLE t (d Int64) ENGINE = MergeTree ORDER BY d")
+    pages = [pa.table({"d": pa.array([n], pa.duration(u))}) for n, u in [(1, "us"), (2000, "ns")]]
+    dest.append("t", iter(pages))
+    dest.append("u", [{"tags": set("cab")}])
+    assert rows("SELECT d, tags FROM t, u ORDER BY d") == [(n, '["a","b","c"]') for n in (1, 2)]
+
+
 def test_lists_and_dicts_go_into_native_columns(dest, rows):
     dest.sql("CREATE TABLE t (a Array(Int8), m Map(String, Int8), s Tuple(x Int8)) ORDER BY a")
     dest.append("t", [{"a": [n], "m": {f"k{n}": n}, "s": {"x": n}} for n in (1, 2)])

@@ -97,6 +97,12 @@ def test_the_table_is_typed_from_the_schema(ours, rows, types, shape):
     ]
 
 
+def test_text_in_an_untyped_field_is_stored_as_it_is(ours, rows):
+    data = [{**FULL, "extra": extra} for extra in ("a", '{"k": 1}')]
+    asset(ours, data, schema=Order, partitioning=DAILY).materialize(march(1))
+    assert rows("SELECT extra FROM orders ORDER BY extra") == [("a",), ('{"k": 1}',)]
+
+
 def test_a_write_replaces_its_window_and_empty_data_nothing(ours, numbers):
     asset(ours, days((1, 1), (2, 2), (3, 3)), partitioning=DAILY).materialize(march(1, 3))
     asset(ours, days((2, 20)), partitioning=DAILY).materialize(march(2, 3))

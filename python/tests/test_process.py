@@ -83,6 +83,21 @@ def test_ctrl_c_cancels_and_cleans_up(dest, rows, tables, environment):
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_a_call_that_is_stopped_too_late_says_that_it_landed(dest, rows):
+    dest.append("t", ONE)
+    dest.sql("CREATE MATERIALIZED VIEW v ENGINE = Null AS SELECT n + sleep(2) AS n FROM t")
+
+    def interrupt(_):
+        if rows("SELECT 1 FROM system.processes WHERE query LIKE 'INSERT%`t` (`n`) SELECT%'"):
+            raise KeyboardInterrupt
+
+    stopped = pytest.raises(chload.PartialWriteError, match="all its changes are published")
+    with stopped as caught:
+        dest.append("t", ONE, progress=interrupt)
+    assert isinstance(caught.value.__cause__, KeyboardInterrupt)
+    assert rows("SELECT count() FROM t") == [(2,)]
+
+
 def test_children_use_the_local_server_and_neither_stop_it_nor_keep_it(tmp_path):
     code = """
         import multiprocessing, os, sys, time, chload

@@ -188,3 +188,9 @@ def test_two_watchers_and_a_restart_land_each_version_once(dest, source, numbers
         until(lambda: 3 in numbers())
         third.send_signal(signal.SIGTERM)
         assert (third.wait(60), numbers()) == (0, [1, 2, 3])
+
+
+def test_two_results_for_one_table_both_land_under_a_watch(dest, source, numbers):
+    twice = chload.subscriber(source, chload.Tables(dest, ["t", "t"]))(lambda rows: [rows, rows])
+    with watching(twice):
+        until(lambda: numbers() == [1, 1])

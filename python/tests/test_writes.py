@@ -1,4 +1,5 @@
 import datetime as dt
+import enum
 import logging
 import pickle
 import socket
@@ -130,6 +131,14 @@ def test_count_and_delete(dest, rows, daily):
     assert dest.delete("t", window=("2026-03-01", "2026-03-03")).rows_deleted == 3
     assert dest.count("t", by="day") == {"2026-03-04": 1}
     assert rows("SELECT n FROM t") == [(4,)]
+
+
+def test_false_and_an_enum_are_values_of_a_scope(dest, rows):
+    Color = enum.Enum("Color", {"RED": "red", "BLUE": "blue"})
+    dest.append("t", [{"on": on, "color": color} for on in (True, False) for color in Color])
+    dest.delete("t", on="on", value=False)
+    dest.delete("t", on="color", value=Color.RED)
+    assert rows("SELECT * FROM t") == [(True, "blue")]
 
 
 def test_check_databases_and_clean(dest, database, daily):

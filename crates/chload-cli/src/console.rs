@@ -47,18 +47,13 @@ impl Console {
     /// Prints a result: `value` under `--json`, else `text`.
     pub fn result(self, value: &impl Serialize, text: impl Display) -> Result<()> {
         match self.json {
-            true => self.print_json(value),
+            true => print_json(Stdout, value),
             false => writeln!(Stdout, "{text}").map_err(unwritable),
         }
     }
 
-    fn print_json(self, value: &impl Serialize) -> Result<()> {
-        let json = serde_json::to_string(value).map_err(unwritable)?;
-        writeln!(Stdout, "{json}").map_err(unwritable)
-    }
-
     /// Prints the warnings and summaries of work that is done, and under `--json` its `value`.
-    /// Failing to is no failure of the work, and must not look like one.
+    /// Failing to is no failure of the work, and must neither look like one nor end other work.
     pub fn reports(self, reports: &[Report], value: &impl Serialize) {
         for report in reports {
             report
@@ -67,7 +62,7 @@ impl Console {
                 .for_each(|warning| self.note(format_args!("warning: {warning}")));
             self.note(report);
         }
-        if let Some(Err(error)) = self.json.then(|| self.print_json(value)) {
+        if let Some(Err(error)) = self.json.then(|| print_json(io::stdout(), value)) {
             self.note(format_args!("warning: {error}"));
         }
     }
@@ -95,6 +90,11 @@ impl Console {
             }
         }
     }
+}
+
+fn print_json(mut out: impl Write, value: &impl Serialize) -> Result<()> {
+    let json = serde_json::to_string(value).map_err(unwritable)?;
+    writeln!(out, "{json}").map_err(unwritable)
 }
 
 fn draw(bar: &ProgressBar, monitor: &Monitor) {

@@ -13,7 +13,7 @@ use crate::local::Server;
 use crate::options::{Keywords, seconds};
 use crate::process::{ProcessLocal, lock};
 use crate::reader::Reader;
-use crate::wait::{Call, pinned, wait};
+use crate::wait::{Call, wait};
 
 /// A table's name, what `chload._input.adapt` made of its data, and its keywords.
 type WriteArguments<'py> = (String, Bound<'py, PyAny>, String);
@@ -64,7 +64,7 @@ impl Destination {
         let (destination, mut call) = (self.get(py)?, Call::new(progress));
         let writes =
             writes.iter().map(|one| write(one, &mut call)).collect::<PyResult<Vec<_>>>()?;
-        let reports = call.wait(py, pinned(async move || destination.write_all(writes).await))?;
+        let reports = call.change(py, async move { destination.write_all(writes).await })?;
         reports.iter().map(described).collect::<chload::Result<_>>().or_raise(py)
     }
 
@@ -76,8 +76,7 @@ impl Destination {
     ) -> PyResult<Described> {
         let (destination, mut call) = (self.get(py)?, Call::new(progress));
         let write = write(&arguments, &mut call)?;
-        let work = async move || described(&destination.prepare(write).await?.dry_run().await?);
-        call.wait(py, pinned(work))
+        call.wait(py, async move { described(&destination.prepare(write).await?.dry_run().await?) })
     }
 
     fn delete(
@@ -93,7 +92,7 @@ impl Destination {
             return wait(py, async move { described(&destination.plan_delete(&delete).await?) });
         }
         let delete = delete.monitor(call.monitor());
-        call.wait(py, async move { described(&destination.delete(&delete).await?) })
+        call.change(py, async move { described(&destination.delete(&delete).await?) })
     }
 
     fn read(&self, py: Python<'_>, table: &str, keywords: &str) -> PyResult<Reader> {

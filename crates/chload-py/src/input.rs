@@ -109,6 +109,7 @@ fn retyped(array: &ArrayRef, wanted: &DataType) -> Option<ArrayRef> {
     }
     let akin = match (own, wanted) {
         (DataType::Timestamp(_, a), DataType::Timestamp(_, b)) => a.is_some() == b.is_some(),
+        (DataType::Duration(_), DataType::Duration(_)) => true,
         _ if own.is_numeric() && wanted.is_numeric() => {
             // A float and a decimal that read alike are still different numbers.
             own.is_floating() == wanted.is_floating() || own.is_integer() || wanted.is_integer()

@@ -14,6 +14,10 @@ mod wait;
 
 use pyo3::prelude::*;
 
+/// A load frees on one thread what it allocates on another, which this allocator does well.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 #[pymodule]
 mod _native {
     use std::ffi::OsString;

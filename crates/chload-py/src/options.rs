@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use chload::support::keys_of;
 use chload::{Connection, Duplicates, InputOptions, Mode, Result, Scope, Secret, WriteOptions};
-use chload::{Delete, Read, keys_of};
+use chload::{Delete, Read};
 use pyo3::prelude::*;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;

@@ -1,13 +1,11 @@
 //! The rows of a read, as Arrow data or as a file.
 
-use std::fs::File;
-use std::io::{BufWriter, Seek};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Mutex;
 
+use chload::Format;
 use chload::arrow_array::{RecordBatch, RecordBatchIterator, ffi_stream::FFI_ArrowArrayStream};
 use chload::arrow_schema::{ArrowError, SchemaRef};
-use chload::{Error, ErrorKind, Exporter, Format};
 use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
 use pyo3_arrow::PyTable;
@@ -92,42 +90,6 @@ impl Reader {
         let unnamed =
             || config("the file's extension names no format").with_hint("name it with --format");
         let format = format.map_or_else(|| Format::of_path(&path).ok_or_else(unnamed), str::parse);
-        wait(py, save(self.take(py)?, path, format.or_raise(py)?))
+        wait(py, self.take(py)?.save(path, format.or_raise(py)?))
     }
-}
-
-async fn save(reader: chload::Reader, path: PathBuf, format: Format) -> chload::Result<u64> {
-    let unwritable = |cause: std::io::Error| {
-        Error::new(ErrorKind::Storage, format!("cannot write {}: {cause}", path.display()))
-    };
-    let stream = path.extension().is_some_and(|extension| extension == "arrows");
-    if chload::is_bucket_url(&path) {
-        let mut file = tempfile::tempfile().map_err(unwritable)?;
-        let rows = export(reader, &file, format, stream).await?;
-        file.rewind().map_err(unwritable)?;
-        return chload::upload(file, &path.to_string_lossy()).await.map(|()| rows);
-    }
-    let whole = std::path::absolute(&path).map_err(unwritable)?;
-    let folder = whole.parent().unwrap_or(Path::new("."));
-    let partial =
-        tempfile::Builder::new().prefix(".chload-").make_in(folder, |path| File::create_new(path));
-    let partial = partial.map_err(unwritable)?;
-    let rows = export(reader, partial.as_file(), format, stream).await?;
-    partial.persist(&whole).map_err(|failed| unwritable(failed.error))?;
-    Ok(rows)
-}
-
-async fn export(
-    mut reader: chload::Reader,
-    file: &File,
-    format: Format,
-    stream: bool,
-) -> chload::Result<u64> {
-    let mut exporter = Exporter::new(BufWriter::new(file), &reader.schema(), format, stream)?;
-    let mut rows = 0;
-    while let Some(batch) = reader.next().await? {
-        tokio::task::block_in_place(|| exporter.write(&batch))?;
-        rows += batch.num_rows() as u64;
-    }
-    exporter.finish().map(|_| rows)
 }

@@ -11,7 +11,7 @@ use crate::destination::{Described, Destination, described};
 use crate::error::OrRaise;
 use crate::input;
 use crate::options::{Keywords, seconds};
-use crate::wait::{Call, Caller, pinned};
+use crate::wait::{Call, Caller};
 
 /// A subscriber as `chload.subscribers` describes it.
 #[derive(FromPyObject)]
@@ -72,8 +72,7 @@ pub fn run_subscriber(
     let mut call = Call::new(progress);
     let ((destination, subscriber), monitor) =
         (subscriber.build(py, call.caller())?, call.monitor());
-    let reports =
-        call.wait(py, pinned(async move || subscriber.run(&destination, &monitor).await))?;
+    let reports = call.change(py, async move { subscriber.run(&destination, &monitor).await })?;
     reports.iter().map(described).collect::<chload::Result<_>>().or_raise(py)
 }
 
@@ -92,5 +91,5 @@ pub fn watch(
         .settle(seconds("settle", settle).or_raise(py)?);
     let built = subscribers.into_iter().map(|subscriber| subscriber.build(py, Caller::InPlace));
     let subscribers = built.collect::<PyResult<Vec<_>>>()?;
-    call.wait(py, pinned(async move || watch.run(&subscribers).await))
+    call.wait(py, async move { watch.run(&subscribers).await })
 }

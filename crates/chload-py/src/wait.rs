@@ -24,6 +24,7 @@ pub struct Call {
     progress: Option<Py<PyAny>>,
     caller: Caller,
     errands: UnboundedReceiver<Errand>,
+    changes_tables: bool,
 }
 
 /// How the library's threads get Python code run.
@@ -65,7 +66,13 @@ impl Call {
     /// `progress` is called with the phase and the rows in all, read and sent.
     pub fn new(progress: Option<Py<PyAny>>) -> Self {
         let (sender, errands) = unbounded_channel();
-        Self { monitors: Vec::new(), progress, caller: Caller::Waiting(sender), errands }
+        Self {
+            monitors: Vec::new(),
+            progress,
+            caller: Caller::Waiting(sender),
+            errands,
+            changes_tables: false,
+        }
     }
 
     pub fn caller(&self) -> Caller {
@@ -78,6 +85,17 @@ impl Call {
         let monitor = Monitor::new();
         self.monitors.push(monitor.clone());
         monitor
+    }
+
+    /// Like [`Call::wait`], for work that changes tables. If it ends well although it was told to
+    /// stop, the exception says so: a caller who took it for a failure might load the rows again.
+    pub fn change<T: Send + 'static>(
+        mut self,
+        py: Python<'_>,
+        work: impl Future<Output = chload::Result<T>> + Send + 'static,
+    ) -> PyResult<T> {
+        self.changes_tables = true;
+        self.wait(py, work)
     }
 
     pub fn wait<T: Send + 'static>(
@@ -121,6 +139,14 @@ impl Call {
         };
         process.flush_log(py)?;
         let outcome = outcome.map_err(|panic| PyRuntimeError::new_err(panic.to_string()))?;
+        let outcome = match outcome {
+            Ok(_) if raised.is_some() && self.changes_tables => Err(Error::new(
+                ErrorKind::PartialWrite,
+                "the call was stopped too late, and all its changes are published",
+            )
+            .with_hint("there is nothing to run again")),
+            outcome => outcome,
+        };
         match (outcome, raised) {
             (outcome, None) => outcome.or_raise(py),
             // That a table has changed matters more than why the work was stopped.
@@ -163,11 +189,4 @@ pub async fn blocking<T: Send + 'static>(
 ) -> chload::Result<T> {
     let outcome = tokio::task::spawn_blocking(work).await;
     outcome.map_err(|panic| Error::new(ErrorKind::Input, panic.to_string()))?
-}
-
-/// Runs `work` on one thread from start to end, so that its future need not be `Send`.
-pub async fn pinned<T: Send + 'static>(
-    work: impl AsyncFnOnce() -> chload::Result<T> + Send + 'static,
-) -> chload::Result<T> {
-    blocking(|| tokio::runtime::Handle::current().block_on(work())).await
 }

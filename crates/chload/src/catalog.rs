@@ -1,11 +1,12 @@
-//! Observing tables.
+//! Observing tables, databases and the server.
 
+use crate::conform::Rules;
 use crate::error::{Error, ErrorKind, Result};
 use crate::http::Client;
 use crate::name::TableId;
-use crate::sql;
 use crate::table::{Column, Computed, ComputedKind, Engine, Table, View, extras_of};
 use crate::types::{ColumnType, Note};
+use crate::{sql, time};
 
 type TableRow = (String, String, String, String, Vec<String>, Vec<String>, Vec<[String; 5]>);
 
@@ -66,4 +67,24 @@ fn column([name, ty, kind, expression, comment]: [String; 5]) -> Column {
 /// The engine of `database`, if it exists.
 pub(crate) async fn database_engine(client: &Client, database: &str) -> Result<Option<String>> {
     Ok(client.column(&sql::catalog::database_engine(database)).await?.pop())
+}
+
+/// Creates `database` only if it is missing, since the user may lack the grant for that.
+pub(crate) async fn ensure_database(client: &Client, database: &str) -> Result<()> {
+    if database_engine(client, database).await?.is_none() {
+        client.run(&sql::define::create_database(database)).await?;
+    }
+    Ok(())
+}
+
+/// Whether `database` copies every new table to all replicas.
+pub(crate) async fn replicates(client: &Client, database: &str) -> Result<bool> {
+    Ok(matches!(database_engine(client, database).await?.as_deref(), Some("Replicated" | "Shared")))
+}
+
+/// The rules for converting values for this server. `zone` is that of times which have none.
+pub(crate) async fn rules(client: &Client, zone: Option<&str>, cast: bool) -> Result<Rules> {
+    let zone = zone.map(time::zone).transpose()?;
+    let server = client.server().await?;
+    Ok(Rules { cast, zone, server_zone: server.zone, calendar: server.calendar })
 }

@@ -1,61 +1,52 @@
 //! The entry point: one server, and all that can be done with it.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use bytes::Bytes;
 use serde::Serialize;
 
-use crate::conform::Rules;
-use crate::error::{Error, ErrorKind, Result, Retry, brief};
-use crate::execute::{self, Cleaned, Workspace};
+use crate::bucket::Stores;
+use crate::catalog;
+use crate::error::{Error, Result, Retry, brief};
+use crate::execute::{self, Cleaned, Delete};
 use crate::http::{Client, Connection, Download};
-use crate::monitor::Monitor;
 use crate::name::{TableId, TableName};
 use crate::plan::Plan;
 use crate::read::{Read, Reader};
 use crate::report::Report;
-use crate::scope::Scope;
-use crate::sql::rows::Condition;
 use crate::sql::{self, Statement};
 use crate::staging::Staging;
-use crate::topology::{Topology, layout_of};
+use crate::topology::Topology;
 use crate::write::{Prepared, Staged, Write};
-use crate::{catalog, time};
 
 /// A ClickHouse server. Clones share its connections, and serve any number of tasks at once.
+///
+/// ```
+/// use chload::{Delete, Destination, Format, Mode, Read, Scope, Source, TableName, Write};
+///
+/// # #[tokio::main]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// # let folder = tempfile::tempdir()?;
+/// # std::env::set_current_dir(&folder)?;
+/// # let server = chload::Local::new("db").start()?;
+/// let destination = Destination::new(server.connection())?;
+/// let users: TableName = "crm.users".parse()?;
+/// std::fs::write("users.csv", "id,country\n1,NO\n2,SE\n3,NO\n")?;
+/// let write = Write::new(users.clone(), Source::path("users.csv")).mode(Mode::upsert(["id"]));
+/// assert_eq!(destination.write(write).await?.rows_written, 3);
+///
+/// let swedes = Scope::values(["SE"]).on("country");
+/// assert_eq!(destination.delete(&Delete::new(users.clone(), swedes)).await?.rows_deleted, 1);
+///
+/// let read = Read::new(users).columns(["id"]);
+/// assert_eq!(destination.count_by(&read, "country").await?, [(Some("NO".to_owned()), 2)]);
+/// destination.read(&read).await?.save("ids.parquet", Format::Parquet).await?;
+/// # Ok(())
+/// # }
+/// ```
 #[derive(Clone, Debug)]
 pub struct Destination {
     client: Client,
-}
-
-/// Which rows to delete.
-#[derive(Clone, Debug)]
-pub struct Delete {
-    table: TableName,
-    scope: Scope,
-    timezone: Option<String>,
-    monitor: Monitor,
-}
-
-impl Delete {
-    /// The rows of `table` in `scope`.
-    pub fn new(table: TableName, scope: Scope) -> Self {
-        Self { table, scope, timezone: None, monitor: Monitor::new() }
-    }
-
-    /// The IANA zone of the scope's bounds that have no offset.
-    #[must_use]
-    pub fn timezone(mut self, zone: Option<String>) -> Self {
-        self.timezone = zone;
-        self
-    }
-
-    /// Lets `monitor` cancel the delete before it begins.
-    #[must_use]
-    pub fn monitor(mut self, monitor: Monitor) -> Self {
-        self.monitor = monitor;
-        self
-    }
 }
 
 /// What [`Destination::check`] found.
@@ -110,7 +101,8 @@ impl Destination {
 
     /// Opens the input, looks at the table and plans `write`, changing nothing.
     pub async fn prepare(&self, write: Write) -> Result<Prepared> {
-        Box::pin(write.prepare(self)).await
+        let target = self.resolve(&write.table)?;
+        Box::pin(write.prepare(&self.client, &target)).await
     }
 
     /// Writes several tables. All are planned and staged before any is published, so bad input for
@@ -127,23 +119,17 @@ impl Destination {
                 Err(error) => return Err(abandon(staged, error).await),
             }
         }
-        let mut reports: Vec<Report> = Vec::new();
+        let (mut reports, mut would_double) = (Vec::<Report>::new(), Vec::new());
         let mut staged = staged.into_iter();
         while let Some(write) = staged.next() {
+            let is_repeatable = write.is_repeatable();
             match write.publish().await {
-                Ok(report) => reports.push(report),
-                Err(error) if reports.iter().all(|report| report.skipped) => {
-                    return Err(abandon(staged, error).await);
+                Ok(report) => {
+                    would_double.extend((!is_repeatable).then(|| report.table.clone()));
+                    reports.push(report);
                 }
                 Err(error) => {
-                    let done = brief(
-                        reports.iter().filter(|report| !report.skipped).map(|report| &report.table),
-                    );
-                    let state = format!(
-                        "published before {} failed: {done}",
-                        error.table().unwrap_or("a table")
-                    );
-                    return Err(abandon(staged, error.partial(state, Vec::new())).await);
+                    return Err(abandon(staged, after(&reports, &would_double, error)).await);
                 }
             }
         }
@@ -152,9 +138,7 @@ impl Destination {
 
     /// Starts reading rows.
     pub async fn read(&self, read: &Read) -> Result<Reader> {
-        let rules = self.rules(read.timezone.as_deref(), false).await?;
-        let table = catalog::require(&self.client, &self.resolve(&read.table)?).await?;
-        read.start(&self.client, &table, &layout_of(&self.client, &table).await?, &rules).await
+        read.start(&self.client, &self.resolve(&read.table)?).await
     }
 
     /// Counts the rows that `read` would give.
@@ -168,57 +152,17 @@ impl Destination {
     }
 
     async fn counts(&self, read: &Read, by: Option<&str>) -> Result<Vec<(Option<String>, u64)>> {
-        let rules = self.rules(read.timezone.as_deref(), false).await?;
-        let table = catalog::require(&self.client, &self.resolve(&read.table)?).await?;
-        by.map(|name| table.require(name, "--by")).transpose()?;
-        let condition = Condition::of(
-            &read.scope.resolve_stored(&layout_of(&self.client, &table).await?, &rules)?,
-            "",
-        );
-        let rows: Vec<(Option<String>, String)> =
-            self.client.rows(&sql::rows::count_by(&table.id, by, condition.as_ref())).await?;
-        let parsed = |(value, count): (_, String)| Some((value, count.parse().ok()?));
-        let counts = rows.into_iter().map(parsed).collect::<Option<_>>();
-        counts.ok_or_else(|| Error::new(ErrorKind::Server, "the server's count is not a number"))
+        read.count(&self.client, &self.resolve(&read.table)?, by).await
     }
 
     /// Deletes rows. Whole partitions go atomically, and the delete is safe to run again.
     pub async fn delete(&self, delete: &Delete) -> Result<Report> {
-        let (started, target) = (Instant::now(), self.resolve(&delete.table)?);
-        let rules = self.rules(delete.timezone.as_deref(), false).await?;
-        catalog::require(&self.client, &target).await?;
-        let (topology, load) =
-            (Topology::of(&self.client, &target, &Default::default()).await?, crate::random_id()?);
-        let works: Vec<_> =
-            topology.places.iter().map(|place| Workspace::at(place, &load)).collect();
-        let outcome = execute::delete(&works, &delete.scope, &rules, &delete.monitor).await;
-        let mut warnings = Vec::new();
-        for work in &works {
-            warnings.extend(work.close().await);
-        }
-        let done = merged(outcome.map_err(|error| error.writing(&target))?, &target);
-        Ok(Report {
-            table: done.table,
-            mode: done.mode,
-            rows_deleted: done.rows_deleted,
-            partitions_cleared: done.partitions_cleared,
-            warnings,
-            seconds: started.elapsed().as_secs_f64(),
-            ..Report::default()
-        })
+        delete.run(&self.client, &self.resolve(&delete.table)?).await
     }
 
     /// What [`Destination::delete`] would do.
     pub async fn plan_delete(&self, delete: &Delete) -> Result<Plan> {
-        let target = self.resolve(&delete.table)?;
-        let rules = self.rules(delete.timezone.as_deref(), false).await?;
-        let mut plans = Vec::new();
-        for place in Topology::of(&self.client, &target, &Default::default()).await?.places {
-            plans.push(
-                execute::plan_delete(&place.client, &place.id, &delete.scope, &rules).await?.0,
-            );
-        }
-        Ok(merged(plans, &target))
+        delete.plan(&self.client, &self.resolve(&delete.table)?).await
     }
 
     /// Logs in and describes the server. With a `table`, it also finds the grants that the user
@@ -237,10 +181,10 @@ impl Destination {
         };
         if let Some(name) = table {
             let target = self.resolve(name)?;
-            let table = catalog::observe(client, &target).await?;
-            let needs = execute::needs_of_any_write(client, &target, table.as_ref()).await?;
-            check.missing_grants = execute::missing_grants(client, &target, &needs).await?;
-            (check.table, check.exists) = (Some(target.to_string()), Some(table.is_some()));
+            let topology = Topology::of(client, &target, &Default::default()).await?;
+            check.missing_grants = execute::grants_for_any_write(&topology).await?;
+            (check.table, check.exists) =
+                (Some(target.to_string()), Some(topology.table().is_some()));
         }
         Ok(check)
     }
@@ -269,7 +213,7 @@ impl Destination {
             Some(only) => vec![only.to_owned()],
             None => self.databases().await?,
         };
-        let stores = crate::bucket::Stores::new(Some(staging), None);
+        let stores = Stores::new(staging.clone());
         execute::clean_bucket(&self.client, &stores, staging, &databases, dry_run).await
     }
 
@@ -309,11 +253,22 @@ impl Destination {
             _ => Ok(id),
         }
     }
+}
 
-    pub(crate) async fn rules(&self, zone: Option<&str>, cast: bool) -> Result<Rules> {
-        let zone = zone.map(time::zone).transpose()?;
-        let server = self.client.server().await?;
-        Ok(Rules { cast, zone, server_zone: server.zone, calendar: server.calendar })
+/// The failure of one write of several, after those of `reports` were published.
+fn after(reports: &[Report], would_double: &[String], error: Error) -> Error {
+    let done: Vec<_> = reports.iter().filter(|report| !report.skipped).collect();
+    if done.is_empty() {
+        return error;
+    }
+    let (failed, done) = (error.table().unwrap_or("a table"), done.iter().map(|own| &own.table));
+    let state = format!("published before {failed} failed: {}", brief(done));
+    match would_double {
+        [] => error.partial(state, Vec::new()),
+        tables => error.partial(state, Vec::new()).with_hint(format!(
+            "load only the rest: running all again would append to {} a second time",
+            brief(tables)
+        )),
     }
 }
 
@@ -322,38 +277,4 @@ async fn abandon(staged: impl IntoIterator<Item = Staged>, error: Error) -> Erro
         write.abandon().await;
     }
     error
-}
-
-/// The plans of a delete on each shard, as one for `target`.
-fn merged(plans: Vec<Plan>, target: &TableId) -> Plan {
-    let merged = plans.into_iter().reduce(|mut all, next| {
-        all.rows_deleted += next.rows_deleted;
-        all.partitions_cleared.extend(next.partitions_cleared);
-        all.sql.extend(next.sql);
-        all
-    });
-    let mut merged = merged.unwrap_or_default();
-    merged.table = target.to_string();
-    merged.partitions_cleared.sort();
-    merged.partitions_cleared.dedup();
-    merged
-}
-
-/// Fails to compile if one of these futures can no longer be spawned on a multi-threaded runtime.
-#[cfg(test)]
-#[expect(dead_code, reason = "compiling it is the check")]
-fn futures_are_send(
-    d: &Destination,
-    w: [Write; 2],
-    job: &crate::Job,
-    delete: &Delete,
-    read: &Read,
-) {
-    fn send(_: impl Send) {}
-    let ([first, second], monitor) = (w, Monitor::new());
-    send(async { d.write_all(vec![first]).await });
-    send(async { d.prepare(second).await?.dry_run().await });
-    send(async { (d.delete(delete).await, d.read(read).await, d.clean(Duration::ZERO).await) });
-    send(async { job.run(d, &monitor).await });
-    send(async { crate::Watch::new(monitor.clone()).run(&[]).await });
 }

@@ -5,6 +5,9 @@ use std::fmt;
 /// The result of anything in this crate that can fail.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
+/// The hint after a failure that a second run cures or completes.
+pub(crate) const RUN_AGAIN: &str = "run the same command again";
+
 /// The kinds of failure that a caller may want to treat differently.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -151,7 +154,7 @@ impl Error {
     }
 
     pub(crate) fn conflict(message: impl Into<String>) -> Self {
-        Self::new(ErrorKind::Conflict, message).with_hint("run the same command again")
+        Self::new(ErrorKind::Conflict, message).with_hint(RUN_AGAIN)
     }
 
     pub(crate) fn cancelled() -> Self {
@@ -196,6 +199,12 @@ impl Error {
 
     pub(crate) fn retry(&self) -> Retry {
         self.0.retry
+    }
+
+    /// Whether the server said that it has no table whose name holds `name`. Its words are all that
+    /// tells which of a statement's tables is missing.
+    pub(crate) fn misses_table(&self, name: &str) -> bool {
+        self.kind() == ErrorKind::TableNotFound && self.message().contains(name)
     }
 
     /// Rewrites the message, keeping everything else.

@@ -1,19 +1,20 @@
 //! The bodies of the fuzz targets, which need private parsers. Each panics on a fault.
-#![allow(missing_docs, clippy::unwrap_used, reason = "this is built only for fuzzing")]
+#![allow(missing_docs, clippy::unwrap_used, clippy::panic, reason = "built only for fuzzing")]
 
-use crate::conform::{self, Rules};
+use std::fmt::Write;
+
+use crate::bucket::Stores;
+use crate::conform::{self, Converter, Dates, Nulls, Rules};
+use crate::error::Result;
 use crate::monitor::Monitor;
-use crate::source::{Input, InputFile, Source, Survey};
+use crate::name::TableName;
+use crate::source::{Crew, Input, InputFile, InputOptions, Source, Survey};
 use crate::table::{Engine, extras_of};
 use crate::time::Calendar;
-use crate::types::ColumnType;
+use crate::types::{ColumnType, Nested};
 
-const RULES: Rules = Rules {
-    cast: true,
-    zone: None,
-    server_zone: chrono_tz::Europe::Berlin,
-    calendar: Calendar::WIDE,
-};
+const RULES: Rules =
+    Rules { cast: true, zone: None, server_zone: chrono_tz::UTC, calendar: Calendar::WIDE };
 
 /// A type that is understood prints as a name that means the same.
 pub fn type_names(bytes: &[u8]) {
@@ -22,42 +23,109 @@ pub fn type_names(bytes: &[u8]) {
     if parsed.is_writable() {
         assert_eq!(ColumnType::parse(&parsed.to_string()), parsed);
     }
-    drop((Engine::parse(&text), extras_of(&text), text.parse::<crate::TableName>()));
+    drop((Engine::parse(&text), extras_of(&text), text.parse::<TableName>()));
 }
 
-/// Any file is read or refused, and a decoder's panic is not hidden.
+/// Any file is refused, or every cell of it fits the type that a survey gives its column. The first
+/// byte chooses the options.
 pub fn text_files(bytes: &[u8]) {
-    let read = || {
-        let file = InputFile::pipe("input", std::io::Cursor::new(bytes.to_vec()))?;
-        let mut input = Input::open(Source::files(vec![file]))?;
-        let options = crate::WriteOptions { threads: Some(1), ..Default::default() };
-        let targets = vec![None; input.columns.len()];
-        input.survey(&Survey { targets, options, rules: RULES, monitor: Monitor::new() })?;
-        input.tasks(true).try_for_each(|task| task?.try_for_each(|chunk| chunk.map(drop)))
+    let Some((switches, bytes)) = bytes.split_first() else { return };
+    let is_on = |bit: u8| switches >> bit & 1 == 1;
+    let options = InputOptions {
+        no_header: is_on(0),
+        max_errors: if is_on(1) { 1000 } else { 0 },
+        decimal_comma: is_on(2).then_some(is_on(3)),
+        null: Vec::from_iter(is_on(4).then(|| "NA".to_owned())),
+        ..InputOptions::default()
     };
     // The binary formats are other crates' to parse.
-    if ![&b"PAR1"[..], b"ARROW1", &[0xff; 4]].iter().any(|magic| bytes.starts_with(magic)) {
-        drop(read());
+    if [&b"PAR1"[..], b"ARROW1", &[0xff; 4]].iter().any(|magic| bytes.starts_with(magic)) {
+        return;
+    }
+    let nested = if is_on(5) { Nested::Native } else { Nested::Json };
+    match surveyed(bytes, options, nested) {
+        Ok(input) => read_as_surveyed(&input, nested),
+        Err(error) => assert!(!error.message().contains("could not be decoded"), "{error}"),
     }
 }
 
-/// Any cell goes into any type or is refused, and an integer is the one that Rust reads.
-pub fn text_values(bytes: &[u8]) {
-    let types = "Int64;UInt256;Decimal(38, 9);Float32;Bool;Date32;DateTime64(9);UUID;IPv6;JSON(a Int8);\
-        Array(Tuple(a Int8, b Map(String, Float64)))";
-    let text = String::from_utf8_lossy(bytes).into_owned();
-    for ty in types.split(';').map(ColumnType::parse) {
-        let stored = conform::literals(std::slice::from_ref(&text), &ty, &RULES);
-        if let Some(number) = text.parse::<i64>().ok().filter(|_| ty == ColumnType::int(64)) {
-            assert_eq!(stored.unwrap().numbers(true), [i128::from(number)]);
+fn surveyed(bytes: &[u8], options: InputOptions, nested: Nested) -> Result<Input> {
+    let file = InputFile::pipe("input", std::io::Cursor::new(bytes.to_vec()))?;
+    let crew = Crew { threads: 1, monitor: Monitor::new() };
+    let source = Source::files(vec![file]).options(options);
+    let mut input = Input::open(source, &Stores::default(), &crew)?;
+    let targets = vec![None; input.columns.len()];
+    input.survey(&Survey { targets, nested, rules: RULES, crew })?;
+    Ok(input)
+}
+
+fn read_as_surveyed(input: &Input, nested: Nested) {
+    let mut rows = 0;
+    for chunk in input.tasks(true).flat_map(Result::unwrap) {
+        let batch = chunk.unwrap().batch;
+        rows += batch.num_rows() as u64;
+        for (at, column) in input.columns.iter().enumerate() {
+            let ty = column.new_type(nested).unwrap();
+            // An array holds no null, and a load says so.
+            let is_exempt = ty.nullable().is_none();
+            let ty = ty.nullable().filter(|_| column.nulls != Nulls::Absent).unwrap_or(ty);
+            let converter = Converter { rules: &RULES, cells: column.cells.as_ref(), note: None };
+            match converter.convert(batch.schema_ref().field(at), batch.column(at), &ty.plain()) {
+                Err(misfit) if !is_exempt => panic!("{misfit:?} in {column:?}"),
+                _ => {}
+            }
         }
     }
+    assert_eq!(input.rows, Some(rows));
 }
 
-/// A body that is whole and has no tagged trailer is never an error.
+/// Any cell goes into any type or is refused, and what is stored is what Rust reads.
+pub fn text_values(bytes: &[u8]) {
+    let text = String::from_utf8_lossy(bytes).into_owned();
+    let store = |ty| conform::literals(std::slice::from_ref(&text), &ColumnType::parse(ty), &RULES);
+    let others = "UInt256;Float32;Bool;Date32;DateTime64(9, 'Europe/Berlin');UUID;IPv6;\
+        JSON(a Int8);Array(Tuple(a Int8, b Map(String, Float64)))";
+    others.split(';').for_each(|ty| drop(store(ty)));
+    if let Ok(number) = text.parse::<i64>() {
+        assert_eq!(store("Int64").unwrap().numbers(true), [i128::from(number)]);
+    }
+    let Some(number) = text.parse::<f64>().ok().filter(|number| !number.is_nan()) else {
+        return by_pattern(&text);
+    };
+    if let Ok(stored) = store("Float64") {
+        assert_eq!(f64::from_bits(stored.numbers(false)[0] as u64), number);
+    }
+    if let Ok(stored) = store("Decimal(18, 4)") {
+        assert_eq!(format!("{}e-4", stored.numbers(true)[0]).parse(), Ok(number));
+    }
+}
+
+/// A pattern reads back the time that it prints, or less of it, or refuses it.
+fn by_pattern(pattern: &str) {
+    let time = chrono::DateTime::from_timestamp(1_709_213_405, 250_000_000).unwrap();
+    let mut printed = String::new();
+    if let Ok(dates) = Dates::pattern(pattern)
+        && write!(printed, "{}", time.format(&pattern.replace(".%f", "%.f"))).is_ok()
+        && let Some(moment) = dates.by_pattern(printed.as_bytes())
+    {
+        assert_eq!(moment.clock.date(), time.date_naive(), "{printed}");
+    }
+}
+
+/// A body that is whole is never an error, and whatever data precedes a trailer, it is found.
 pub fn error_trailers(bytes: &[u8]) {
-    drop((crate::http::trailer(bytes, Some("t"), true), crate::http::trailer(bytes, None, true)));
-    assert!(crate::http::trailer(bytes, None, false).is_none());
+    use crate::http::trailer;
+    drop((trailer(bytes, Some("t"), true), trailer(bytes, None, true)));
+    assert!(trailer(bytes, None, false).is_none());
+    // Data cannot hold the tag, which the server draws at random.
+    let tag = format!("{:032x}", twox_hash::XxHash3_128::oneshot(bytes));
+    let exception = "Code: 395. DB::Exception: Boom.";
+    let tagged =
+        format!("\r\n__exception__\r\n{tag}\r\n{exception}\n31 {tag}\r\n__exception__\r\n");
+    for (end, tag) in [(&*tagged, Some(&*tag)), (exception, None)] {
+        let found = trailer(&[bytes, end.as_bytes()].concat(), tag, true);
+        assert_eq!(found.and_then(|error| error.code()), Some(395));
+    }
 }
 
 #[cfg(test)]

@@ -7,14 +7,23 @@
 //!
 //! # Replace a window of days
 //!
-//! ```no_run
+//! ```
 //! use chload::{Connection, Destination, Mode, Scope, Source, Write, WriteOptions};
 //!
-//! # async fn example() -> chload::Result<()> {
-//! let destination = Destination::new(Connection::from_env()?)?;
+//! # #[tokio::main]
+//! # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! # let folder = tempfile::tempdir()?;
+//! # std::env::set_current_dir(&folder)?;
+//! # std::fs::write("events.csv", "at,page\n2026-03-02T10:00:00Z,/\n")?;
+//! # let server = chload::Local::new("db").start()?;
+//! # if false {
+//! let connection = Connection::from_env()?;
+//! # }
+//! # let connection = server.connection();
+//! let destination = Destination::new(connection)?;
 //! let mut options = WriteOptions::default();
 //! options.partition_by = Some("day(at)".parse()?);
-//! let write = Write::new("raw.events".parse()?, Source::path("events.parquet"))
+//! let write = Write::new("raw.events".parse()?, Source::path("events.csv"))
 //!     .mode(Mode::Replace(Scope::window("2026-03-01", "2026-03-07")?))
 //!     .options(options);
 //!
@@ -58,45 +67,46 @@
 //!
 //! The functions here need a Tokio runtime with its timers and I/O enabled.
 
-// Vocabulary.
+// docs/architecture.md has the order in which these build on each other.
+mod bucket;
+mod catalog;
+mod conform;
+mod destination;
 mod error;
+mod execute;
+mod http;
+mod job;
 mod lex;
+mod local;
 mod monitor;
 mod name;
-mod options;
-mod report;
-mod secret;
-mod staging;
-mod time;
-mod types;
-
-// Decisions and encodings, without I/O.
-mod conform;
 mod native;
+mod options;
 mod partition;
-mod plan;
-mod render;
-mod scope;
-mod sql;
-mod table;
-
-// The edges.
-mod bucket;
-mod http;
-mod local;
-mod source;
-
-// The work.
-mod catalog;
-mod execute;
 mod pipeline;
+mod plan;
 mod read;
+mod render;
+mod report;
+mod scope;
+mod secret;
+mod source;
+mod sql;
+mod staging;
+mod table;
+mod thread;
+mod time;
 mod topology;
-
-// The entry point.
-mod destination;
-mod job;
+mod types;
+mod words;
 mod write;
+
+/// What the command and the Python package share. It is no part of the stable API.
+#[doc(hidden)]
+pub mod support {
+    pub use crate::read::cells;
+    pub use crate::words::{duration, keys_of};
+}
 
 #[cfg(any(test, fuzzing))]
 #[doc(hidden)]
@@ -104,33 +114,24 @@ pub mod fuzz;
 #[cfg(test)]
 mod testing;
 
-pub use bucket::{is_bucket_url, upload};
-pub use destination::{Check, Delete, Destination, SqlOutput};
+pub use destination::{Check, Destination, SqlOutput};
 pub use error::{Error, ErrorKind, Location, Result};
-pub use execute::Cleaned;
+pub use execute::{Cleaned, Delete};
 pub use http::{Compression, Connection};
 pub use job::{Job, Output, Rows, Subscriber, Watch};
 pub use local::{Local, LocalServer};
 pub use monitor::{Monitor, Phase, Progress};
 pub use name::TableName;
-pub use options::keys_of;
-pub use options::{
-    Duplicates, Memory, Mode, Nested, Nullability, Outside, SchemaEvolution, WriteOptions,
-};
+pub use options::{Duplicates, Memory, Mode, Nullability, Outside, SchemaEvolution, WriteOptions};
 pub use partition::{PartitionBy, Period};
 pub use plan::Plan;
-pub use read::{Exporter, Read, Reader, cells};
+pub use read::{Read, Reader};
 pub use report::{Report, SchemaChange};
 pub use scope::Scope;
 pub use secret::Secret;
 pub use source::{Format, InputOptions, Source};
 pub use staging::Staging;
+pub use types::Nested;
 pub use write::{Prepared, Staged, Write};
 /// The versions of the Arrow crates that this one's signatures use.
 pub use {arrow_array, arrow_schema};
-
-/// Sixteen hexadecimal digits that no other process has.
-fn random_id() -> Result<String> {
-    let number = getrandom::u64().map_err(|cause| Error::disk("get random bytes", cause))?;
-    Ok(format!("{number:016x}"))
-}

@@ -1,10 +1,11 @@
 //! Watching and cancelling work from another task or thread.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use tokio_util::sync::CancellationToken;
 
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, Result};
+use crate::thread::lock;
 
 /// A handle on a write: it shows how far the write is, and cancels it. Clones share one state.
 #[derive(Clone, Debug, Default)]
@@ -53,7 +54,7 @@ impl Monitor {
         lock(&self.progress).clone()
     }
 
-    /// Makes the write clean up and fail with [`ErrorKind::Cancelled`]. A write that has begun to
+    /// Makes the write clean up and fail with [`crate::ErrorKind::Cancelled`]. A write that has begun to
     /// change its target finishes instead.
     pub fn cancel(&self) {
         self.token.cancel();
@@ -88,35 +89,4 @@ impl Monitor {
             result = work => result,
         }
     }
-}
-
-/// Locks `mutex`. A panic elsewhere is reported where it happened, and is no reason for another.
-pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-/// Runs `work` on a thread of its own. Unlike the runtime's blocking pool, such a thread does not
-/// hold up the process's exit when it is stuck on a pipe.
-pub(crate) async fn on_thread<T: Send + 'static>(
-    work: impl FnOnce() -> Result<T> + Send + 'static,
-) -> Result<T> {
-    let (sender, receiver) = tokio::sync::oneshot::channel();
-    let runtime = tokio::runtime::Handle::current();
-    std::thread::Builder::new()
-        .name("chload".to_owned())
-        .spawn(move || {
-            let _entered = runtime.enter();
-            drop(sender.send(contained(work)));
-        })
-        .map_err(|cause| Error::disk("start a thread", cause))?;
-    receiver.await.unwrap_or_else(|_| Err(Error::cancelled()))
-}
-
-/// Turns a panic into an error. Decoders of other crates panic on some damaged files.
-pub(crate) fn contained<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
-    std::panic::catch_unwind(std::panic::AssertUnwindSafe(work)).unwrap_or_else(|panic| {
-        let owned = panic.downcast_ref::<String>().map(String::as_str);
-        let cause = owned.or(panic.downcast_ref::<&str>().copied()).unwrap_or("unknown cause");
-        Err(Error::new(ErrorKind::Input, format!("the data could not be decoded: {cause}")))
-    })
 }

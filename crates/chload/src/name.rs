@@ -147,6 +147,12 @@ pub(crate) fn escape(text: &str) -> String {
     escaped
 }
 
+/// Sixteen hexadecimal digits that no other process has.
+pub(crate) fn random_id() -> Result<String> {
+    let number = getrandom::u64().map_err(|cause| Error::disk("get random bytes", cause))?;
+    Ok(format!("{number:016x}"))
+}
+
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;

@@ -8,6 +8,9 @@ use serde::{Deserialize, Deserializer};
 use crate::error::{Error, Result};
 use crate::partition::PartitionBy;
 use crate::scope::Scope;
+use crate::staging::Staging;
+use crate::types::Nested;
+use crate::words::{Scalar, choice, list, scalars};
 
 /// What becomes of the rows that the table already holds.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -57,46 +60,6 @@ impl Mode {
         }
     }
 }
-
-/// Declares an enum of words, spelled the same in flags, job files and Python.
-macro_rules! choice {
-    ($(#[$meta:meta])* $name:ident { $($(#[$doc:meta])* $variant:ident = $word:literal,)+ }) => {
-        $(#[$meta])*
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Deserialize)]
-        #[non_exhaustive]
-        pub enum $name {
-            $($(#[$doc])* #[serde(rename = $word)] $variant,)+
-        }
-
-        impl $name {
-            /// The word for each value.
-            pub const WORDS: &[&str] = &[$($word),+];
-        }
-
-        impl std::str::FromStr for $name {
-            type Err = $crate::Error;
-
-            fn from_str(text: &str) -> $crate::Result<Self> {
-                match text {
-                    $($word => Ok(Self::$variant),)+
-                    _ => Err($crate::Error::config(format!(
-                        "{text:?} is not one of {}",
-                        Self::WORDS.join(", ")
-                    ))),
-                }
-            }
-        }
-
-        impl std::fmt::Display for $name {
-            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-                f.write_str(match self {
-                    $(Self::$variant => $word,)+
-                })
-            }
-        }
-    };
-}
-pub(crate) use choice;
 
 choice! {
     /// What an upsert does when its input holds a key twice.
@@ -151,18 +114,6 @@ choice! {
         Schema = "schema",
         /// Those that hold a null.
         Data = "data",
-    }
-}
-
-choice! {
-    /// The type of a new column for lists, structs and maps.
-    #[derive(Default)]
-    Nested {
-        /// JSON text in a `String`, which keeps null apart from empty.
-        #[default]
-        Json = "json",
-        /// `Array`, `Tuple` and `Map`, which cannot be null.
-        Native = "native",
     }
 }
 
@@ -257,11 +208,11 @@ pub struct WriteOptions {
 
     /// Sends the rows through this bucket, from which the server pulls them.
     #[serde(deserialize_with = "crate::staging::url_or_table")]
-    pub staging: Option<crate::staging::Staging>,
+    pub staging: Option<Staging>,
     /// The address of the store for staging and for inputs, if it is not the provider's own.
     pub staging_endpoint: Option<String>,
 
-    /// The most memory for rows on their way; past it they wait in a temporary file.
+    /// The most memory for the load; past it, rows wait in a temporary file.
     pub memory: Memory,
     /// Threads that decode and convert; by default one per core.
     pub threads: Option<usize>,
@@ -274,76 +225,4 @@ impl WriteOptions {
             _ => Nullability::Schema,
         })
     }
-}
-
-/// The keys that a struct of options is read from, aliases included.
-///
-/// Job files and Python take the options of several structs in one flat list, and use this to deal
-/// them out: `keys_of::<WriteOptions>()`.
-pub fn keys_of<'de, T: Deserialize<'de>>() -> &'static [&'static str] {
-    struct Probe<'a>(&'a mut &'static [&'static str]);
-
-    impl<'de> Deserializer<'de> for Probe<'_> {
-        type Error = serde::de::value::Error;
-
-        fn deserialize_any<V: serde::de::Visitor<'de>>(
-            self,
-            _: V,
-        ) -> Result<V::Value, Self::Error> {
-            Err(serde::de::Error::custom("only the keys are asked for"))
-        }
-
-        fn deserialize_struct<V: serde::de::Visitor<'de>>(
-            self,
-            _: &'static str,
-            keys: &'static [&'static str],
-            visitor: V,
-        ) -> Result<V::Value, Self::Error> {
-            *self.0 = keys;
-            self.deserialize_any(visitor)
-        }
-
-        serde::forward_to_deserialize_any! {
-            bool i8 i16 i32 i64 u8 u16 u32 u64 f32 f64 char str string bytes byte_buf option unit
-            unit_struct newtype_struct seq tuple tuple_struct map enum identifier ignored_any
-        }
-    }
-
-    let mut keys: &[&str] = &[];
-    let _ = T::deserialize(Probe(&mut keys));
-    keys
-}
-
-/// Text, or a number or boolean that stands for its text.
-pub(crate) struct Scalar(pub String);
-
-impl<'de> Deserialize<'de> for Scalar {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        scalar(serde_json::Value::deserialize(deserializer)?).map(Self)
-    }
-}
-
-fn scalar<E: serde::de::Error>(value: serde_json::Value) -> Result<String, E> {
-    use serde_json::Value::{Bool, Number, String};
-    match value {
-        String(text) => Ok(text),
-        Number(_) | Bool(_) => Ok(value.to_string()),
-        other => Err(E::custom(format!("expected text or a number, not {other}"))),
-    }
-}
-
-/// Reads a list, or one item that stands for a list of it.
-pub(crate) fn list<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<String>, D::Error> {
-    match serde_json::Value::deserialize(deserializer)? {
-        serde_json::Value::Array(items) => items.into_iter().map(scalar).collect(),
-        one => Ok(vec![scalar(one)?]),
-    }
-}
-
-/// Reads a map whose values may be written as numbers or booleans.
-pub(crate) fn scalars<'de, D: Deserializer<'de>>(
-    deserializer: D,
-) -> Result<BTreeMap<String, String>, D::Error> {
-    let map = BTreeMap::<String, Scalar>::deserialize(deserializer)?;
-    Ok(map.into_iter().map(|(key, value)| (key, value.0)).collect())
 }

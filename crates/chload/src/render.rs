@@ -4,6 +4,7 @@ use std::io::Write;
 use std::ops::Range;
 
 use arrow_array::cast::AsArray;
+use arrow_array::types::Int64Type;
 use arrow_array::{Array, ArrayRef};
 use arrow_buffer::NullBuffer;
 use arrow_cast::display::{ArrayFormatter, FormatOptions};
@@ -193,33 +194,30 @@ fn printed(array: &ArrayRef, nulls: Option<&NullBuffer>) -> Result<Shape> {
         DataType::Float16 => (arrow_cast::cast(array, &DataType::Float32)?, true),
         ty => (array.clone(), !ty.is_temporal()),
     };
-    // An offset is printed to the minute, but old ones had seconds: UTC keeps the instant exact.
-    let array = match array.data_type() {
-        DataType::Timestamp(unit, Some(_)) if has_odd_offsets(&array, unit_digits(*unit))? => {
-            arrow_cast::cast(&array, &DataType::Timestamp(*unit, Some("UTC".into())))?
+    // An offset is printed to the minute, but until 1973 some had seconds: UTC keeps those exact.
+    let in_utc = match array.data_type() {
+        DataType::Timestamp(unit, Some(_)) => {
+            let limit = 94_694_400 * 10i64.pow(unit_digits(*unit).into());
+            let ticks = arrow_cast::cast(&array, &DataType::Int64)?;
+            let utc = arrow_cast::cast(&array, &DataType::Timestamp(*unit, Some("UTC".into())))?;
+            Some((ticks.as_primitive::<Int64Type>().clone(), limit, utc))
         }
-        _ => array,
+        _ => None,
     };
     let options = FormatOptions::new().with_display_error(false);
-    let formatter = ArrayFormatter::try_new(&array, &options)?;
+    let usual = ArrayFormatter::try_new(&array, &options)?;
+    let old = ArrayFormatter::try_new(in_utc.as_ref().map_or(&array, |(.., utc)| utc), &options)?;
+    let is_old = |row| in_utc.as_ref().is_some_and(|(ticks, limit, _)| ticks.value(row) < *limit);
     let mut text = String::new();
     let mut ends = vec![0];
     for row in 0..array.len() {
         if nulls.is_none_or(|nulls| nulls.is_valid(row)) {
-            formatter.value(row).write(&mut text)?;
+            if is_old(row) { &old } else { &usual }.value(row).write(&mut text)?;
         }
         ends.push(text.len());
     }
     let shape = if bare { Shape::Bare } else { Shape::Quoted };
     Ok(shape(text.into_bytes(), ends))
-}
-
-/// Whether a timestamp is from before 1973, when the last zone got an offset of whole minutes.
-fn has_odd_offsets(array: &ArrayRef, digits: u8) -> Result<bool> {
-    let limit = 94_694_400 * 10i64.pow(digits.into());
-    let ticks = arrow_cast::cast(array, &DataType::Int64)?;
-    let ticks = ticks.as_primitive::<arrow_array::types::Int64Type>();
-    Ok(ticks.iter().flatten().any(|tick| tick < limit))
 }
 
 fn enclosed(

@@ -2,7 +2,7 @@
 
 use chrono::{DateTime, Datelike, Days, MappedLocalTime, Months, NaiveDate, NaiveDateTime};
 use chrono::{Offset, TimeDelta, TimeZone};
-use chrono_tz::Tz;
+use chrono_tz::{GapInfo, Tz};
 
 use crate::error::{Error, Result};
 
@@ -113,13 +113,17 @@ impl Moment {
     /// Nanoseconds since 1970 UTC at which a period that starts now begins. A clock time that
     /// `zone` repeats is its first instance, and one that it skips is the end of the gap.
     pub fn boundary(self, zone: Tz) -> i128 {
-        let offset = self.offset.unwrap_or_else(|| {
-            let at = |clock| zone.offset_from_local_datetime(&clock).earliest();
-            let before_gap = || at(self.clock.checked_sub_days(Days::new(1))?);
-            let found = at(self.clock).or_else(before_gap);
-            found.map_or(0, |offset| offset.fix().local_minus_utc())
-        });
-        self.clock_nanos() - i128::from(offset) * NANOS
+        if let Some(offset) = self.offset {
+            return self.clock_nanos() - i128::from(offset) * NANOS;
+        }
+        let alike = with_known_rules(self.clock);
+        let ahead = match zone.offset_from_local_datetime(&alike).earliest() {
+            Some(offset) => TimeDelta::seconds(offset.fix().local_minus_utc().into()),
+            None => GapInfo::new(&alike, &zone)
+                .and_then(|gap| Some(alike - gap.end?.naive_utc()))
+                .unwrap_or_default(),
+        };
+        self.clock_nanos() - i128::from(ahead.num_nanoseconds().unwrap_or(0))
     }
 }
 
@@ -186,15 +190,28 @@ pub(crate) fn clock(seconds: i64) -> Option<NaiveDateTime> {
     DateTime::from_timestamp(seconds, 0).map(|time| time.naive_utc())
 }
 
+/// The zones' tables end with 2099, but the server keeps changing clocks by the last rules. So a
+/// later time is looked up in a year whose days fall on the same weekdays.
+fn with_known_rules(time: NaiveDateTime) -> NaiveDateTime {
+    const LAST: i32 = 2099;
+    if time.year() <= LAST {
+        return time;
+    }
+    let is_alike = |other: &NaiveDateTime| {
+        other.weekday() == time.weekday() && other.date().leap_year() == time.date().leap_year()
+    };
+    (LAST - 27..=LAST).rev().filter_map(|year| time.with_year(year)).find(is_alike).unwrap_or(time)
+}
+
 /// Seconds east of UTC in `zone` at an instant.
 pub(crate) fn offset_at_instant(zone: Tz, seconds: i64) -> Option<i32> {
-    let offset = zone.offset_from_utc_datetime(&clock(seconds)?);
+    let offset = zone.offset_from_utc_datetime(&with_known_rules(clock(seconds)?));
     Some(offset.fix().local_minus_utc())
 }
 
 /// Seconds east of UTC when clocks in `zone` show `seconds`, or why that has no one answer.
 pub(crate) fn offset_at_clock(zone: Tz, seconds: i64) -> Result<i32, &'static str> {
-    let shown = clock(seconds).ok_or("it is out of range")?;
+    let shown = with_known_rules(clock(seconds).ok_or("it is out of range")?);
     match zone.offset_from_local_datetime(&shown) {
         MappedLocalTime::Single(offset) => Ok(offset.fix().local_minus_utc()),
         MappedLocalTime::Ambiguous(..) => Err("clocks show that time twice in its time zone"),
@@ -235,6 +252,12 @@ mod tests {
     fn a_day_whose_midnight_is_skipped_starts_after_the_gap() {
         let start = moment("2018-11-04").boundary(Tz::America__Sao_Paulo);
         assert_eq!(start, moment("2018-11-04T03:00Z").clock_nanos());
+    }
+
+    #[test]
+    fn a_bound_that_clocks_skip_is_the_end_of_the_gap() {
+        let bound = moment("2026-03-29T02:30:00.5").boundary(Tz::Europe__Berlin);
+        assert_eq!(bound, moment("2026-03-29T01:00Z").clock_nanos());
     }
 
     #[test]

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::http::Client;
 use crate::name::TableId;
 use crate::options::WriteOptions;
@@ -40,9 +40,7 @@ pub(crate) struct Topology {
 impl Place {
     pub async fn of(client: &Client, id: &TableId, table: Option<Table>) -> Result<Self> {
         let is_plain = table.as_ref().is_some_and(|table| !table.engine.is_replicated());
-        let database =
-            if is_plain { None } else { catalog::database_engine(client, &id.database).await? };
-        let database_replicates = matches!(database.as_deref(), Some("Replicated" | "Shared"));
+        let database_replicates = !is_plain && catalog::replicates(client, &id.database).await?;
         // A load balancer may lead to a replica that lacks some staged parts, and a swap there
         // would be short.
         let is_replicated = database_replicates || (!is_plain && table.is_some());
@@ -111,7 +109,7 @@ impl Topology {
             };
             let observed = catalog::observe(&replicas[0], &local).await.map_err(on_shard);
             let observed = observed.map_err(|error| match error.kind() {
-                crate::ErrorKind::Connection => error.with_hint(format!(
+                ErrorKind::Connection => error.with_hint(format!(
                     "if it is up, give its address as --shard-url {number}=URL"
                 )),
                 _ => error,

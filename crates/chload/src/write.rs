@@ -3,24 +3,48 @@
 use std::sync::Arc;
 use std::time::Instant;
 
-use crate::destination::Destination;
+use crate::bucket::Stores;
 use crate::error::{Error, ErrorKind, Result};
 use crate::execute::{self, Receipt, Site, Standing, Workspace};
 use crate::http::Client;
-use crate::monitor::{Monitor, Phase, on_thread};
-use crate::name::{TableId, TableName};
+use crate::monitor::{Monitor, Phase};
+use crate::name::{TableId, TableName, random_id};
 use crate::options::{Mode, WriteOptions};
 use crate::pipeline::Budget;
 use crate::plan::{Plan, Request, fragment};
 use crate::report::Report;
-use crate::source::{Input, Source, Survey, listing};
-use crate::sql;
+use crate::source::{Crew, Input, Source, Survey};
+use crate::thread::on_thread;
 use crate::topology::Topology;
+use crate::{catalog, sql};
 
 /// Rows, the table they go to, and how.
+///
+/// [`crate::Destination::write`] takes it through all its steps. They can also be taken one by one:
+///
+/// ```
+/// use chload::{Mode, Source, Write};
+///
+/// # #[tokio::main]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// # let folder = tempfile::tempdir()?;
+/// # std::env::set_current_dir(&folder)?;
+/// # let server = chload::Local::new("db").start()?;
+/// # let destination = chload::Destination::new(server.connection())?;
+/// std::fs::write("clicks.jsonl", r#"{"page": "/", "n": 3}"#)?;
+/// let once = Write::new("raw.clicks".parse()?, Source::path("clicks.jsonl"))
+///     .mode(Mode::AppendOnce("2026-03-07".into()));
+///
+/// let prepared = destination.prepare(once).await?; // changes nothing
+/// assert!(prepared.plan().created);
+/// let staged = prepared.stage().await?; // the rows are on the server, and checked
+/// assert_eq!(staged.publish().await?.rows_written, 1);
+/// # Ok(())
+/// # }
+/// ```
 #[derive(Debug)]
 pub struct Write {
-    table: TableName,
+    pub(crate) table: TableName,
     source: Source,
     mode: Mode,
     options: WriteOptions,
@@ -62,11 +86,10 @@ impl Write {
         self
     }
 
-    pub(crate) async fn prepare(self, destination: &Destination) -> Result<Prepared> {
-        let target = destination.resolve(&self.table)?;
+    pub(crate) async fn prepare(self, client: &Client, target: &TableId) -> Result<Prepared> {
         let monitor = self.monitor.clone();
-        let prepared = monitor.unless_cancelled(self.plan(destination, &target)).await;
-        prepared.map_err(|error| error.writing(&target))
+        let prepared = monitor.unless_cancelled(self.plan(client, target)).await;
+        prepared.map_err(|error| error.writing(target))
     }
 
     /// Enters `receipt` in the ledger with the rows, and skips the write if it is already there.
@@ -75,17 +98,16 @@ impl Write {
         self
     }
 
-    async fn plan(self, destination: &Destination, target: &TableId) -> Result<Prepared> {
+    async fn plan(self, client: &Client, target: &TableId) -> Result<Prepared> {
         let Self { source, mode, mut options, monitor, mut receipt, .. } = self;
-        let (started, client, stores) = (Instant::now(), destination.client(), options.stores());
         Budget::check(&options)?;
+        let (started, stores, crew) =
+            (Instant::now(), Stores::of(&options), Crew::new(&options, &monitor));
         let observing = async {
-            let rules = destination.rules(options.timezone.as_deref(), options.cast).await?;
+            let rules = catalog::rules(client, options.timezone.as_deref(), options.cast).await?;
             Ok((rules, Topology::of(client, target, &options).await?))
         };
-        let opening = on_thread(move || {
-            Input::open(source.listed(|paths| listing::files_in(paths, &stores))?)
-        });
+        let opening = on_thread(move || Input::open(source, &stores, &crew));
         let (mut input, (rules, topology)) = tokio::try_join!(opening, observing)?;
         normalise_defaults(client, &mut options).await?;
 
@@ -97,11 +119,10 @@ impl Write {
         let once = receipt.is_some() && mode.is_append();
         if let Some(front) = &topology.front {
             front.admit(options.atomic && !mode.is_append(), once)?;
-            options.shard_by = Some(front.key.clone().unwrap_or_default());
         }
         // The shards may all have the rows while the Distributed table still lacks their columns.
         let may_lag = topology.front.is_some() && options.schema_evolution.alters();
-        let standing = topology.standing(receipt.as_ref().filter(|_| !may_lag)).await?;
+        let standing = standing(&topology, receipt.as_ref().filter(|_| !may_lag)).await?;
         let report = Report {
             table: target.to_string(),
             mode: mode.name().to_owned(),
@@ -117,6 +138,7 @@ impl Write {
             columns,
             once,
             database_replicates: false,
+            sharding: topology.front.as_ref().map(|front| front.key.clone().unwrap_or_default()),
             shard: 0,
         };
         let needs_survey = input.demands_survey()
@@ -141,26 +163,23 @@ impl Write {
     }
 }
 
-impl Topology {
-    /// How far `receipt` has come: on a cluster, as far as on the shard where it has come least.
-    async fn standing(&self, receipt: Option<&Receipt>) -> Result<Standing> {
-        let mut least = Standing::Landed;
-        for place in &self.places {
-            match receipt.filter(|_| {
-                place.table.is_some() && self.front.as_ref().is_none_or(|front| front.exists)
-            }) {
-                Some(receipt) => {
-                    match execute::standing(&place.client, &place.id, receipt).await? {
-                        Standing::Landed => {}
-                        _ if self.front.is_some() => least = Standing::New,
-                        own => least = own,
-                    }
-                }
-                None => return Ok(Standing::New),
-            }
+/// How far `receipt` has come: on a cluster, as far as on the shard where it has come least.
+async fn standing(topology: &Topology, receipt: Option<&Receipt>) -> Result<Standing> {
+    let Topology { places, front } = topology;
+    let exists = places.iter().all(|place| place.table.is_some())
+        && front.as_ref().is_none_or(|front| front.exists);
+    let Some(receipt) = receipt.filter(|_| exists) else {
+        return Ok(Standing::New);
+    };
+    let mut least = Standing::Landed;
+    for place in places {
+        match execute::standing(&place.client, &place.id, receipt).await? {
+            Standing::Landed => {}
+            _ if front.is_some() => least = Standing::New,
+            own => least = own,
         }
-        Ok(least)
     }
+    Ok(least)
 }
 
 /// Spells declared defaults as the server does, so that they can be compared with a table's.
@@ -234,9 +253,9 @@ impl Prepared {
         if survey {
             let survey = Survey {
                 targets: self.request.targets(self.load.topology.table()),
-                options: self.request.options.clone(),
+                nested: self.request.options.nested,
                 rules: self.request.rules.clone(),
-                monitor: monitor.clone(),
+                crew: Crew::new(&self.request.options, &monitor),
             };
             monitor.enter(Phase::Planning);
             input = monitor
@@ -248,7 +267,7 @@ impl Prepared {
         monitor.update(|progress| progress.rows_total = input.rows);
         self.load.report.warnings = input.warnings.clone();
 
-        let (load, mut sites) = (crate::random_id()?, Vec::<Site>::new());
+        let (load, mut sites) = (random_id()?, Vec::<Site>::new());
         for place in &self.load.topology.places {
             let (target, database_replicates) = (place.id.clone(), place.database_replicates);
             let request =
@@ -273,11 +292,11 @@ impl Prepared {
 
     /// Plans again after a survey, if the input's columns are only provisional.
     async fn reconsider(&mut self, input: Arc<Input>) -> Result<Arc<Input>> {
-        match Arc::try_unwrap(input) {
-            Ok(input) if input.is_provisional() => self.settle(input, true).await,
-            Ok(input) => Ok(Arc::new(input)),
-            Err(shared) => Ok(shared),
+        if !input.is_provisional() {
+            return Ok(input);
         }
+        let input = Arc::into_inner(input);
+        self.settle(input.ok_or_else(|| Error::input("the input is still being read"))?, true).await
     }
 
     /// Text is first tried in one pass, as plain values of the table's types. Only if one does not
@@ -336,6 +355,11 @@ impl Prepared {
 pub struct Staged(Load);
 
 impl Staged {
+    /// Whether running the write a second time leaves the table as running it once does.
+    pub(crate) fn is_repeatable(&self) -> bool {
+        self.0.receipt.is_some() || !self.0.sites.iter().any(|site| site.request.mode.is_append())
+    }
+
     /// Changes the target, and removes the staging table.
     pub async fn publish(self) -> Result<Report> {
         let Self(mut load) = self;

@@ -10,6 +10,7 @@ use std::path::PathBuf;
 use std::str::FromStr;
 use std::time::Duration;
 
+use chload::support::duration;
 use chload::{Duplicates, Format, Outside, TableName};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{ArgAction, Args, Parser, Subcommand};
@@ -26,6 +27,10 @@ pub use write::{Resources, WriteArgs};
     version,
     max_term_width = 100,
     after_help = "\
+Examples:
+  chload append raw.events events.parquet --local ./warehouse
+  chload replace raw.events events.parquet --from 2026-03-01 --to 2026-03-07 --url ch.example.com
+
 Exit status: 0 done; 1 failed, and the target is unchanged; 2 the command line does not parse;
 3 the target was altered or partly published, or the outcome is unknown.
 
@@ -113,7 +118,7 @@ Examples:
         #[command(flatten)]
         rows: RowsArgs,
         /// Count for each value of this column
-        #[arg(long, value_name = "COL")]
+        #[arg(long, value_name = "COL", help_heading = "Count")]
         by: Option<String>,
     },
     /// Delete a window, some values or all rows of a table
@@ -124,6 +129,15 @@ Examples:
     Delete(RowsArgs),
     /// Load every table of a job file once
     #[command(after_help = "\
+A job file is TOML. Each [[table]] has a name, an input, and flags as keys:
+
+  [[table]]
+  name = \"raw.events\"
+  input = \"landing/*.parquet\"
+  mode = \"replace\"
+  present = true
+  partition_by = \"day(at)\"
+
 Examples:
   chload run nightly.toml
   chload run nightly.toml --from 2026-01 --to 2026-02 --dry-run")]
@@ -137,6 +151,8 @@ Examples:
     },
     /// Load the tables of a job file whenever their inputs have a new version
     #[command(after_help = "\
+The job file is that of `chload run`. With new_files_only = true a table takes each file once.
+
 Examples:
   chload watch landing.toml
   chload watch landing.toml --interval 30s --settle 1m --json")]
@@ -164,7 +180,7 @@ Examples:
         common: Common,
     },
     /// Remove what dead loads left behind, and finish their interrupted appends
-    #[command(after_help = "\
+    #[command(mut_arg("staging", |arg| arg.help("Also delete the objects that dead loads left under this URL")), after_help = "\
 Examples:
   chload clean
   chload clean --older-than 1h --staging s3://loads/chload")]
@@ -221,16 +237,16 @@ pub struct ReadArgs {
     #[command(flatten)]
     pub rows: RowsArgs,
     /// Only these columns
-    #[arg(long, value_name = "A,B", value_delimiter = ',')]
+    #[arg(long, value_name = "A,B", value_delimiter = ',', help_heading = "Read")]
     pub columns: Vec<String>,
     /// Read this String column as bytes, not as text
-    #[arg(long, value_name = "COL")]
+    #[arg(long, value_name = "COL", help_heading = "Read")]
     pub binary: Vec<String>,
     /// Write to this file or bucket URL, which appears only once it is whole
-    #[arg(short, long, value_name = "FILE")]
+    #[arg(short, long, value_name = "FILE", help_heading = "Read")]
     pub output: Option<PathBuf>,
     /// The format [default: by the file's extension; a table on a terminal; else csv]
-    #[arg(long, value_parser = word::<Format>(Format::WORDS))]
+    #[arg(long, value_parser = word::<Format>(Format::WORDS), help_heading = "Read")]
     pub format: Option<Format>,
 }
 
@@ -293,9 +309,4 @@ fn pair(text: &str) -> Result<(String, String), String> {
     let quoted = text.strip_prefix('`').and_then(|rest| rest.split_once("`="));
     let (name, value) = quoted.or_else(|| text.split_once('=')).ok_or("expected NAME=VALUE")?;
     Ok((name.to_owned(), value.to_owned()))
-}
-
-/// Parses `90s`, `5m` or `2h`; a bare number is seconds.
-fn duration(text: &str) -> Result<Duration, humantime::DurationError> {
-    text.parse().map(Duration::from_secs).or_else(|_| humantime::parse_duration(text))
 }

@@ -92,10 +92,10 @@ struct ColumnArgs {
 #[derive(Debug, Args)]
 #[command(next_help_heading = "Resources")]
 pub struct Resources {
-    /// The most memory for rows on their way; past it they wait in a temporary file [default: 1GiB]
+    /// The most memory for a load; past it, rows wait in a temporary file [default: 1GiB]
     #[arg(long, value_name = "SIZE")]
     memory: Option<Memory>,
-    /// Threads that decode and convert [default: one per core]
+    /// Threads that decode and convert a load's input [default: one per core]
     #[arg(long, value_name = "N")]
     threads: Option<usize>,
 }

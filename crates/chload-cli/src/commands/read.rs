@@ -1,9 +1,9 @@
 //! The commands that give rows back.
 
-use std::io::{BufWriter, IsTerminal, Seek, Write};
+use std::io::{IsTerminal, Write};
 use std::path::Path;
 
-use chload::{Error, ErrorKind, Exporter, Format, Reader, Result};
+use chload::{Error, ErrorKind, Format, Reader, Result};
 use serde_json::json;
 
 use super::Context;
@@ -37,9 +37,9 @@ pub async fn read(context: &Context, args: &ReadArgs) -> Result<()> {
     let reader = context.destination.read(&read).await?;
     match (output, format) {
         (None, None) if on_terminal => show(context, reader).await,
-        (None, format) => export(reader, BufWriter::new(Stdout), format, true).await.map(drop),
+        (None, format) => reader.write_to(Stdout, format.unwrap_or(Format::Csv)).await.map(drop),
         (Some(path), format) => {
-            let rows = save(reader, path, format).await?;
+            let rows = reader.save(path, format.unwrap_or(Format::Csv)).await?;
             context.console.note(format_args!("wrote {rows} rows to {}", path.display()));
             context.console.reports(&[], &json!({ "rows": rows, "output": path }));
             Ok(())
@@ -47,53 +47,12 @@ pub async fn read(context: &Context, args: &ReadArgs) -> Result<()> {
     }
 }
 
-/// The file gets its name only when it is whole.
-async fn save(reader: Reader, path: &Path, format: Option<Format>) -> Result<u64> {
-    let unwritable =
-        |cause: std::io::Error| unwritable(format_args!("{}: {cause}", path.display()));
-    let stream = path.extension().is_some_and(|extension| extension == "arrows");
-    if chload::is_bucket_url(path) {
-        let mut file = tempfile::tempfile().map_err(unwritable)?;
-        let rows = export(reader, BufWriter::new(&file), format, stream).await?;
-        file.rewind().map_err(unwritable)?;
-        return chload::upload(file, &path.to_string_lossy()).await.map(|()| rows);
-    }
-    if path.exists() && !path.is_file() {
-        let device = std::fs::File::create(path).map_err(unwritable)?;
-        return export(reader, BufWriter::new(device), format, true).await;
-    }
-    let folder =
-        path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
-    let partial = tempfile::Builder::new()
-        .prefix(".chload-")
-        .make_in(folder, |path| std::fs::File::create_new(path));
-    let partial = partial.map_err(unwritable)?;
-    let rows = export(reader, BufWriter::new(partial.as_file()), format, stream).await?;
-    partial.persist(path).map_err(|failed| unwritable(failed.error))?;
-    Ok(rows)
-}
-
-async fn export(
-    mut reader: Reader,
-    out: impl Write + Send,
-    format: Option<Format>,
-    stream: bool,
-) -> Result<u64> {
-    let mut exporter = Exporter::new(out, &reader.schema(), format.unwrap_or(Format::Csv), stream)?;
-    let mut rows = 0;
-    while let Some(batch) = reader.next().await? {
-        rows += batch.num_rows() as u64;
-        exporter.write(&batch)?;
-    }
-    exporter.finish().map(|_| rows)
-}
-
 async fn show(context: &Context, mut reader: Reader) -> Result<()> {
     let mut rows = Vec::new();
     while rows.len() <= SHOWN
         && let Some(batch) = reader.next().await?
     {
-        rows.extend(chload::cells(&batch.slice(0, batch.num_rows().min(SHOWN + 1)))?);
+        rows.extend(chload::support::cells(&batch.slice(0, batch.num_rows().min(SHOWN + 1)))?);
     }
     let is_cut = rows.len() > SHOWN;
     let mut table = comfy_table::Table::new();

@@ -226,6 +226,7 @@ fn objects_prefixes_and_globs_are_inputs_and_an_object_is_an_output() {
             ("small", "set/deep/b.arrow"),
             ("small", "set/_c.parquet"),
             ("small", "set2/d.parquet"),
+            ("small", "e[1].parquet"),
         ] {
             db.load(&format!("read {view} -o {folder}/{key}"));
         }
@@ -234,6 +235,7 @@ fn objects_prefixes_and_globs_are_inputs_and_an_object_is_an_output() {
             ("set", 600_001),
             ("set/deep/", 1),
             ("*/d.*", 1),
+            ("e[1].parquet", 1),
             ("set/**/*.arrow", 1),
         ] {
             assert_eq!(

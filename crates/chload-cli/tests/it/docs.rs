@@ -74,6 +74,8 @@ fn commands_that_need_a_server_or_bucket_of_their_own_at_least_parse() {
     let helps: Vec<String> =
         commands.map(|command| db.run(&format!("{command} --help")).ok()).collect();
     assert!(helps.iter().all(|help| help.contains("Examples:")));
+    let read = helps[3].split("\n\n").find(|section| section.starts_with("Read:"));
+    assert!(read.is_some_and(|section| section.contains("--columns")), "{}", helps[3]);
     let examples =
         helps.iter().filter_map(|help| help.split("Examples:").nth(1)).map(str::to_owned);
     for text in blocks("sh").into_iter().chain(examples) {
@@ -112,4 +114,45 @@ fn the_quickstart_ends_with_the_corrected_week() {
         output.status.success() && printed.contains("saucer") && !printed.contains("strainer"),
         "{printed}"
     );
+}
+
+/// The names in backticks in the table of modules, which gives their order.
+fn modules() -> Vec<String> {
+    let page = std::fs::read_to_string(root().join("docs/architecture.md")).unwrap();
+    let table = page.split("| Layer |").nth(1).unwrap().split("\n\n").next().unwrap();
+    let cells = table.lines().filter_map(|row| row.split('|').nth(2));
+    cells.flat_map(|cell| cell.split('`').skip(1).step_by(2)).map(str::to_owned).collect()
+}
+
+/// The source of a module, without its tests and comments.
+fn code(path: &Path) -> String {
+    if path.is_dir() {
+        let files = std::fs::read_dir(path).unwrap().map(|entry| entry.unwrap().path());
+        return files.filter(|file| !file.ends_with("tests.rs")).map(|file| code(&file)).collect();
+    }
+    let text = std::fs::read_to_string(path).unwrap();
+    let lines = text.split("#[cfg(test)]\nmod").next().unwrap().lines();
+    lines.filter(|line| !line.trim_start().starts_with("//")).collect()
+}
+
+#[test]
+fn a_module_imports_only_those_that_the_guide_lists_before_it() {
+    let (modules, source) = (modules(), root().join("crates/chload/src"));
+    for entry in std::fs::read_dir(source).unwrap() {
+        let path = entry.unwrap().path();
+        let name = path.file_stem().unwrap().to_str().unwrap();
+        if ["lib", "fuzz", "testing"].contains(&name) {
+            continue;
+        }
+        let own = modules.iter().position(|module| module == name).expect(name);
+        for rest in code(&path).split("crate::").skip(1) {
+            let list = match rest.strip_prefix('{') {
+                Some(list) => list.split('}').next(),
+                None => rest.split(|c: char| !c.is_alphanumeric()).next(),
+            };
+            for used in list.unwrap().split(", ") {
+                assert!(modules[..=own].contains(&used.to_owned()), "{name} imports {used}");
+            }
+        }
+    }
 }

@@ -297,3 +297,10 @@ fn old_zeros_stay_zeros_in_a_column_that_becomes_nullable() {
     db.load("append t in.parquet --schema-evolution add");
     assert_eq!(db.rows(), "1 5 0 | 2 6 \\N");
 }
+
+#[test]
+fn a_column_is_not_rewritten_under_one_that_is_materialized_from_it() {
+    let db = table("c Int32, m UInt64 MATERIALIZED ifNull(c, 0) + rand()", "", "5");
+    db.input("SELECT toInt32(2) AS id, NULL::Nullable(Int32) AS c");
+    db.refuses("append t in.parquet --schema-evolution add", &["made nullable", "column `m`"]);
+}

@@ -11,7 +11,9 @@ use arrow_array::{RecordBatchIterator, StringArray, new_null_array};
 use arrow_schema::{ArrowError, DataType};
 use chload::{ErrorKind, Mode, Scope, Source, Write};
 
-use crate::rig::{Db, Run, block_on, eventually, ipc_bytes, listed, parquet_bytes, signal};
+use crate::rig::{
+    Db, Fault, Proxy, Run, block_on, eventually, ipc_bytes, listed, parquet_bytes, signal,
+};
 
 fn numbers(values: &[i64]) -> RecordBatch {
     batch!("n" => Int64Array::from(values.to_vec()))
@@ -182,4 +184,73 @@ fn ctrl_c_drops_the_staging_table() {
     signal(&child, "INT");
     Run::of(child).fails(1, &["cancelled", "nothing was changed"]);
     assert_eq!(db.state(), before);
+}
+
+#[test]
+fn names_that_are_not_utf8_are_found_and_told_apart() {
+    use std::os::unix::ffi::OsStrExt;
+    let db = Db::new();
+    std::fs::create_dir(db.path("in")).unwrap();
+    for (name, row) in [(&b"m\xfcller.csv"[..], "n\n1"), (b"m\xf6ller.csv", "n\n2")] {
+        std::fs::write(db.path("in").join(std::ffi::OsStr::from_bytes(name)), row).unwrap();
+    }
+    db.file("in/.hidden.csv", "n\n3");
+    for input in ["in", "in/*.csv", "./**/m?ller.csv", "*/**"] {
+        db.load(&format!("replace t {input} --all"));
+        assert_eq!(db.rows(), "1 | 2", "{input}");
+    }
+}
+
+#[test]
+fn a_file_that_is_rewritten_while_it_is_read_is_refused() {
+    let db = holding_one();
+    db.file("in.csv", "n\n2\n3\n");
+    let path = db.path("in.csv");
+    let proxy = Proxy::once(&db.server, "CREATE TABLE", move || {
+        std::fs::write(path, "n\n2\n").unwrap();
+        Fault::Pass
+    });
+    db.refuses(&format!("replace t in.csv --all --url {}", proxy.url), &["in.csv", "changed"]);
+}
+
+#[test]
+fn spark_files_agree_on_one_unit_for_their_timestamps() {
+    use parquet::data_type::{Int96, Int96Type};
+    let db = Db::new();
+    for (name, julian_day) in [("in/a.parquet", 2_460_311), ("in/b.parquet", 5_373_484)] {
+        let schema =
+            parquet::schema::parser::parse_message_type("message m { required int96 at; }");
+        let schema = Arc::new(schema.unwrap());
+        let mut file = parquet::file::writer::SerializedFileWriter::new(
+            Vec::new(),
+            schema,
+            Default::default(),
+        )
+        .unwrap();
+        let mut group = file.next_row_group().unwrap();
+        let mut column = group.next_column().unwrap().unwrap();
+        let values = [Int96::from(vec![0, 0, julian_day])];
+        column.typed::<Int96Type>().write_batch(&values, None, None).unwrap();
+        column.close().and_then(|()| group.close()).unwrap();
+        db.file(name, file.into_inner().unwrap());
+    }
+    match db.server.holds_all_years() {
+        true => {
+            db.load("append t in");
+            assert_eq!(db.rows(), "2024-01-01 00:00:00.000000 | 9999-12-31 00:00:00.000000");
+        }
+        false => db.refuses("append t in", &["b.parquet", "does not fit DateTime64(6"]),
+    }
+}
+
+#[test]
+fn a_stream_cannot_change_its_unit_of_time() {
+    let db = holding_one();
+    let micros = batch!("n" => arrow_array::DurationMicrosecondArray::from(vec![1]));
+    let nanos = batch!("n" => arrow_array::DurationNanosecondArray::from(vec![1000]));
+    let reader = RecordBatchIterator::new([Ok(micros.clone()), Ok(nanos)], micros.schema());
+    let write = Write::new("t".parse().unwrap(), Source::reader(reader));
+    let error = block_on(db.destination().write(write)).unwrap_err();
+    assert!(error.message().contains("another unit"), "{error}");
+    assert_eq!(db.rows(), "1");
 }

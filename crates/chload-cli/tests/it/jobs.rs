@@ -4,7 +4,7 @@ use std::process::Child;
 
 use arrow_array::Int64Array;
 
-use crate::rig::{Db, Run, Store, eventually, listed, signal};
+use crate::rig::{Db, Fault, Proxy, Run, Store, eventually, listed, signal};
 
 fn save(db: &Db, name: &str, n: i64) {
     db.save(name, &batch!("n" => Int64Array::from(vec![n])));
@@ -119,6 +119,7 @@ fn a_mistake_in_a_job_file_is_shown_with_its_line() {
         ("[staging]\nregoin = 'x'", &["line 5", "did you mean `region`"]),
         ("[connection]\npassword = 'hunter2'", &["line 5", "env ="]),
         ("[connection]\npassword = 'hunter2", &["line 5"]),
+        ("[connection]\nport = 8123", &["`port`", "`host`"]),
         ("", &["a.parquet", "optional = true"]),
     ] {
         db.file("job.toml", format!("[[table]]\nname = 't'\ninput = 'a.parquet'\n{lines}"));
@@ -257,4 +258,43 @@ fn single_files_wait_for_their_trigger_also_after_a_restart() {
     db.file("_SUCCESS", "again");
     eventually(|| numbers(&db, "t") == "1 3");
     watcher.stop().ok();
+}
+
+#[test]
+fn a_table_overrides_a_default_in_either_spelling() {
+    let db = Db::new();
+    db.file("job.toml", "[defaults]\ntype.n = 'Int8'\n[[table]]\nname = 't'\ninput = 'a.parquet'\ntypes.n = 'Int16'");
+    save(&db, "a.parquet", 300);
+    db.load("run job.toml");
+    assert_eq!(db.columns(), "n Int16");
+}
+
+#[test]
+fn a_job_that_fails_after_a_plain_append_warns_against_running_it_again() {
+    let db = Db::new();
+    db.sql("CREATE TABLE u (n Int64) ENGINE = MergeTree ORDER BY n");
+    db.file("job.toml", "[defaults]\ninput = 'a.parquet'\n[[table]]\nname = 't'\n[[table]]\nname = 'u'\nmode = 'replace'\nall = true");
+    save(&db, "a.parquet", 1);
+    let proxy = Proxy::start(&db.server, |_, statement| match statement.contains("`u` REPLACE") {
+        true => Fault::Answer(400),
+        false => Fault::Pass,
+    });
+    let words = ["published before", "load only the rest", ".t a second time"];
+    db.run(&format!("run job.toml --url {}", proxy.url)).fails(3, &words);
+}
+
+#[test]
+fn a_backlog_of_files_that_share_a_key_is_upserted_in_order() {
+    let db = Db::new();
+    db.file(
+        "job.toml",
+        "[[table]]\nname = 't'\ninput = 'in'\nnew_files_only = true\nmode = 'upsert'\nkey = 'n'",
+    );
+    for (name, rows) in [("a", "1,a\n2,a"), ("b", "3,b\n3,b"), ("c", "2,c")] {
+        db.file(&format!("in/{name}.csv"), format!("n,s\n{rows}"));
+    }
+    let watcher = Watcher::start(&db);
+    eventually(|| db.server.query(&db.name, "SELECT s FROM t WHERE n = 2") == Ok("c\n".into()));
+    watcher.stop().ok();
+    assert_eq!(db.rows(), "1 a | 2 c");
 }

@@ -191,6 +191,27 @@ fn rows_past_the_memory_budget_arrive_whole_by_way_of_the_disk() {
 }
 
 #[test]
+fn a_large_partition_is_sent_early_when_memory_is_short() {
+    let db = Db::new();
+    db.sql(
+        "CREATE TABLE t (k UInt8, s String) ENGINE = MergeTree PARTITION BY k ORDER BY k
+        SETTINGS max_bytes_to_merge_at_max_space_in_pool = 0",
+    );
+    let rows = "SELECT toUInt8(number % 20) AS k, repeat('x', 100000) || toString(number) AS s FROM numbers(2600)";
+    db.input(&format!(
+        "{rows} SETTINGS output_format_parquet_row_group_size = 40, max_block_size = 40"
+    ));
+    // No partition fills a block of 20 MiB, and no temporary file can be made.
+    let mut command = db.command("append t in.parquet --memory 400MiB --threads 1 --json");
+    assert_eq!(
+        crate::rig::Run::of(command.env("TMPDIR", db.path("absent")).spawn().unwrap()).json()["rows_written"],
+        2600
+    );
+    let sum = "SELECT sum(cityHash64(k, s))";
+    assert_eq!(db.sql(&format!("{sum} FROM t")), db.sql(&format!("{sum} FROM ({rows})")));
+}
+
+#[test]
 fn passing_a_thousand_partitions_is_warned_of() {
     let db = Db::new();
     db.input("SELECT toDate32('2020-01-01') + number AS d FROM numbers(1001)");

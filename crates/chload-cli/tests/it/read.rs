@@ -123,3 +123,39 @@ fn a_delete_drops_whole_partitions_and_masks_the_rest() {
         assert_eq!((db.rows(), db.tables()), (String::new(), "t".into()));
     }
 }
+
+#[test]
+fn an_output_that_is_a_link_or_a_device_stays_one() {
+    let db = filled("");
+    db.file("real.csv", "old");
+    std::os::unix::fs::symlink("real.csv", db.path("link.csv")).unwrap();
+    db.run("read t --value 2024-02 -o link.csv").ok();
+    assert!(db.path("link.csv").is_symlink());
+
+    let appended = std::fs::File::options().append(true).open(db.path("real.csv")).unwrap();
+    let mut command = db.command("read t --value 2024-02 --format jsonl -o /dev/fd/1");
+    assert!(command.stdout(appended).status().unwrap().success());
+    assert_eq!(
+        std::fs::read_to_string(db.path("real.csv")).unwrap(),
+        "d,s\n2024-02-01,x\n{\"d\":\"2024-02-01\",\"s\":\"x\"}\n"
+    );
+}
+
+#[test]
+fn a_merge_during_a_delete_costs_no_row_outside_the_scope() {
+    let db = Db::new();
+    db.sql(
+        "CREATE TABLE t (n Int8) ENGINE = ReplacingMergeTree ORDER BY n;\nSYSTEM STOP MERGES t;
+        INSERT INTO t VALUES (1), (2);\nINSERT INTO t VALUES (1)",
+    );
+    // Two rows are in scope before the merge, and two rows are all that is left after it.
+    let (server, name) = (db.server.clone(), db.name.clone());
+    let proxy = Proxy::once(&db.server, "_partition_id IN", move || {
+        for statement in ["SYSTEM START MERGES t", "OPTIMIZE TABLE t FINAL"] {
+            server.query(&name, statement).unwrap();
+        }
+        Fault::Pass
+    });
+    db.load(&format!("delete t --on n --value 1 --url {}", proxy.url));
+    assert_eq!(db.rows(), "2");
+}

@@ -311,3 +311,20 @@ fn a_list_of_structs_fills_a_nested_column() {
         assert_eq!(db.sql("SELECT n.a, n.b FROM t"), "[1,2] ['x','y']");
     }
 }
+
+#[test]
+fn a_nested_time_is_written_the_same_whatever_its_neighbours() {
+    use arrow_array::{ListArray, TimestampSecondArray};
+    let db = Db::new();
+    let times = TimestampSecondArray::from(vec![-3_000_000_000, 1_700_000_000]);
+    let times = times.with_timezone("Europe/Berlin");
+    let item =
+        arrow_schema::Field::new_list_field(arrow_array::Array::data_type(&times).clone(), false);
+    let ends = arrow_buffer::OffsetBuffer::from_lengths([1, 1]);
+    db.save(
+        "in.arrow",
+        &batch!("l" => ListArray::new(item.into(), ends, std::sync::Arc::new(times), None)),
+    );
+    db.load("append t in.arrow");
+    assert_eq!(db.rows(), r#"["1874-12-07T18:40:00Z"] | ["2023-11-14T23:13:20+01:00"]"#);
+}

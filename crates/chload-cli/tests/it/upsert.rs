@@ -1,6 +1,6 @@
 //! Upserts, and what every mode does to materialized views.
 
-use crate::rig::{Db, listed};
+use crate::rig::{Db, Fault, Proxy, listed};
 
 fn table() -> Db {
     let db = Db::new();
@@ -95,4 +95,25 @@ fn an_engine_without_partitions_takes_only_appends() {
     db.load("append t in.parquet");
     assert_eq!(db.rows(), "1");
     db.refuses("replace t in.parquet --all", &["Memory"]);
+}
+
+#[test]
+fn an_append_to_views_that_the_server_never_began_can_be_run_again() {
+    let db = Db::new();
+    db.sql(
+        "CREATE TABLE t (n Int64) ENGINE = MergeTree ORDER BY n;
+        CREATE MATERIALIZED VIEW v ENGINE = MergeTree ORDER BY n AS SELECT n FROM t",
+    );
+    db.input("SELECT toInt64(1) AS n");
+    let proxy =
+        Proxy::start(&db.server, |_, statement| match statement.contains("`t` (`n`) SELECT") {
+            true => Fault::Answer(429),
+            false => Fault::Pass,
+        });
+    db.refuses(
+        &format!("append t in.parquet --load-id a --retries 1 --url {}", proxy.url),
+        &["429"],
+    );
+    db.load("append t in.parquet --load-id a");
+    assert_eq!((db.rows(), db.sql("SELECT n FROM v")), ("1".into(), "1".into()));
 }

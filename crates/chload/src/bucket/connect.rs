@@ -11,23 +11,28 @@ use object_store::{BackoffConfig, ClientConfigKey, ObjectStore, RetryConfig};
 
 use super::{Address, Bucket, Provider};
 use crate::error::{Error, Result};
-use crate::monitor::lock;
+use crate::options::WriteOptions;
 use crate::secret::Secret;
 use crate::sql::pull::Remote;
 use crate::staging::Staging;
+use crate::thread::lock;
 
 /// Opens buckets, each once. The staging configuration also serves inputs at the same provider.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Stores {
     staging: Staging,
     opened: Arc<Mutex<HashMap<String, Arc<Bucket>>>>,
 }
 
 impl Stores {
-    pub fn new(staging: Option<&Staging>, endpoint: Option<&String>) -> Self {
-        let mut staging = staging.cloned().unwrap_or_default();
-        staging.endpoint = endpoint.cloned().or(staging.endpoint);
+    pub fn new(staging: Staging) -> Self {
         Self { staging, opened: Arc::default() }
+    }
+
+    pub fn of(options: &WriteOptions) -> Self {
+        let mut staging = options.staging.clone().unwrap_or_default();
+        staging.endpoint = options.staging_endpoint.clone().or(staging.endpoint);
+        Self::new(staging)
     }
 
     pub fn open(&self, address: &Address) -> Result<Arc<Bucket>> {
@@ -54,12 +59,6 @@ impl Stores {
             Arc::new(Bucket { root: address.root.clone(), store, server, secrets, signed });
         lock(&self.opened).insert(address.root.clone(), bucket.clone());
         Ok(bucket)
-    }
-}
-
-impl crate::options::WriteOptions {
-    pub(crate) fn stores(&self) -> Stores {
-        Stores::new(self.staging.as_ref(), self.staging_endpoint.as_ref())
     }
 }
 

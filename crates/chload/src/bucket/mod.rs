@@ -59,16 +59,16 @@ impl Address {
 }
 
 /// Whether `path` is the URL of an object, not the name of a local file.
-pub fn is_bucket_url(path: impl AsRef<std::path::Path>) -> bool {
+pub(crate) fn is_bucket_url(path: impl AsRef<std::path::Path>) -> bool {
     path.as_ref().to_str().and_then(Address::parse).is_some()
 }
 
 /// Copies the rest of `file` to the bucket `url`, with the credentials of the environment. The
 /// object appears only once it is whole.
-pub async fn upload(mut file: File, url: &str) -> Result<()> {
+pub(crate) async fn upload(mut file: File, url: &str) -> Result<()> {
     const PART: usize = 16 << 20;
     let address = Address::require(url)?;
-    let bucket = Stores::new(None, None).open(&address)?;
+    let bucket = Stores::default().open(&address)?;
     let failed = |cause| bucket.failure("write", &address.path, cause);
     let parts = bucket.store.put_multipart(&key(&address.path)?).await.map_err(failed)?;
     let mut writer = WriteMultipart::new_with_chunk_size(parts, PART);

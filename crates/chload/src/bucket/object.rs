@@ -8,7 +8,7 @@ use bytes::Bytes;
 use object_store::{GetOptions, ObjectMeta};
 
 use super::Bucket;
-use crate::monitor::lock;
+use crate::thread::lock;
 
 /// Reads are rounded to blocks of this size, of which an open object keeps the last few. A Parquet
 /// decoder reads a little from each of many columns in turn.

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use chrono::format::{Item, Parsed, StrftimeItems, parse_and_remainder};
+use chrono::format::{Fixed, Item, Numeric, Parsed, StrftimeItems, parse_and_remainder};
 use chrono::{Datelike, Month, NaiveDate, NaiveTime, Timelike};
 
 use crate::error::{Error, Result};
@@ -32,15 +32,28 @@ impl Dates {
             Error::config(format!("--date-format {pattern:?} does not describe a date"))
                 .with_hint("name the day, month and year, as in '%d/%m/%Y' or '%m/%d/%y %H:%M'")
         };
-        let items: Arc<[_]> =
-            StrftimeItems::new(pattern).parse_to_owned().map_err(|_| bad())?.into();
+        // In Python `%f` is a fraction. In chrono it counts nanoseconds, and `%.f` is the fraction.
+        let own = pattern.replace(".%f", "%.f");
+        let items: Arc<[_]> = StrftimeItems::new(&own).parse_to_owned().map_err(|_| bad())?.into();
+        if let Some((why, hint)) = items.iter().find_map(misreading) {
+            return Err(Error::config(format!("--date-format {pattern:?}: {why}")).with_hint(hint));
+        }
         let day = NaiveDate::from_ymd_opt(2001, 2, 3).ok_or_else(bad)?;
         let mut example = String::new();
         let noon = day.and_hms_opt(12, 0, 0).ok_or_else(bad)?.and_utc();
         write!(example, "{}", noon.format_with_items(items.iter())).map_err(|_| bad())?;
-        let dates = Self::Pattern { items, allows_iso: !example.starts_with("2001-03-02") };
+        let numbers = example.split('-').map(|part| {
+            part.trim_start().split(|c: char| !c.is_ascii_digit()).next()?.parse::<u32>().ok()
+        });
+        let dates = Self::Pattern { items, allows_iso: numbers.take(3).ne([2001, 3, 2].map(Some)) };
         let read = dates.by_pattern(example.as_bytes());
         read.is_some_and(|moment| moment.clock.date() == day).then_some(dates).ok_or_else(bad)
+    }
+
+    /// Whether the pattern is a count of seconds, which reads any integer.
+    pub fn is_epoch(&self) -> bool {
+        let counts = |item: &Item<'_>| matches!(item, Item::Numeric(Numeric::Timestamp, _));
+        matches!(self, Self::Pattern { items, .. } if items.iter().any(counts))
     }
 
     pub fn reads_iso(&self) -> bool {
@@ -63,6 +76,21 @@ impl Dates {
             Self::Pattern { items, .. } => patterned(str::from_utf8(text).ok()?, items),
             _ => None,
         }
+    }
+}
+
+/// Why an item of a pattern would change values, and what to do.
+fn misreading(item: &Item<'_>) -> Option<(&'static str, &'static str)> {
+    match item {
+        Item::Numeric(Numeric::Nanosecond, _) => Some((
+            "%f is only read as a fraction after a point",
+            "%3f, %6f and %9f read a fraction of so many digits",
+        )),
+        Item::Fixed(Fixed::TimezoneName) => Some((
+            "%Z does not say which zone a name such as CST is",
+            "write the name itself into the pattern and give --timezone, or use %z for offsets",
+        )),
+        _ => None,
     }
 }
 

@@ -4,6 +4,7 @@
 //! empty array checks only that the types can meet, which is how the planner asks.
 
 mod dates;
+mod input;
 mod json;
 mod nested;
 mod notation;
@@ -11,6 +12,7 @@ mod number;
 mod numeric;
 pub(crate) mod quick;
 mod slot;
+mod span;
 mod temporal;
 mod text;
 
@@ -23,10 +25,12 @@ use arrow_schema::{ArrowError, DataType, Field};
 use chrono_tz::Tz;
 
 pub(crate) use dates::{Dates, has_short_year};
+pub(crate) use input::{Inferred, InputColumn, Nulls};
 pub(crate) use json::members;
 pub(crate) use nested::member_of;
 pub(crate) use notation::{Marks, Notation, Placeholders};
 pub(crate) use number::{Number, parse_float, parse_short};
+pub(crate) use span::Span;
 pub(crate) use text::strings;
 
 use self::slot::{LOSES_DIGITS, Slot, fixed, raw, shifted};

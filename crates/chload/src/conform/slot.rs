@@ -39,11 +39,7 @@ impl Slot {
     }
 
     /// Builds the column from each non-null value's number, which must be in range.
-    pub fn fill(
-        self,
-        array: &dyn Array,
-        value: impl Fn(usize) -> Result<i128, Why>,
-    ) -> Converted {
+    pub fn fill(self, array: &dyn Array, value: impl Fn(usize) -> Result<i128, Why>) -> Converted {
         let (rows, nulls) = (array.len(), array.nulls());
         let checked = |row| {
             let number = value(row)?;
@@ -130,7 +126,9 @@ impl Slot {
 }
 
 /// The values of a primitive array whose native type is `T`.
-pub(super) fn raw<T: arrow_buffer::ArrowNativeType>(array: &dyn Array) -> arrow_buffer::ScalarBuffer<T> {
+pub(super) fn raw<T: arrow_buffer::ArrowNativeType>(
+    array: &dyn Array,
+) -> arrow_buffer::ScalarBuffer<T> {
     let data = array.to_data();
     arrow_buffer::ScalarBuffer::new(data.buffers()[0].clone(), data.offset(), data.len())
 }

@@ -2,25 +2,15 @@
 //! reply the tables are looked at before anything is sent again.
 
 use super::marks::{self, Marks};
-use super::stage::Site;
+use super::retry;
+use super::site::{Site, USE_LOAD_ID};
 use crate::error::{Error, ErrorKind, Result, Retry, brief};
 use crate::http::Client;
 use crate::name::TableId;
 use crate::sql;
 use crate::table::Table;
 
-const USE_LOAD_ID: &str =
-    "count the rows before running it again; with --load-id a rerun is always safe";
-
 impl Site {
-    pub(super) fn rerun_hint(&self) -> &'static str {
-        if self.request.mode.is_append() && !self.request.once {
-            USE_LOAD_ID
-        } else {
-            "run the same command again"
-        }
-    }
-
     /// Attaches all staged parts at once.
     pub(super) async fn commit_attach(
         &self,
@@ -36,20 +26,8 @@ impl Site {
             );
             error.partial(state, ids.clone()).with_hint(USE_LOAD_ID)
         };
-        let mut delays = client.delays();
-        while let Err(error) = client.run_once(&statement).await {
-            match error.retry() {
-                Retry::Uncertain => {}
-                Retry::Lost => return Err(unknown(error)),
-                _ => return Err(error),
-            }
-            match self.has_landed(before).await.map_err(unknown)? {
-                Some(true) => return Ok(()),
-                Some(false) => tokio::time::sleep(delays.next().ok_or(error)?).await,
-                None => return Err(unknown(error)),
-            }
-        }
-        // The server has confirmed it, so a shortfall is someone else's doing.
+        retry::exactly_once(client, &statement, || self.has_landed(before), unknown).await?;
+        // The rows have landed, so a shortfall is someone else's doing.
         let is_short = |now: &marks::Counts| {
             self.staged
                 .iter()
@@ -106,10 +84,7 @@ impl Site {
 /// interrupted one may have fed some views and not others.
 pub(super) async fn feed(client: &Client, table: &Table, staging: &TableId) -> Result<()> {
     client.run_once(&sql::rows::feed(table, staging)).await.map(drop).map_err(|error| {
-        let never_began = error.retry() == Retry::Unsent
-            || (error.kind() == ErrorKind::TableNotFound
-                && error.message().contains(&staging.table));
-        if never_began {
+        if error.retry() == Retry::Unsent || error.misses_table(&staging.table) {
             return error;
         }
         let state = format!("some or all of the rows may have reached {} and its views", table.id);
@@ -117,7 +92,7 @@ pub(super) async fn feed(client: &Client, table: &Table, staging: &TableId) -> R
     })
 }
 
-/// Moves the partitions `ids` from `source` to `target`, until the source is empty. A move uses up
+/// Moves all partitions from `source` to `target`, until the source is empty. A move uses up
 /// its source, so repeating it is harmless, unless a crash of the server has torn one; `check` is
 /// asked about that, with the partitions that are left, before each round.
 pub(super) async fn move_all<F>(
@@ -125,6 +100,7 @@ pub(super) async fn move_all<F>(
     target: &TableId,
     source: &TableId,
     check: impl Fn(Vec<String>) -> F,
+    finish_hint: &str,
 ) -> Result<()>
 where
     F: Future<Output = Result<()>>,
@@ -153,12 +129,14 @@ where
     let outcome: Result<()> = moved.await;
     outcome.map_err(|error| match error.kind() {
         ErrorKind::PartialWrite => error,
-        _ => error.partial(
-            format!(
-                "the append to {target} is unfinished; these partitions may be missing: {}",
-                brief(&left)
-            ),
-            left,
-        ),
+        _ => error
+            .partial(
+                format!(
+                    "the append to {target} is unfinished; these partitions may be missing: {}",
+                    brief(&left)
+                ),
+                left,
+            )
+            .with_hint(finish_hint),
     })
 }

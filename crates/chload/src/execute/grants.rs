@@ -2,16 +2,17 @@
 
 use super::workspace::Role;
 use crate::error::{Error, ErrorKind, Result};
-use crate::http::Client;
+use crate::http::{Client, code};
 use crate::name::{TableId, quote};
 use crate::plan::{Blueprint, Request, Route};
 use crate::report::SchemaChange;
-use crate::table::Table;
+use crate::table::{Engine, Table};
+use crate::topology::{Place, Topology};
 use crate::{catalog, sql};
 
 /// A privilege, and what it is needed on.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) enum Need {
+enum Need {
     /// On the target and on the load's own tables.
     Everywhere(&'static str),
     Target(&'static str),
@@ -20,9 +21,9 @@ pub(crate) enum Need {
     Engine(String),
 }
 
-fn staging_needs(table: Option<&Table>) -> Vec<Need> {
-    let engine =
-        table.filter(|table| table.engine.is_merge_tree()).map(|table| table.engine.variant());
+/// What every write needs for a table like `table`, which may be yet to be created.
+async fn basic_needs(basics: Basics<'_>) -> Result<Vec<Need>> {
+    let Basics { client, target, table, exists, is_shard } = basics;
     let mut needs = vec![
         Need::Everywhere("SELECT"),
         Need::Everywhere("INSERT"),
@@ -30,22 +31,38 @@ fn staging_needs(table: Option<&Table>) -> Vec<Need> {
         Need::Temporary("DROP TABLE"),
         Need::Engine("MergeTree".to_owned()),
     ];
-    needs.extend(engine.map(|engine| Need::Engine(engine.to_owned())));
-    needs
-}
-
-/// What appends, replaces, upserts and deletes need, without changes to the schema.
-pub(crate) async fn needs_of_any_write(
-    client: &Client,
-    target: &TableId,
-    table: Option<&Table>,
-) -> Result<Vec<Need>> {
-    let mut needs = staging_needs(table);
-    needs.extend([Need::Everywhere("ALTER DELETE"), Need::Target("TRUNCATE")]);
-    if table.is_none() {
+    let engine = table.map(|table| &table.engine).filter(|engine| engine.is_merge_tree());
+    needs.extend(engine.map(|engine| Need::Engine(engine.variant().to_owned())));
+    needs.extend(is_shard.then(|| Need::Engine("Distributed".to_owned())));
+    if !exists {
         needs.extend(creation_needs(client, target).await?);
+    } else if engine.is_some_and(Engine::is_replicated) {
+        needs.push(Need::Target("SYSTEM SYNC REPLICA"));
     }
     Ok(needs)
+}
+
+struct Basics<'a> {
+    client: &'a Client,
+    target: &'a TableId,
+    table: Option<&'a Table>,
+    exists: bool,
+    is_shard: bool,
+}
+
+/// The `GRANT` statement for what appends, replaces, upserts and deletes lack, without changes to
+/// the schema. On a cluster it is that of the first shard which lacks any.
+pub(crate) async fn grants_for_any_write(topology: &Topology) -> Result<Option<String>> {
+    for Place { client, id: target, table, .. } in &topology.places {
+        let (table, is_shard) = (table.as_ref(), topology.front.is_some());
+        let exists = table.is_some();
+        let mut needs = basic_needs(Basics { client, target, table, exists, is_shard }).await?;
+        needs.extend([Need::Everywhere("ALTER DELETE"), Need::Target("TRUNCATE")]);
+        if let Some(grant) = missing_grants(client, target, &needs).await? {
+            return Ok(Some(grant));
+        }
+    }
+    Ok(None)
 }
 
 async fn creation_needs(client: &Client, target: &TableId) -> Result<Vec<Need>> {
@@ -62,11 +79,9 @@ pub(crate) async fn require_grants(
     request: &Request,
     blueprint: &Blueprint,
 ) -> Result<()> {
-    let mut needs = staging_needs(Some(&blueprint.table));
-    let exists = blueprint.before.is_some();
-    if !exists {
-        needs.extend(creation_needs(client, &request.target).await?);
-    }
+    let (target, table) = (&request.target, Some(&blueprint.table));
+    let (exists, is_shard) = (blueprint.before.is_some(), request.sharding.is_some());
+    let mut needs = basic_needs(Basics { client, target, table, exists, is_shard }).await?;
     needs.extend(match blueprint.route {
         Route::Swap => vec![Need::Target("ALTER DELETE")],
         Route::Shadow if exists => vec![
@@ -77,12 +92,6 @@ pub(crate) async fn require_grants(
         Route::Shadow | Route::Move => vec![Need::Temporary("ALTER DELETE")],
         Route::Attach | Route::Insert => Vec::new(),
     });
-    if exists && blueprint.table.engine.is_replicated() {
-        needs.push(Need::Target("SYSTEM SYNC REPLICA"));
-    }
-    if request.options.shard_by.is_some() {
-        needs.push(Need::Engine("Distributed".to_owned()));
-    }
     for change in &blueprint.changes {
         let (privilege, rewrites) = match change {
             SchemaChange::Add { column, .. } => {
@@ -110,12 +119,11 @@ pub(crate) async fn require_grants(
 
 /// The `GRANT` statement for those of `needs` that the user lacks. A server without `CHECK GRANT`
 /// is taken to lack none.
-pub(crate) async fn missing_grants(
+async fn missing_grants(
     client: &Client,
     target: &TableId,
     needs: &[Need],
 ) -> Result<Option<String>> {
-    const SYNTAX_ERROR: u32 = 62;
     let temporary = Role::Stage.table(&target.database, "0123456789abcdef").sql();
     let questions = |need: &Need| match need {
         Need::Everywhere(privilege) => {
@@ -128,7 +136,7 @@ pub(crate) async fn missing_grants(
     };
     let has = |grants: Vec<String>| async move {
         match client.value::<u8>(&sql::catalog::check_grants(&grants)).await {
-            Err(error) if error.code() == Some(SYNTAX_ERROR) => Ok(true),
+            Err(error) if error.code() == Some(code::SYNTAX_ERROR) => Ok(true),
             answer => answer.map(|granted| granted == 1),
         }
     };

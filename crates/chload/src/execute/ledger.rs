@@ -61,8 +61,7 @@ impl<'a> Ledger<'a> {
             return Ok(ledger);
         }
         let table = target.sibling(sql::ledger::NAME);
-        let replicates = catalog::database_engine(client, &target.database).await?.as_deref()
-            == Some("Replicated");
+        let replicates = catalog::replicates(client, &target.database).await?;
         let engine = if replicates { "ReplicatedMergeTree" } else { "MergeTree" };
         client.run(&sql::ledger::create(&table, engine, &Label::text("", None))).await?;
         Ok(Self { client, target, table })

@@ -2,10 +2,13 @@
 
 use std::collections::BTreeMap;
 
+use serde::Deserialize;
+
 use crate::error::{Error, ErrorKind, Result};
 use crate::http::Client;
 use crate::name::TableId;
 use crate::sql;
+use crate::sql::rows::Condition;
 use crate::table::Table;
 
 /// Rows by partition id. A partition without rows is absent.
@@ -16,9 +19,33 @@ pub(super) async fn counts(
     table: &TableId,
     ids: Option<&[String]>,
 ) -> Result<Counts> {
-    let rows: Vec<(String, u64, u64)> =
-        client.rows(&sql::partitions::counts(table, ids, None)).await?;
-    Ok(rows.into_iter().map(|(id, rows, _)| (id, rows)).collect())
+    Ok(client.rows(&sql::partitions::counts(table, ids)).await?.into_iter().collect())
+}
+
+/// The rows that meet `condition`.
+pub(super) async fn hits(
+    client: &Client,
+    table: &TableId,
+    condition: Option<&Condition>,
+) -> Result<Counts> {
+    Ok(client.rows(&sql::partitions::hits(table, condition)).await?.into_iter().collect())
+}
+
+/// A partition's rows, and how many of them meet a condition, counted at one instant.
+#[derive(Deserialize)]
+pub(super) struct Share {
+    pub id: String,
+    pub rows: u64,
+    pub meeting: u64,
+}
+
+pub(super) async fn shares(
+    client: &Client,
+    table: &TableId,
+    ids: Option<&[String]>,
+    condition: &Condition,
+) -> Result<Vec<Share>> {
+    client.rows(&sql::partitions::shares(table, ids, condition)).await
 }
 
 pub(super) fn ids(counts: &Counts) -> Vec<String> {

@@ -9,14 +9,18 @@ use serde::{Deserialize, Serialize};
 use super::append;
 use super::ledger::{Ledger, Receipt};
 use super::marks::{self, Counts};
-use super::stage::Site;
+use super::retry;
+use super::site::Site;
 use super::sweep;
 use super::workspace::Role;
-use crate::error::{Error, ErrorKind, Result, Retry, brief};
+use crate::error::{Error, ErrorKind, Result, brief};
 use crate::http::Client;
 use crate::name::TableId;
 use crate::plan::Route;
 use crate::{catalog, sql};
+
+const FINISH_BY_RERUN: &str = "run the same command again to finish it";
+const FINISH_BY_CLEAN: &str = "run `chload clean` to finish it";
 
 /// What another process needs to finish an append. It is stored in the ledger as JSON.
 #[derive(Debug, Serialize, Deserialize)]
@@ -121,62 +125,37 @@ impl Site {
         ledger.add(load, &rows).await?;
 
         let moves = self.work.table(Role::Moves);
-        let finish_hint = if receipt.is_some() {
-            "run the same command again to finish it"
-        } else {
-            "run `chload clean` to finish it"
-        };
+        let finish_hint = if receipt.is_some() { FINISH_BY_RERUN } else { FINISH_BY_CLEAN };
         let unknown = |error: Error| {
             let state =
                 format!("no row has reached {target} yet, but the append may be bound to land");
             error.partial(state, ids.clone()).with_hint(finish_hint)
         };
-        let mut delays = client.delays();
-        while let Err(error) =
-            client.run_once(&sql::define::rename(&self.staging_table(), &moves)).await
-        {
+        let rename = sql::define::rename(&self.staging_table(), &moves);
+        let is_renamed = || async { Ok(Some(catalog::observe(client, &moves).await?.is_some())) };
+        if let Err(error) = retry::exactly_once(client, &rename, is_renamed, unknown).await {
             // A rename whose reply was lost may since have been finished by another writer.
-            if error.kind() == ErrorKind::TableNotFound
-                && matches!(self::intent(&ledger, load).await.map_err(unknown)?, Some((_, true)))
-            {
-                return Ok(());
-            }
-            match error.retry() {
-                Retry::Uncertain => {}
-                Retry::Lost => return Err(unknown(error)),
-                _ => return Err(error),
-            }
-            if catalog::observe(client, &moves).await.map_err(unknown)?.is_some() {
-                break;
-            }
-            tokio::time::sleep(delays.next().ok_or(error)?).await;
+            let is_done = error.kind() == ErrorKind::TableNotFound
+                && matches!(self::intent(&ledger, load).await.map_err(unknown)?, Some((_, true)));
+            return if is_done { Ok(()) } else { Err(error) };
         }
         self.work.forget(self.staging);
 
-        let published = match feeds {
-            true if ids.is_empty() => Ok(()),
-            true => append::feed(client, &self.blueprint.table, &moves)
-                .await
-                .map_err(|error| torn(error, target, &moves, &[])),
-            false => move_rest(client, target, &moves, &intent).await,
-        };
-        let recorded = match published {
-            Ok(()) => ledger.mark_done(load).await,
-            failed => failed,
-        };
-        recorded.map_err(|error| match error.kind() {
-            ErrorKind::PartialWrite
-                if error.hint().is_some_and(|hint| hint.contains(&moves.table)) =>
-            {
+        if !feeds {
+            move_rest(client, target, &moves, &intent, finish_hint).await?;
+        } else if !ids.is_empty() {
+            append::feed(client, &self.blueprint.table, &moves).await.map_err(|error| {
+                if error.kind() == ErrorKind::PartialWrite {
+                    return torn(error, target, &moves, &[]);
+                }
+                // Nothing was sent, so dropping the table takes the promise back.
+                self.work.adopt(Role::Moves);
                 error
-            }
-            ErrorKind::PartialWrite => error.with_hint(finish_hint),
-            _ => error
-                .partial(
-                    format!("the rows are in {target}, but the ledger does not say so yet"),
-                    Vec::new(),
-                )
-                .with_hint(finish_hint),
+            })?;
+        }
+        ledger.mark_done(load).await.map_err(|error| {
+            let state = format!("the rows are in {target}, but the ledger does not say so yet");
+            error.partial(state, Vec::new()).with_hint(finish_hint)
         })?;
         self.work.adopt(Role::Moves);
         Ok(())
@@ -200,7 +179,7 @@ pub(super) async fn resume(client: &Client, target: &TableId, load: &str) -> Res
             ));
         }
         tracing::info!("finishing an interrupted append to {target}");
-        move_rest(client, target, &moves, &intent).await?;
+        move_rest(client, target, &moves, &intent, FINISH_BY_CLEAN).await?;
         ledger.mark_done(load).await?;
     }
     client.run(&sql::define::drop_table(&moves)).await.map(drop)
@@ -211,6 +190,7 @@ async fn move_rest(
     target: &TableId,
     moves: &TableId,
     intent: &Intent,
+    finish_hint: &str,
 ) -> Result<()> {
     // A server that is killed in a move may keep the parts in both tables.
     let untorn = |left: Vec<String>| async move {
@@ -231,7 +211,7 @@ async fn move_rest(
             )),
         }
     };
-    append::move_all(client, target, moves, untorn).await
+    append::move_all(client, target, moves, untorn, finish_hint).await
 }
 
 /// The error for an append that only a person can finish.

@@ -3,12 +3,13 @@
 use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex};
 
-use super::marks::{self, Counts};
-use super::stage::{self, Site};
+use super::marks::{self, Counts, Share};
+use super::site::Site;
+use super::stage;
 use super::swap::{self, Swap};
 use super::workspace::{Label, Role};
 use crate::error::Result;
-use crate::monitor::{Monitor, Phase, lock};
+use crate::monitor::{Monitor, Phase};
 use crate::name::{quote, quote_all};
 use crate::native::Layout;
 use crate::options::{Mode, Outside};
@@ -19,6 +20,7 @@ use crate::scope::Resolved;
 use crate::source::Input;
 use crate::sql::rows::Condition;
 use crate::sql::{self, Statement};
+use crate::thread::lock;
 
 /// The plan as far as it is known without reading the rows.
 pub(crate) async fn outline(site: &Site, input: &Input) -> Result<Plan> {
@@ -94,25 +96,10 @@ pub(crate) async fn preview(
         let Some(scope) = site.blueprint.scope_before() else { continue };
         add(&mut held, marks::counts(client, target, None).await?);
         if !matches!(scope, Resolved::Matching { .. }) {
-            let rows: Vec<(String, u64, u64)> = client
-                .rows(&sql::partitions::hits(target, Condition::of(&scope, "").as_ref()))
-                .await?;
-            add(&mut hit, rows.into_iter().map(|(id, rows, _)| (id, rows)));
+            add(&mut hit, marks::hits(client, target, Condition::of(&scope).as_ref()).await?);
         }
     }
-    let is_partly_hit =
-        |id: &&String| held.get(*id).is_some_and(|rows| hit.get(*id).unwrap_or(&0) < rows);
-    let carried: Vec<String> = staged
-        .keys()
-        .chain(hit.keys())
-        .filter(is_partly_hit)
-        .cloned()
-        .collect::<BTreeSet<_>>()
-        .into_iter()
-        .collect();
-    let mut swap = Swap { filled: staged, ..Swap::default() };
-    add(&mut swap.filled, carried.iter().map(|id| (id.clone(), 0)));
-    swap.cleared = hit.keys().filter(|id| !swap.filled.contains_key(*id)).cloned().collect();
+    let (swap, carried) = predict(staged, &held, &hit);
     match site.request.mode.is_append() {
         true => plan.partitions_appended = marks::ids(&swap.filled),
         false => {
@@ -122,6 +109,19 @@ pub(crate) async fn preview(
     }
     plan.sql = site.statements(&swap, &carried).await?;
     Ok(())
+}
+
+/// The swap that `staged` rows lead to in a table that holds `held` rows, `hit` of them in scope, and
+/// the partitions from which rows are carried.
+fn predict(staged: Counts, held: &Counts, hit: &Counts) -> (Swap, Vec<String>) {
+    let is_partly_hit =
+        |id: &&String| held.get(*id).is_some_and(|rows| hit.get(*id).unwrap_or(&0) < rows);
+    let carried: BTreeSet<String> =
+        staged.keys().chain(hit.keys()).filter(is_partly_hit).cloned().collect();
+    let mut swap = Swap { filled: staged, ..Swap::default() };
+    add(&mut swap.filled, carried.iter().map(|id| (id.clone(), 0)));
+    swap.cleared = hit.keys().filter(|id| !swap.filled.contains_key(*id)).cloned().collect();
+    (swap, carried.into_iter().collect())
 }
 
 fn add(total: &mut Counts, more: impl IntoIterator<Item = (String, u64)>) {
@@ -147,11 +147,7 @@ impl Site {
                 if wanted.insert(column.name.clone()) && !is_supplied {
                     let value =
                         column.computed.as_ref().map_or("NULL", |computed| &computed.expression);
-                    computed.push(format!(
-                        "CAST({value} AS {}) AS {}",
-                        column.ty,
-                        quote(&column.name)
-                    ));
+                    computed.push(sql::rows::computed(column, value));
                     pending.push(value.to_owned());
                 }
             }
@@ -174,33 +170,29 @@ impl Site {
         let with_rows = |statement: Statement| {
             statement.with_table("input", &structure.join(", "), "Native", rows.clone())
         };
-        let list: Vec<&str> =
-            ["*"].into_iter().chain(computed.iter().map(String::as_str)).collect();
-        let input = format!("(SELECT {} FROM input)", list.join(", "));
+        let input = sql::rows::extended("input", computed);
 
         let filter =
             self.blueprint.scope.as_ref().filter(|scope| matches!(scope, Resolved::Filter(_)));
-        let inside = filter.and_then(|scope| Condition::of(scope, ""));
+        let inside = filter.and_then(Condition::of);
         let placing = sql::partitions::placed(
             &input,
             &key_elements(&self.blueprint.table.partition_key),
             inside.as_ref(),
         );
-        for (id, all, inside) in
-            self.client().rows::<(String, u64, u64)>(&with_rows(placing)).await?
-        {
+        for Share { id, rows, meeting } in self.client().rows(&with_rows(placing)).await? {
             let mut findings = lock(findings);
-            findings.outside += all - inside;
-            add(&mut findings.staged, (inside > 0).then_some((id, inside)));
+            findings.outside += rows - meeting;
+            add(&mut findings.staged, (meeting > 0).then_some((id, meeting)));
         }
         for site in sites.iter().filter(|site| site.blueprint.before.is_some()) {
             if let Some(scope @ Resolved::Matching { .. }) = site.blueprint.scope_before() {
                 let hits = sql::partitions::hits(
                     &site.work.target,
-                    Condition::of(&scope, &input).as_ref(),
+                    Condition::against(&scope, &input).as_ref(),
                 );
-                let rows: Vec<(String, u64, u64)> = site.client().rows(&with_rows(hits)).await?;
-                add(&mut lock(findings).hit, rows.into_iter().map(|(id, rows, _)| (id, rows)));
+                let rows = site.client().rows(&with_rows(hits)).await?;
+                add(&mut lock(findings).hit, rows);
             }
         }
         Ok(())
@@ -210,20 +202,26 @@ impl Site {
     async fn statements(&self, swap: &Swap, carried: &[String]) -> Result<Vec<String>> {
         let Self { blueprint, work, .. } = self;
         let target = &work.target;
-        let [staging, clone] =
-            [Role::Stage, Role::Clone].map(|role| role.table(&target.database, &"0".repeat(16)));
-        let layout = Encoder::new(&self.request, blueprint).layout;
-        let mut all = vec![sql::define::create_staging(
-            &staging,
-            blueprint,
-            &Label::text(&target.table, None),
-        )];
+        let [entry, spare, clone] = [Role::Stage, Role::Spare, Role::Clone]
+            .map(|role| role.table(&target.database, &"0".repeat(16)));
+        let comment = Label::text(&target.table, None);
+        let insert = sql::rows::insert(&entry, &Encoder::new(&self.request, blueprint).layout, "");
+        let staging = if self.is_numbered() { spare } else { entry.clone() };
+        let mut all = vec![sql::define::create_staging(&staging, blueprint, &comment)];
         all.extend(sql::define::alter(&staging, blueprint, false));
-        all.push(sql::rows::insert(&staging, &layout, ""));
+        if self.is_numbered() {
+            let last = sql::rows::is_last(&entry, self.request.mode.key());
+            let (from, columns) = ((&entry, &blueprint.table), blueprint.supplied());
+            all.splice(..0, [sql::define::create_numbered(&entry, blueprint, &comment), insert]);
+            all.push(sql::rows::copy_where(&staging, from, &columns, None, Some(&last)));
+            all.push(sql::define::drop_table(&entry));
+        } else {
+            all.push(insert);
+        }
         if let Some((table, scope)) =
             blueprint.before.as_ref().zip(blueprint.scope_before()).filter(|_| !carried.is_empty())
         {
-            let outside = Condition::of(&scope, &staging.sql()).map(|inside| inside.negated());
+            let outside = Condition::against(&scope, &staging.sql()).map(|inside| inside.negated());
             all.push(sql::rows::copy_where(
                 &staging,
                 (target, table),

@@ -3,13 +3,15 @@
 use super::ledger::{Ledger, Receipt};
 use super::marks::{self, Marks};
 use super::once::{self, Standing};
+use super::retry;
 use super::shadow::Shadow;
-use super::stage::{self, Site};
+use super::site::Site;
 use super::swap::Swap;
 use super::{append, lease};
-use crate::error::{Error, ErrorKind, Result, brief};
+use crate::error::{Error, ErrorKind, RUN_AGAIN, Result, brief};
 use crate::monitor::Monitor;
-use crate::plan::Route;
+use crate::name::TableId;
+use crate::plan::{Binding, Route};
 use crate::report::Report;
 use crate::scope::Resolved;
 use crate::table::Table;
@@ -92,6 +94,17 @@ pub(crate) async fn publish(
     Ok(())
 }
 
+/// Why the earlier `load` of the same input is still unfinished, though taking the lease has tried.
+fn unfinished(target: &TableId, load: &str, stuck: Vec<(String, Error)>) -> Error {
+    let reason = stuck.into_iter().find(|(id, _)| id == load).map(|(_, error)| error);
+    match reason.unwrap_or_else(|| Error::conflict("an earlier run of this load is unfinished")) {
+        error if error.kind() == ErrorKind::PartialWrite => error,
+        error => {
+            error.partial(format!("an earlier run's append to {target} is unfinished"), Vec::new())
+        }
+    }
+}
+
 impl Site {
     /// Takes the lease, and does all that leaves the target as it is.
     async fn prepare(
@@ -118,18 +131,7 @@ impl Site {
                     return Ok(Ready::Landed);
                 }
                 Standing::Interrupted { load, .. } => {
-                    let reason =
-                        stuck.into_iter().find(|(id, _)| *id == load).map(|(_, error)| error);
-                    let error = reason.unwrap_or_else(|| {
-                        Error::conflict("an earlier run of this load is unfinished")
-                    });
-                    return Err(match error.kind() {
-                        ErrorKind::PartialWrite => error,
-                        _ => error.partial(
-                            format!("an earlier run's append to {target} is unfinished"),
-                            Vec::new(),
-                        ),
-                    });
+                    return Err(unfinished(&target, &load, stuck));
                 }
             }
         }
@@ -138,9 +140,8 @@ impl Site {
                 "the table or its ledger changed while the load was being resumed",
             ));
         }
-        let unfinished =
-            stuck.iter().map(|(_, error)| format!("an earlier append is unfinished: {error}"));
-        report.warnings.extend(unfinished);
+        let warning = |(_, error): &(_, Error)| format!("an earlier append is unfinished: {error}");
+        report.warnings.extend(stuck.iter().map(warning));
         if table != self.blueprint.before {
             self.replan(table.as_ref()).await?;
         }
@@ -179,7 +180,7 @@ impl Site {
             || Error::conflict("another client changed the table's definition during the load");
         let blueprint = self.request.plan(Some(table.ok_or_else(changed)?))?;
         let old = std::mem::replace(&mut self.blueprint, blueprint);
-        let holds_the_same = |binding: &crate::plan::Binding| {
+        let holds_the_same = |binding: &Binding| {
             let staged = old.bindings.iter().find(|own| own.column.name == binding.column.name);
             staged.is_some_and(|staged| {
                 let (from, to) = (&staged.column.ty, &binding.column.ty);
@@ -223,24 +224,7 @@ impl Site {
         }
         let defined = !matches!(ready, Ready::Shadow(..)) && self.define().await?;
         let published = match ready {
-            Ready::Swap(swap) => {
-                async {
-                    if (defined || self.request.options.shard_by.is_some())
-                        && blueprint.before.is_some()
-                        && blueprint.scope != Some(Resolved::All)
-                    {
-                        // Rewriting columns, or the other shards, can take long enough for others to insert.
-                        self.require_untouched(&swap.before, Some(&swap.ids())).await?;
-                    }
-                    if !swap.cleared.is_empty()
-                        && !client.server().await?.accepts(sql::partitions::CLEARS)
-                    {
-                        lease::confirm(&self.work).await?;
-                    }
-                    self.commit_swap(swap).await
-                }
-                .await
-            }
+            Ready::Swap(swap) => self.swap_if_current(swap, defined).await,
             Ready::Shadow(_, shadow) => self.commit_shadow(shadow, warnings).await,
             Ready::Once => self.commit_once(receipt).await,
             _ if self.staged.is_empty() => Ok(()),
@@ -248,29 +232,47 @@ impl Site {
             _ => append::feed(client, &blueprint.table, &self.staging_table()).await,
         };
         if let Some(receipt) = receipt.filter(|_| published.is_ok() && !self.request.once) {
-            // Such a write is safe to repeat, so it is enough to enter it afterwards.
-            let entered = async {
-                let mut rows = receipt.rows();
-                rows.push(["done", &self.work.load, ""]);
-                Ledger::open(client, target).await?.add(&self.work.load, &rows).await
-            };
-            warnings.extend(entered.await.err().map(|error| {
-                format!(
-                    "the ledger does not have this load, so it may run again: {}",
-                    error.message()
-                )
-            }));
+            warnings.extend(self.enter(receipt).await);
         }
         published.map_err(|error| match error.kind() {
             ErrorKind::PartialWrite => error,
             _ if defined => {
                 let state = format!("{target} has its new definition, but none of the new rows");
-                self.explain(error)
-                    .partial(state, marks::ids(&self.staged))
-                    .with_hint("run the same command again")
+                self.explain(error).partial(state, marks::ids(&self.staged)).with_hint(RUN_AGAIN)
             }
             _ => error,
         })
+    }
+
+    /// Takes a last look at the target where time has passed since the swap was prepared, and swaps.
+    async fn swap_if_current(&self, swap: &Swap, was_altered: bool) -> Result<()> {
+        let Self { blueprint, request, .. } = self;
+        // Rewriting columns, or the other shards, can take long enough for others to insert.
+        let was_slow = was_altered || request.sharding.is_some();
+        if was_slow && blueprint.before.is_some() && blueprint.scope != Some(Resolved::All) {
+            self.require_untouched(&swap.before, Some(&swap.ids())).await?;
+        }
+        // Losing the lease does not stop a `DROP PARTITION`.
+        if !swap.cleared.is_empty()
+            && !self.client().server().await?.accepts(sql::partitions::CLEARS)
+        {
+            lease::confirm(&self.work).await?;
+        }
+        self.commit_swap(swap).await
+    }
+
+    /// Enters a write that is safe to repeat in the ledger, after the fact. Gives a warning if that fails.
+    async fn enter(&self, receipt: &Receipt) -> Option<String> {
+        let entered = async {
+            let mut rows = receipt.rows();
+            rows.push(["done", &self.work.load, ""]);
+            Ledger::open(self.client(), &self.work.target).await?.add(&self.work.load, &rows).await
+        };
+        let error = entered.await.err()?;
+        Some(format!(
+            "the ledger does not have this load, so it may run again: {}",
+            error.message()
+        ))
     }
 
     /// Creates or alters the target, and says whether there was anything to do.
@@ -281,7 +283,7 @@ impl Site {
         }
         lease::confirm(&self.work).await?;
         let defined = match blueprint.before {
-            Some(_) => stage::alter(client, target, blueprint, true).await,
+            Some(_) => retry::alter(client, target, blueprint, true).await,
             None => client.run(&sql::define::create_target(target, blueprint)).await.map(drop),
         };
         let Err(error) = defined else {
@@ -294,18 +296,14 @@ impl Site {
                     "the definition of {target} may have changed, but none of its rows: {}",
                     brief(&blueprint.changes)
                 );
-                Err(error
-                    .partial(state, marks::ids(&self.staged))
-                    .with_hint("run the same command again"))
+                Err(error.partial(state, marks::ids(&self.staged)).with_hint(RUN_AGAIN))
             }
         }
     }
 
     /// A load that finds its own tables gone was taken for dead.
     pub(super) fn explain(&self, error: Error) -> Error {
-        let is_own =
-            error.kind() == ErrorKind::TableNotFound && error.message().contains(&self.work.load);
-        if is_own { lease::lost() } else { error }
+        if error.misses_table(&self.work.load) { lease::lost() } else { error }
     }
 
     fn describe(&self, ready: &Ready, report: &mut Report) {

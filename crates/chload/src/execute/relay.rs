@@ -7,12 +7,12 @@ use super::sweep;
 use crate::bucket::{self, Address, Bucket, Stores};
 use crate::error::{Error, ErrorKind, Result};
 use crate::http::{Client, code};
-use crate::monitor::{lock, on_thread};
 use crate::name::TableId;
 use crate::native::Layout;
 use crate::pipeline::Parcel;
 use crate::sql::{self, Statement};
 use crate::staging::Staging;
+use crate::thread::{lock, on_thread};
 
 /// One load's folder in a bucket.
 #[derive(Debug)]

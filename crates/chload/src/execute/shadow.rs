@@ -1,10 +1,11 @@
 //! Publishing a whole table at once: build it under another name, then give it the target's.
 
 use super::marks::{self, Marks};
-use super::stage::{self, Site};
+use super::retry;
+use super::site::Site;
 use super::swap::{self, Swap};
 use super::workspace::Role;
-use crate::error::{Error, ErrorKind, Result, Retry, brief};
+use crate::error::{Error, ErrorKind, Result, brief};
 use crate::http::code;
 use crate::name::TableId;
 use crate::sql;
@@ -40,7 +41,7 @@ impl Site {
             for statement in sql::partitions::replace(&clone, target, &marks::ids(&others)) {
                 client.run(&statement).await?;
             }
-            stage::alter(client, &clone, &self.blueprint, true).await?;
+            retry::alter(client, &clone, &self.blueprint, true).await?;
             expected.extend(others);
             copied = Some(whole);
         }
@@ -76,7 +77,6 @@ impl Site {
         shadow: &Shadow,
         warnings: &mut Vec<String>,
     ) -> Result<()> {
-        const NOT_IMPLEMENTED: u32 = 48;
         let (client, target, clone) =
             (self.client(), &self.work.target, self.work.table(Role::Clone));
         let statement = match shadow.copied {
@@ -87,27 +87,20 @@ impl Site {
             let state = format!("it is unknown whether {target} is wholly old or wholly new");
             error.partial(state, marks::ids(&self.staged)).with_hint(self.rerun_hint())
         };
-        let mut delays = client.delays();
-        while let Err(error) = client.run_once(&statement).await {
-            match (error.retry(), error.code()) {
-                (Retry::Uncertain, _) => {}
-                (Retry::Lost, _) => return Err(unknown(error)),
-                (_, Some(NOT_IMPLEMENTED)) => {
-                    return Err(Error::config(format!(
-                        "--atomic needs to exchange tables, and this server cannot: {}",
-                        error.message()
-                    )));
-                }
-                (_, Some(code::TABLE_ALREADY_EXISTS)) => {
-                    return Err(Error::conflict("another client has just created the table"));
-                }
-                _ => return Err(error),
+        let has_happened =
+            || async { Ok(Some(self.identity(target).await?.as_ref() == Some(&shadow.identity))) };
+        let published = retry::exactly_once(client, &statement, has_happened, unknown).await;
+        published.map_err(|error| match error.code() {
+            _ if error.kind() == ErrorKind::PartialWrite => error,
+            Some(code::NOT_IMPLEMENTED) => Error::config(format!(
+                "--atomic needs to exchange tables, and this server cannot: {}",
+                error.message()
+            )),
+            Some(code::TABLE_ALREADY_EXISTS) => {
+                Error::conflict("another client has just created the table")
             }
-            if self.identity(target).await.map_err(unknown)?.as_ref() == Some(&shadow.identity) {
-                break;
-            }
-            tokio::time::sleep(delays.next().ok_or(error)?).await;
-        }
+            _ => error,
+        })?;
         match &shadow.copied {
             Some(copied) => self.release_old(copied, warnings).await,
             None => {

@@ -1,6 +1,7 @@
 //! What a write to a `Distributed` table adds to a write on each of its shards.
 
-use super::stage::{self, Site};
+use super::retry;
+use super::site::Site;
 use super::workspace::Role;
 use crate::error::Result;
 use crate::scope::Resolved;
@@ -48,7 +49,7 @@ impl Site {
         for client in &front.servers {
             match catalog::observe(client, &front.id).await? {
                 Some(table) => {
-                    stage::alter(
+                    retry::alter(
                         client,
                         &front.id,
                         &self.blueprint.for_front(&table, &self.request),
@@ -58,9 +59,7 @@ impl Site {
                 }
                 None if front.exists => {}
                 None => {
-                    if catalog::database_engine(client, &front.id.database).await?.is_none() {
-                        client.run(&sql::define::create_database(&front.id.database)).await?;
-                    }
+                    catalog::ensure_database(client, &front.id.database).await?;
                     let mut blueprint = self.blueprint.clone();
                     blueprint.before = None;
                     blueprint.table.engine = sql::cluster::distributed(

@@ -3,41 +3,26 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use futures_util::future::OptionFuture;
-
-use super::marks::{self, Counts};
+use super::marks;
 use super::relay::Relay;
-use super::workspace::{Role, Workspace};
+use super::retry::{alter, copy};
+use super::site::Site;
+use super::workspace::Role;
+use crate::bucket::Stores;
 use crate::catalog;
-use crate::error::{Error, ErrorKind, Result, Retry, counted};
+use crate::error::{Error, ErrorKind, RUN_AGAIN, Result, counted};
 use crate::http::{Client, Upload};
 use crate::monitor::{Monitor, Phase};
 use crate::name::TableId;
 use crate::options::{Duplicates, Mode, Outside};
 use crate::pipeline::{self, Budget, Encoder, Parcel, Tally};
-use crate::plan::{Blueprint, Request};
+use crate::plan::Request;
 use crate::report::Report;
 use crate::scope::Resolved;
 use crate::source::Input;
 use crate::sql::rows::Condition;
 use crate::sql::{self, Statement};
 use crate::topology::Front;
-
-/// A write's part on one server.
-#[derive(Debug)]
-pub(crate) struct Site {
-    pub work: Workspace,
-    pub request: Arc<Request>,
-    pub blueprint: Blueprint,
-    /// The table that holds the input's rows.
-    pub(super) staging: Role,
-    pub(super) staged: Counts,
-    /// Whether nothing was staged, because an earlier run has only to be finished.
-    pub(super) is_idle: bool,
-    /// Whether the keys of the whole input are in a table of their own.
-    pub(super) has_keys: bool,
-    relay: Option<Relay>,
-}
 
 /// Stages `input`. The targets are not touched.
 pub(crate) async fn stage(
@@ -60,13 +45,13 @@ pub(crate) async fn stage(
     let Some(first) = sites.first_mut() else {
         return Ok(());
     };
-    let (request, shrinks) = (first.request.clone(), first.blueprint.table.engine.collapses());
+    let (request, collapses) = (first.request.clone(), first.blueprint.table.engine.collapses());
     let (client, entry) = (
         first.client().clone(),
         first.work.table(if front.is_some() { Role::Route } else { Role::Stage }),
     );
     if let Some(staging) = &request.options.staging {
-        let stores = request.options.stores();
+        let stores = Stores::of(&request.options);
         first.relay =
             Some(Relay::new(&client, &stores, staging, &entry.database, &first.work.load).await?);
     }
@@ -77,12 +62,12 @@ pub(crate) async fn stage(
         site.recount().await?;
         stored += site.staged.values().sum::<u64>();
     }
-    if stored > tally.sent || (stored < tally.sent && !shrinks) {
+    if stored > tally.sent || (stored < tally.sent && !collapses) {
         let message = format!(
             "{} were sent, but the staging table holds {stored}",
             counted(tally.sent, "row")
         );
-        return Err(Error::new(ErrorKind::Server, message).with_hint("run the same command again"));
+        return Err(Error::new(ErrorKind::Server, message).with_hint(RUN_AGAIN));
     }
     (report.rows_written, report.rows_outside) = (tally.sent, tally.outside);
     report.rows_rejected = tally.rejected;
@@ -128,69 +113,23 @@ pub(super) fn conclude(
 }
 
 impl Site {
-    pub fn new(work: Workspace, request: Arc<Request>, blueprint: Blueprint) -> Self {
-        Self {
-            work,
-            request,
-            blueprint,
-            staging: Role::Stage,
-            staged: Counts::new(),
-            is_idle: true,
-            has_keys: false,
-            relay: None,
-        }
-    }
-
-    pub(super) fn client(&self) -> &Client {
-        &self.work.client
-    }
-
-    pub(super) fn staging_table(&self) -> TableId {
-        self.work.table(self.staging)
-    }
-
-    /// The table that has the keys of the whole input.
-    pub(super) fn keys_table(&self) -> TableId {
-        if self.has_keys { self.work.table(Role::Match) } else { self.staging_table() }
-    }
-
-    /// Removes the staged objects and the load's tables, and gives warnings about what is left.
-    pub async fn close(&self) -> Vec<String> {
-        let objects = OptionFuture::from(self.relay.as_ref().map(Relay::close)).await.flatten();
-        objects.into_iter().chain(self.work.close().await).collect()
-    }
-
-    pub(super) fn is_numbered(&self) -> bool {
-        matches!(self.request.mode, Mode::Upsert { duplicates: Duplicates::Last, .. })
-    }
-
     /// Creates the table that the input is sent to, and before it the database if that is missing.
     async fn open(&self) -> Result<()> {
-        let (client, database) = (self.client(), &self.work.target.database);
-        if self.blueprint.before.is_none()
-            && catalog::database_engine(client, database).await?.is_none()
-        {
-            client.run(&sql::define::create_database(database)).await?;
+        if self.blueprint.before.is_none() {
+            catalog::ensure_database(self.client(), &self.work.target.database).await?;
         }
         if !self.is_numbered() {
             return self.create_staging(Role::Stage).await;
         }
-        let numbered = sql::define::create_numbered(
-            &self.work.table(Role::Stage),
-            &self.blueprint,
-            &self.work.comment(),
-        );
-        self.work.create(Role::Stage, &numbered).await
+        let (table, comment) = (self.work.table(Role::Stage), self.work.comment());
+        let definition = sql::define::create_numbered(&table, &self.blueprint, &comment);
+        self.work.create(Role::Stage, &definition).await
     }
 
     async fn create_staging(&self, role: Role) -> Result<()> {
-        let table = self.work.table(role);
-        self.work
-            .create(
-                role,
-                &sql::define::create_staging(&table, &self.blueprint, &self.work.comment()),
-            )
-            .await?;
+        let (table, comment) = (self.work.table(role), self.work.comment());
+        let definition = sql::define::create_staging(&table, &self.blueprint, &comment);
+        self.work.create(role, &definition).await?;
         alter(self.client(), &table, &self.blueprint, false).await
     }
 
@@ -201,6 +140,10 @@ impl Site {
             &self.request.options,
             self.blueprint.table.engine.collapses() && !is_upsert,
         );
+        if self.relay.is_none() {
+            // Timing the link is only fair before the decoders take the cores.
+            self.client().compression_for(input.size()).await;
+        }
         let sent = AtomicU64::new(0);
         // Duplicates must still be there to be found.
         let adjust = move |statement: Statement| {
@@ -237,9 +180,8 @@ impl Site {
         match (&request.mode, &self.blueprint.scope) {
             (Mode::Upsert { key, .. }, _) if self.is_numbered() => {
                 let last = sql::rows::is_last(&self.keys_table(), key);
-                let counts: Vec<(String, u64, u64)> =
-                    self.client().rows(&sql::partitions::hits(&source, Some(&last))).await?;
-                let distinct = counts.iter().map(|(_, rows, _)| rows).sum();
+                let distinct =
+                    marks::hits(self.client(), &source, Some(&last)).await?.values().sum();
                 let (like, columns) = (self.blueprint.table.clone(), self.blueprint.supplied());
                 self.restage(distinct, |into| {
                     sql::rows::copy_where(into, (&source, &like), &columns, None, Some(&last))
@@ -248,12 +190,9 @@ impl Site {
                 report.rows_written -= rows - distinct;
             }
             (_, Some(scope @ Resolved::Filter(filter))) => {
-                let Some(inside) = Condition::of(scope, "") else { return Ok(()) };
-                let counts: Vec<(String, u64, u64)> = self
-                    .client()
-                    .rows(&sql::partitions::counts(&source, None, Some(&inside)))
-                    .await?;
-                let outside: u64 = counts.iter().map(|(_, all, inside)| all - inside).sum();
+                let Some(inside) = Condition::of(scope) else { return Ok(()) };
+                let shares = marks::shares(self.client(), &source, None, &inside).await?;
+                let outside: u64 = shares.iter().map(|share| share.rows - share.meeting).sum();
                 if outside == 0 {
                     return Ok(());
                 }
@@ -314,55 +253,4 @@ async fn require_distinct(client: &Client, table: &TableId, key: &[String]) -> R
     Err(Error::data(format!("the input has a duplicate key: {value} stands in {count} rows"))
         .in_column(&key.join(", "))
         .with_hint("--duplicates last keeps the last row of each key"))
-}
-
-/// Makes the blueprint's changes to `table`.
-pub(super) async fn alter(
-    client: &Client,
-    table: &TableId,
-    blueprint: &Blueprint,
-    has_rows: bool,
-) -> Result<()> {
-    const BAD_ARGUMENTS: u32 = 36;
-    for statement in sql::define::alter(table, blueprint, has_rows) {
-        match client.run(&statement).await {
-            // Removing a default has no IF EXISTS, so it fails when it is repeated after a lost reply.
-            Err(error)
-                if error.code() == Some(BAD_ARGUMENTS)
-                    && statement.text.ends_with("REMOVE DEFAULT") => {}
-            outcome => drop(outcome?),
-        }
-    }
-    Ok(())
-}
-
-/// Runs an `INSERT … SELECT` into `table`, which holds `before` rows, and checks that it adds the
-/// `expected` number if that is certain. After a lost reply it is sent again only if nothing landed.
-pub(super) async fn copy(
-    client: &Client,
-    statement: &Statement,
-    table: &TableId,
-    before: u64,
-    expected: Option<u64>,
-) -> Result<()> {
-    let mut delays = client.delays();
-    loop {
-        let lost = match client.run_once(statement).await {
-            Err(error) if error.retry() != Retry::Uncertain => return Err(error),
-            outcome => outcome.err(),
-        };
-        let added = client.value::<u64>(&sql::rows::count(table)).await?.saturating_sub(before);
-        match (lost, expected) {
-            (_, Some(expected)) if added == expected => return Ok(()),
-            (None, None) => return Ok(()),
-            (None, Some(expected)) => {
-                return Err(Error::conflict(format!(
-                    "{added} rows were copied in place of {expected}, so another writer has changed them"
-                )));
-            }
-            (Some(error), _) => {
-                tokio::time::sleep(delays.next().filter(|_| added == 0).ok_or(error)?).await
-            }
-        }
-    }
 }

@@ -5,8 +5,9 @@ use std::collections::BTreeSet;
 
 use super::lease;
 use super::marks::{self, Counts, Marks};
-use super::stage::{self, Site};
-use crate::error::{Error, ErrorKind, Result, Retry, brief};
+use super::retry;
+use super::site::Site;
+use crate::error::{Error, ErrorKind, RUN_AGAIN, Result, Retry, brief};
 use crate::http::Client;
 use crate::name::TableId;
 use crate::sql::rows::Condition;
@@ -47,7 +48,7 @@ impl Site {
             return Ok(swap);
         };
         let (client, target, staging) = (&self.client().clone(), &table.id, self.staging_table());
-        let Some(inside) = Condition::of(&scope, &keys.sql()) else {
+        let Some(inside) = Condition::against(&scope, &keys.sql()) else {
             let (visible, before) = tokio::join!(
                 marks::require_all_visible(client, target),
                 Marks::take(client, target, None)
@@ -74,12 +75,10 @@ impl Site {
         let affected: Vec<String> = affected.into_iter().collect();
         swap.before = Marks::take(client, target, Some(&affected)).await?;
         let outside = inside.negated();
-        let kept: Vec<(String, u64, u64)> =
-            client.rows(&sql::partitions::counts(target, Some(&affected), Some(&outside))).await?;
-        let kept: Counts = kept
-            .into_iter()
-            .filter(|(.., kept)| *kept > 0)
-            .map(|(id, _, kept)| (id, kept))
+        let shares = marks::shares(client, target, Some(&affected), &outside).await?.into_iter();
+        let kept: Counts = shares
+            .filter(|share| share.meeting > 0)
+            .map(|share| (share.id, share.meeting))
             .collect();
 
         if !kept.is_empty() {
@@ -95,7 +94,7 @@ impl Site {
                 // Among rows with one key the later wins, so the old ones must come first.
                 self.staging = self.create_next().await?;
                 let (both, like) = (self.staging_table(), &self.blueprint.table);
-                stage::copy(client, &carry(&both), &both, 0, expected).await?;
+                retry::copy(client, &carry(&both), &both, 0, expected).await?;
                 let input = sql::rows::copy_where(
                     &both,
                     (&staging, like),
@@ -104,9 +103,9 @@ impl Site {
                     None,
                 );
                 let carried = client.value(&sql::rows::count(&both)).await?;
-                stage::copy(client, &input, &both, carried, Some(staged)).await?;
+                retry::copy(client, &input, &both, carried, Some(staged)).await?;
             } else {
-                stage::copy(client, &carry(&staging), &staging, staged, expected).await?;
+                retry::copy(client, &carry(&staging), &staging, staged, expected).await?;
             }
             swap.filled = marks::counts(client, &self.staging_table(), None).await?;
             if let Some(id) = swap.filled.keys().find(|id| affected.binary_search(id).is_err()) {
@@ -218,7 +217,7 @@ impl Site {
             all.len(),
             brief(&pending)
         );
-        Err(failure.partial(state, pending).with_hint("run the same command again"))
+        Err(failure.partial(state, pending).with_hint(RUN_AGAIN))
     }
 
     /// Whether no old part is left in a partition, and all new rows are there.

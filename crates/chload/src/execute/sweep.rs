@@ -10,7 +10,7 @@ use super::workspace::{FORMAT, Label, Role, Workspace};
 use crate::error::{ErrorKind, Result};
 use crate::http::Client;
 use crate::monitor::Monitor;
-use crate::name::TableId;
+use crate::name::{TableId, random_id};
 use crate::topology::Place;
 use crate::{catalog, sql};
 
@@ -198,7 +198,7 @@ pub(crate) async fn finish_appends(client: &Client, target: &TableId) -> Result<
         return Ok(());
     }
     let place = Place::of(client, target, catalog::observe(client, target).await?).await?;
-    let work = Workspace::at(&place, &crate::random_id()?);
+    let work = Workspace::at(&place, &random_id()?);
     let taken = lease::take(&work, &Monitor::new()).await;
     work.close().await;
     taken?.pop().map_or(Ok(()), |(_, error)| Err(error))

@@ -7,11 +7,12 @@ use serde::{Deserialize, Serialize};
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::http::Client;
-use crate::monitor::lock;
 use crate::name::{RESERVED, TableId};
 use crate::sql::{self, Statement};
+use crate::thread::lock;
+use crate::topology::Place;
 
 /// The version of the names and comments of a load's tables, and of the ledger.
 pub(super) const FORMAT: u32 = 1;
@@ -110,7 +111,7 @@ impl Workspace {
     }
 
     /// A workspace beside the table of `place`.
-    pub fn at(place: &crate::topology::Place, load: &str) -> Self {
+    pub fn at(place: &Place, load: &str) -> Self {
         let mut work = Self::new(place.client.clone(), place.id.clone(), load);
         work.replicates = place.database_replicates;
         work
@@ -212,7 +213,7 @@ async fn beat(client: Client, table: TableId, create: Statement, stop: Cancellat
         tried = true;
         let outcome = tokio::time::timeout(3 * HEARTBEAT, client.run(&statement)).await;
         exists = match outcome {
-            Ok(Err(error)) if error.kind() == crate::ErrorKind::TableNotFound => false,
+            Ok(Err(error)) if error.kind() == ErrorKind::TableNotFound => false,
             outcome => exists || matches!(outcome, Ok(Ok(_))),
         };
     }

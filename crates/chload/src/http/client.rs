@@ -15,13 +15,15 @@ use tokio::sync::OnceCell;
 
 use super::{Compression, Connection, Download, Server, code, failure};
 use crate::error::{Error, ErrorKind, Result, Retry, shorten};
+use crate::name::random_id;
 use crate::sql::{self, Statement};
 
 /// The body of an insert. It is produced anew for each attempt, and cannot fail part-way: a body
 /// that ended early at a block's end would be committed as if it were whole.
 pub(crate) type Upload = Arc<dyn Fn() -> Box<dyn Iterator<Item = Bytes> + Send> + Send + Sync>;
 
-/// A handle on one server. It keeps no session, so clones serve any number of tasks at once.
+/// A handle on one server. Unless it is bound to one replica it keeps no session, so clones serve
+/// any number of tasks at once.
 #[derive(Clone, Debug)]
 pub(crate) struct Client {
     http: reqwest::Client,
@@ -91,8 +93,7 @@ impl Client {
 
     /// A client whose statements all run on one replica, whatever a load balancer does.
     pub fn on_one_replica(&self) -> Result<Self> {
-        let session =
-            Session { id: crate::random_id()?, is_open: false.into(), turn: Default::default() };
+        let session = Session { id: random_id()?, is_open: false.into(), turn: Default::default() };
         Ok(Self { session: Some(Arc::new(session)), ..self.clone() })
     }
 
@@ -111,7 +112,7 @@ impl Client {
         let patience = self.connection.timeout.min(Duration::from_secs(30));
         let mut delays = self.delays().enumerate();
         let reply = loop {
-            let request = self.request(&statement, None, &crate::random_id()?, true);
+            let request = self.request(&statement, None, &random_id()?, true);
             let attempt = self.finish(request.body(statement.text.clone()));
             let outcome = tokio::time::timeout(patience, attempt).await;
             let silent = || failure::broken("no answer", &self.connection).with_retry(Retry::Never);
@@ -141,7 +142,7 @@ impl Client {
 
     /// Runs a statement that is harmless to repeat.
     pub async fn run(&self, statement: &Statement) -> Result<Reply> {
-        let (server, id) = (self.server().await?, crate::random_id()?);
+        let (server, id) = (self.server().await?, random_id()?);
         let attempt = || self.finish(self.with_text(statement, server, &id));
         self.retrying(Retry::Uncertain, attempt).await
     }
@@ -149,12 +150,12 @@ impl Client {
     /// Runs a statement that must not run twice. If it fails with [`Retry::Uncertain`], it may
     /// have taken effect, but is no longer running.
     pub async fn run_once(&self, statement: &Statement) -> Result<Reply> {
-        let (server, id) = (self.server().await?, crate::random_id()?);
+        let (server, id) = (self.server().await?, random_id()?);
         let attempt = || self.finish(self.with_text(statement, server, &id));
         let outcome = self.retrying(Retry::Unsent, attempt).await;
         if outcome.as_ref().is_err_and(|error| error.retry() == Retry::Uncertain) {
             // The server refuses a query whose id is in use, so this ends when the statement has.
-            let probe = Statement::new("SELECT 1");
+            let probe = sql::catalog::nothing();
             let attempt = || self.finish(self.with_text(&probe, server, &id));
             let ended = self.retrying(Retry::Uncertain, attempt).await;
             ended.map_err(|error| error.with_retry(Retry::Lost))?;
@@ -185,7 +186,7 @@ impl Client {
 
     /// Starts a query whose result is read as it comes.
     pub async fn download(&self, statement: &Statement, retry: Retry) -> Result<Download> {
-        let (server, id) = (self.server().await?, crate::random_id()?);
+        let (server, id) = (self.server().await?, random_id()?);
         let attempt = || {
             let request = self.request(statement, Some(server), &id, false);
             self.start(request.body(statement.text.clone()))
@@ -193,17 +194,17 @@ impl Client {
         Ok(Download::new(self.retrying(retry, attempt).await?, self.connection.clone()))
     }
 
-    /// Runs an `INSERT … FORMAT Native` of about `size` bytes. The statement must carry a
-    /// deduplication token, since it is sent again when its reply is lost.
+    /// Runs an `INSERT` of about `size` bytes. It is sent again when its reply is lost, so it must
+    /// carry a deduplication token, or rows that do no harm twice.
     pub async fn insert(&self, statement: &Statement, rows: Upload, size: usize) -> Result<Reply> {
-        let (server, id) = (self.server().await?, crate::random_id()?);
+        let (server, id) = (self.server().await?, random_id()?);
         let head = Bytes::from(format!("{}\n", statement.text));
         let mut body: Upload = Arc::new(move || Box::new([head.clone()].into_iter().chain(rows())));
         let compression = self.compression_for(size).await;
         if compression.encoding().is_some() {
             let compress =
                 move || compression.apply(body()).map_err(|e| Error::disk("compress", e));
-            let chunks = crate::monitor::on_thread(compress).await?;
+            let chunks = crate::thread::on_thread(compress).await?;
             body = Arc::new(move || Box::new(chunks.clone().into_iter()));
         }
         let attempt = || {
@@ -219,13 +220,10 @@ impl Client {
 
     /// A loopback address may be a tunnel to anywhere, so before a large upload to one, a sample
     /// is timed. The best of three counts, since a busy machine also makes one look slow.
-    async fn compression_for(&self, size: usize) -> Compression {
+    pub async fn compression_for(&self, size: usize) -> Compression {
         const SAMPLE: usize = 2 << 20;
         let measure = || async {
-            let sample = Statement::new("SELECT count() FROM sample");
-            let sample =
-                sample.with_table("sample", "bytes String", "RawBLOB", vec![0; SAMPLE].into());
-            let empty = Statement::new("SELECT 1");
+            let (sample, empty) = (sql::catalog::ballast(SAMPLE), sql::catalog::nothing());
             let mut quickest = Duration::MAX;
             for _ in 0..3 {
                 let start = Instant::now();
@@ -256,7 +254,8 @@ impl Client {
         let _turn =
             OptionFuture::from(self.session.as_ref().map(|session| session.turn.lock())).await;
         let (mut delays, started, mut detours) = (self.delays(), Instant::now(), 0);
-        let patience = self.connection.timeout.saturating_mul(self.retries as u32 + 1);
+        let attempts = u32::try_from(self.retries).unwrap_or(u32::MAX).saturating_add(1);
+        let patience = self.connection.timeout.saturating_mul(attempts);
         loop {
             let error = match attempt().await {
                 Err(error) if error.retry() == Retry::Unsent || error.retry() == tolerated => error,
@@ -393,7 +392,7 @@ impl Client {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::Local;
+    use crate::local::Local;
 
     #[tokio::test]
     async fn a_client_on_one_replica_runs_on_no_other() {

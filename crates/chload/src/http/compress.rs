@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use bytes::Bytes;
 
-use crate::options::choice;
+use crate::words::choice;
 
 choice! {
     /// How rows are compressed on the wire.

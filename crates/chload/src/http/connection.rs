@@ -81,7 +81,11 @@ impl Connection {
             Err(_) => format!("{scheme}{host}"),
         };
         match port {
-            Some(port) if !names_port(&base) => format!("{base}:{port}"),
+            Some(port) if !names_port(&base) => {
+                let start = base.find("://").map_or(0, |at| at + 3);
+                let end = base[start..].find(['/', '?']).map_or(base.len(), |at| start + at);
+                format!("{}:{port}{}", &base[..end], &base[end..])
+            }
             _ => base,
         }
     }
@@ -240,6 +244,12 @@ fn names_port(url: &str) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_port_goes_before_the_path() {
+        let url = Connection::url_of("proxy.example/ch", Some(443), true);
+        assert_eq!(url, "https://proxy.example:443/ch");
+    }
 
     #[test]
     fn tls_and_clickhouses_ports_are_the_defaults() {

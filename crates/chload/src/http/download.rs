@@ -6,7 +6,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 
 use super::{Connection, failure};
-use crate::error::Result;
+use crate::error::{Error, Result};
 
 /// The server's closing exception is at most 16 KiB, and this much is held back to find it in.
 const TAIL: usize = 17 * 1024;
@@ -20,6 +20,8 @@ pub(crate) struct Download {
     tag: Option<String>,
     held: VecDeque<Bytes>,
     held_bytes: usize,
+    /// Kept, so that asking again never looks like a clean end.
+    failure: Option<Error>,
 }
 
 impl Download {
@@ -31,6 +33,7 @@ impl Download {
             connection,
             held: VecDeque::new(),
             held_bytes: 0,
+            failure: None,
         }
     }
 
@@ -53,10 +56,10 @@ impl Download {
             self.response = None;
             let tail = self.held.make_contiguous().concat();
             let reported = failure::trailer(&tail, self.tag.as_deref(), broken.is_some());
-            if let Some(error) = reported.or(broken) {
-                self.held.clear();
-                return Err(error);
-            }
+            self.failure = reported.or(broken);
+        }
+        if let Some(error) = &self.failure {
+            return Err(error.clone());
         }
         let next = self.held.pop_front();
         self.held_bytes -= next.as_ref().map_or(0, Bytes::len);

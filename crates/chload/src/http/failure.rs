@@ -3,15 +3,19 @@
 use reqwest::StatusCode;
 
 use super::Connection;
-use crate::error::{Error, ErrorKind, Retry, shorten};
+use crate::error::{Error, ErrorKind, RUN_AGAIN, Retry, shorten};
 
 /// ClickHouse's error codes, as far as chload acts on them.
 pub(crate) mod code {
+    pub const BAD_ARGUMENTS: u32 = 36;
+    pub const NOT_IMPLEMENTED: u32 = 48;
     pub const TABLE_ALREADY_EXISTS: u32 = 57;
     pub const UNKNOWN_TABLE: u32 = 60;
+    pub const SYNTAX_ERROR: u32 = 62;
     pub const UNKNOWN_DATABASE: u32 = 81;
     pub const QUERY_IS_RUNNING: u32 = 216;
     pub const TABLE_IS_DROPPED: u32 = 218;
+    pub const SUPPORT_IS_DISABLED: u32 = 344;
     pub const SESSION_NOT_FOUND: u32 = 372;
     pub const SESSION_IS_LOCKED: u32 = 373;
     pub const ACCESS_DENIED: u32 = 497;
@@ -43,7 +47,7 @@ pub(super) fn exception(text: &str, header_code: Option<u32>) -> Error {
             ErrorKind::Connection,
             "the replica that this load began on is no longer reached, or has restarted",
         )
-        .with_hint("run the same command again")
+        .with_hint(RUN_AGAIN)
         .with_retry(Retry::Unsent),
         // Too many queries at once.
         202 | code::SESSION_IS_LOCKED => said(ErrorKind::Server).with_retry(Retry::Unsent),

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use chrono_tz::Tz;
 
+use crate::error::Result;
 use crate::time::Calendar;
 
 #[derive(Debug)]
@@ -19,7 +20,7 @@ pub(crate) struct Server {
 pub(super) type Greeting = (String, String, u8, Vec<[String; 3]>);
 
 impl Server {
-    pub(super) fn new((version, zone, wide, settings): Greeting) -> crate::Result<Self> {
+    pub(super) fn new((version, zone, wide, settings): Greeting) -> Result<Self> {
         let setting = |[name, value, fixed]: [String; 3]| (name, (value, fixed != "0"));
         Ok(Self {
             version,

@@ -6,13 +6,12 @@ use arrow_array::{Array, ArrayRef, BooleanArray, RecordBatch};
 use arrow_buffer::Buffer;
 use arrow_schema::{ArrowError, DataType, Field, Schema, SchemaRef};
 
-use crate::conform::{Converter, Rules};
+use crate::bucket::Stores;
+use crate::conform::{Converter, InputColumn, Rules};
 use crate::error::{Error, Result};
-use crate::monitor::Monitor;
 use crate::native::Column;
-use crate::options::{Nested, WriteOptions};
-use crate::source::{Input, InputColumn, Source, Survey};
-use crate::types::ColumnType;
+use crate::source::{Crew, Input, Source, Survey};
+use crate::types::{ColumnType, Nested};
 
 /// All rows of one input. Those of a text file have the types that a new table would get.
 #[derive(Clone, Debug)]
@@ -30,16 +29,15 @@ impl From<Rows> for Source {
     }
 }
 
-pub(super) fn rows(source: Source, rules: &Rules, monitor: &Monitor) -> Result<Rows> {
-    let mut input = Input::open(source)?;
-    if input.is_provisional() || input.demands_survey() {
-        let (targets, options) = (vec![None; input.columns.len()], WriteOptions::default());
-        input.survey(&Survey {
-            targets,
-            options,
-            rules: rules.clone(),
-            monitor: monitor.clone(),
-        })?;
+pub(super) fn rows(source: Source, rules: &Rules, crew: &Crew) -> Result<Rows> {
+    let mut input = Input::open(source, &Stores::default(), crew)?;
+    if input.text_options().is_some_and(|options| options.max_errors > 0) {
+        return Err(Error::config("max_errors does not apply to the inputs of a transform")
+            .with_hint("load such files with a job, or mend them"));
+    }
+    if input.is_provisional() {
+        let (targets, nested) = (vec![None; input.columns.len()], Nested::Json);
+        input.survey(&Survey { targets, nested, rules: rules.clone(), crew: crew.clone() })?;
     }
     input.warnings.iter().for_each(|warning| tracing::warn!("warning: {warning}"));
     let types: Vec<_> = input

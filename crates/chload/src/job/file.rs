@@ -9,14 +9,14 @@ use serde_json::{Map, Value};
 use toml::Spanned;
 
 use super::Job;
+use super::connection::ConnectionSection;
 use super::subscriber::{Action, Output, Subscriber};
 use crate::error::{Error, Location, Result, nearest};
-use crate::http::{Compression, Connection};
-use crate::options::{Duplicates, Mode, Scalar, WriteOptions, choice, keys_of, list, scalars};
+use crate::options::{Duplicates, Mode, WriteOptions};
 use crate::scope::Scope;
-use crate::secret::Secret;
 use crate::source::InputOptions;
 use crate::staging::Staging;
+use crate::words::{Scalar, choice, keys_of, list};
 
 /// The keys and values of a section, each key with its place in the file.
 type Section = BTreeMap<Spanned<String>, toml::Value>;
@@ -28,73 +28,6 @@ struct Sections {
     defaults: Section,
     staging: Section,
     table: Vec<Section>,
-}
-
-#[derive(Debug, Default, Deserialize)]
-#[serde(default)]
-pub(super) struct ConnectionSection {
-    url: Option<Secret>,
-    host: Option<String>,
-    port: Option<u16>,
-    secure: Option<bool>,
-    #[serde(alias = "username")]
-    user: Option<String>,
-    password: Option<Secret>,
-    database: Option<String>,
-    pin_database: bool,
-    ca_file: Option<PathBuf>,
-    pub local: Option<PathBuf>,
-    #[serde(alias = "settings", deserialize_with = "scalars")]
-    setting: BTreeMap<String, String>,
-    shard_url: BTreeMap<u32, String>,
-    compression: Option<Compression>,
-    timeout: Option<Seconds>,
-    retries: Option<usize>,
-}
-
-/// A duration such as `90s` or `5m`; a bare number is seconds.
-#[derive(Debug, Deserialize)]
-#[serde(try_from = "Scalar")]
-struct Seconds(std::time::Duration);
-
-impl TryFrom<Scalar> for Seconds {
-    type Error = humantime::DurationError;
-
-    fn try_from(Scalar(text): Scalar) -> Result<Self, Self::Error> {
-        text.parse()
-            .map(std::time::Duration::from_secs)
-            .or_else(|_| humantime::parse_duration(&text))
-            .map(Self)
-    }
-}
-
-impl ConnectionSection {
-    pub fn resolve(&self, url: Option<&str>) -> Result<Connection> {
-        let host = self
-            .host
-            .as_deref()
-            .map(|host| Connection::url_of(host, self.port, self.secure.unwrap_or(true)));
-        let own = || self.url.as_ref().map(Secret::reveal).transpose();
-        let mut connection = match url.map_or_else(own, |url| Ok(Some(url.to_owned())))?.or(host) {
-            Some(url) => Connection::with_env(&url)?,
-            None => Connection::from_env()?,
-        };
-        connection.user = self.user.clone().unwrap_or(connection.user);
-        connection.password = self.password.clone().unwrap_or(connection.password);
-        connection.ca_file.clone_from(&self.ca_file);
-        Ok(self.configure(connection))
-    }
-
-    pub fn configure(&self, mut connection: Connection) -> Connection {
-        connection.database = self.database.clone().unwrap_or(connection.database);
-        connection.pin_database |= self.pin_database;
-        connection.settings.extend(self.setting.clone());
-        connection.shard_urls.extend(self.shard_url.clone());
-        connection.compression = self.compression.unwrap_or(connection.compression);
-        connection.timeout = self.timeout.as_ref().map_or(connection.timeout, |timeout| timeout.0);
-        connection.retries = self.retries.unwrap_or(connection.retries);
-        connection
-    }
 }
 
 choice! {
@@ -181,10 +114,9 @@ pub(super) fn load(path: &Path) -> Result<Job> {
         return Err(Error::config("the job has no [[table]]").in_file(&name));
     }
     let entry = |table| reader.entry(&[&sections.defaults, table], staging.as_ref());
-    Ok(Job {
-        connection: reader.parse(&[&sections.connection])?,
-        tables: sections.table.iter().map(entry).collect::<Result<_>>()?,
-    })
+    let connection: ConnectionSection = reader.parse(&[&sections.connection])?;
+    connection.check().map_err(|error| error.in_file(&name))?;
+    Ok(Job { connection, tables: sections.table.iter().map(entry).collect::<Result<_>>()? })
 }
 
 struct Reader<'a> {
@@ -218,9 +150,13 @@ impl Reader<'_> {
     /// A `T` from those keys of `sections` that it has. A later section wins.
     fn parse<T: DeserializeOwned>(&self, sections: &[&Section]) -> Result<T> {
         let mut all = Map::new();
-        for (key, value) in sections.iter().copied().flatten() {
-            let name = key.get_ref().replace('-', "_");
-            if keys_of::<T>().contains(&&*name) {
+        for section in sections {
+            let mut own = Map::new();
+            for (key, value) in *section {
+                let name = key.get_ref().replace('-', "_");
+                if !keys_of::<T>().contains(&&*name) {
+                    continue;
+                }
                 let bad = |why: String| {
                     Error::config(format!("`{name}`: {why}")).at(self.locate(key.span().start))
                 };
@@ -228,8 +164,13 @@ impl Reader<'_> {
                 // Alone first, so that an error has the line of its key.
                 T::deserialize(Value::Object(Map::from_iter([(name.clone(), value.clone())])))
                     .map_err(|cause| bad(cause.to_string()))?;
-                all.insert(name, value);
+                // A key and its plural, such as `type` and `types`, are the same key.
+                all.retain(|earlier, _| {
+                    earlier.trim_end_matches('s') != name.trim_end_matches('s')
+                });
+                own.insert(name, value);
             }
+            all.extend(own);
         }
         T::deserialize(Value::Object(all))
             .map_err(|cause| Error::config(cause.to_string()).in_file(self.name))

@@ -2,7 +2,9 @@
 //! transform. What has been consumed is kept in the ledger, so no client keeps any state.
 
 mod collect;
+mod connection;
 mod file;
+mod landed;
 mod subscriber;
 mod version;
 mod watch;
@@ -36,7 +38,7 @@ use crate::scope::Scope;
 /// ```
 #[derive(Debug)]
 pub struct Job {
-    connection: file::ConnectionSection,
+    connection: connection::ConnectionSection,
     tables: Vec<file::Entry>,
 }
 

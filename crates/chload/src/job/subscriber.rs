@@ -4,17 +4,19 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::collect::{self, Rows};
-use super::version::{self, Consumed, FILE, Listing};
+use super::landed::NewFiles;
+use super::version::{self, Consumed, Listing};
 use crate::bucket::Stores;
+use crate::catalog;
 use crate::destination::Destination;
-use crate::error::{Error, Result, brief, counted};
-use crate::execute::Receipt;
-use crate::monitor::{Monitor, on_thread};
+use crate::error::{Error, Result, counted};
+use crate::monitor::Monitor;
 use crate::name::{TableId, TableName};
 use crate::options::{Mode, WriteOptions};
 use crate::plan::Plan;
 use crate::report::Report;
-use crate::source::{InputFile, InputOptions, Source};
+use crate::source::{Crew, InputFile, InputOptions, Source};
+use crate::thread::on_thread;
 use crate::topology::Topology;
 use crate::write::Write;
 
@@ -37,10 +39,6 @@ impl Output {
     }
 }
 
-/// The warning of a run that had first to complete an earlier one.
-pub(super) const RESUMED: &str =
-    "this run completed one that had reached only some shards; newer files are left for the next";
-
 type Transform = dyn Fn(Vec<Option<Rows>>) -> Result<Vec<Option<Source>>> + Send + Sync;
 
 #[derive(Clone)]
@@ -59,6 +57,29 @@ pub(super) enum Action {
 /// An input is a file, a glob, a folder or a bucket prefix, and its version is its set of files with
 /// their sizes and modification marks. A subscriber is known to the ledger by its paths and its first
 /// table.
+///
+/// ```
+/// use chload::{Mode, Monitor, Output, Scope, Subscriber, Watch};
+///
+/// # #[tokio::main]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// # let folder = tempfile::tempdir()?;
+/// # std::env::set_current_dir(&folder)?;
+/// # let server = chload::Local::new("db").start()?;
+/// # let destination = chload::Destination::new(server.connection())?;
+/// std::fs::write("rates.csv", "currency,rate\nNOK,11.7\n")?;
+/// let table = Output::new("fx.rates".parse()?, Mode::Replace(Scope::all()), Default::default());
+/// let subscriber = Subscriber::new(["rates.csv"], vec![table], |inputs| {
+///     Ok(inputs.into_iter().map(|rows| rows.map(Into::into)).collect())
+/// });
+///
+/// let monitor = Monitor::new();
+/// let watch = Watch::new(monitor.clone()).on_run(move |_| monitor.cancel());
+/// watch.run(&[(destination.clone(), subscriber)]).await?;
+/// assert_eq!(destination.sql("SELECT rate FROM fx.rates", "TSV").await?.text().await?, "11.7\n");
+/// # Ok(())
+/// # }
+/// ```
 #[derive(Clone)]
 pub struct Subscriber {
     pub(super) inputs: Vec<PathBuf>,
@@ -85,6 +106,8 @@ struct Step {
     /// `None` skips the table.
     write: Option<Write>,
     skipped: Report,
+    /// Whether there are new files that this run does not take.
+    leaves_more: bool,
 }
 
 impl Subscriber {
@@ -135,7 +158,9 @@ impl Subscriber {
     ) -> Result<Vec<Plan>> {
         let mut plans = Vec::new();
         let inputs = self.snapshot(&self.stores()).await?.inputs;
-        for Step { write, skipped } in self.steps(destination, inputs, None, monitor, true).await? {
+        for Step { write, skipped, .. } in
+            self.steps(destination, inputs, None, monitor, true).await?
+        {
             let mut plan = match write {
                 Some(write) => destination.prepare(write).await?.dry_run().await?,
                 None => Plan {
@@ -153,9 +178,7 @@ impl Subscriber {
     }
 
     pub(super) fn stores(&self) -> Stores {
-        self.outputs
-            .first()
-            .map_or_else(|| Stores::new(None, None), |output| output.options.stores())
+        self.outputs.first().map(|output| Stores::of(&output.options)).unwrap_or_default()
     }
 
     pub(super) fn takes_single_files(&self) -> bool {
@@ -196,15 +219,18 @@ impl Subscriber {
         Ok(Snapshot { inputs, version })
     }
 
-    /// Loads `inputs` for a watch. Under one `id`, each table is written once.
+    /// Loads `inputs` for a watch. Under one `id`, each output is written once. Also says whether
+    /// new files are left.
     pub(super) async fn load(
         &self,
         destination: &Destination,
         inputs: Listing,
         id: &str,
         monitor: &Monitor,
-    ) -> Result<Vec<Report>> {
-        execute(self.steps(destination, inputs, Some(id), monitor, false).await?, destination).await
+    ) -> Result<(Vec<Report>, bool)> {
+        let steps = self.steps(destination, inputs, Some(id), monitor, false).await?;
+        let leaves_more = steps.iter().any(|step| step.leaves_more);
+        Ok((execute(steps, destination).await?, leaves_more))
     }
 
     async fn steps(
@@ -213,69 +239,54 @@ impl Subscriber {
         inputs: Listing,
         id: Option<&str>,
         monitor: &Monitor,
-        looks: bool,
+        dry_run: bool,
     ) -> Result<Vec<Step>> {
-        let mut receipt =
-            id.map(|id| Receipt { kind: "version", entries: vec![(id.to_owned(), String::new())] });
-        let mut warnings = Vec::new();
-        let single_files = self.takes_single_files();
-        let sources = match &self.action {
+        let (sources, mut new) = match &self.action {
             Action::Transform(transform) => {
-                self.transformed(transform, inputs, destination, monitor).await?
+                (self.transformed(transform, inputs, destination, monitor).await?, None)
             }
             Action::Load { optional, .. } => {
-                let absent = self.inputs.iter().zip(&inputs.0).find(|(_, files)| files.is_empty());
-                // A landing folder is often empty between deliveries.
-                if let Some((path, _)) = absent.filter(|_| !optional && !single_files) {
-                    let error = Error::input("no such file").in_file(&path.to_string_lossy());
-                    return Err(
-                        error.with_hint("optional = true skips a table whose input is absent")
-                    );
+                let mut files = self.files_to_load(&inputs, *optional)?;
+                let mut new = None;
+                if self.takes_single_files() {
+                    new = Some(self.keep_new(destination, &mut files, dry_run).await?);
                 }
-                let mut seen = std::collections::HashSet::new();
-                let mut files: Vec<_> =
-                    inputs.files().filter(|file| seen.insert(file.name.clone())).cloned().collect();
-                if single_files {
-                    let shards;
-                    (files, shards) =
-                        self.new_files(destination, files, &mut warnings, looks).await?;
-                    let entry = |file| {
-                        (
-                            version::key(file, &self.base).to_owned(),
-                            format!("{shards} {}", file.mark()),
-                        )
-                    };
-                    receipt =
-                        Some(Receipt { kind: FILE, entries: files.iter().map(entry).collect() });
-                }
-                vec![
-                    (!files.is_empty() && (single_files || absent.is_none()))
-                        .then(|| Source::files(files).options(self.input_options.clone())),
-                ]
+                let source = |files| Source::files(files).options(self.input_options.clone());
+                (vec![Some(files).filter(|files| !files.is_empty()).map(source)], new)
             }
         };
-        let step = |(output, source): (&Output, Option<Source>)| {
-            let write = |source| {
-                Write::new(output.table.clone(), source)
-                    .mode(output.mode.clone())
-                    .options(output.options.clone())
-            };
-            let write = source
-                .map(|source| write(source).monitor(monitor.clone()).receipt(receipt.clone()));
-            let (table, mode) =
-                (destination.resolve(&output.table)?.to_string(), output.mode.name().to_owned());
-            Ok(Step {
-                write,
-                skipped: Report {
-                    table,
-                    mode,
-                    skipped: true,
-                    warnings: warnings.clone(),
-                    ..Report::default()
-                },
-            })
-        };
-        self.outputs.iter().zip(sources).map(step).collect()
+        let mut steps: Vec<Step> = Vec::new();
+        for (Output { table, mode, options }, source) in self.outputs.iter().zip(sources) {
+            let name = destination.resolve(table)?.to_string();
+            let earlier = steps.iter().filter(|step| step.skipped.table == name).count();
+            let NewFiles { receipt, warnings, leaves_more } = new.take().unwrap_or_default();
+            let receipt = receipt.or(id.map(|id| version::receipt(id, earlier)));
+            let write = source.map(|source| {
+                let write = Write::new(table.clone(), source).mode(mode.clone());
+                write.options(options.clone()).monitor(monitor.clone()).receipt(receipt)
+            });
+            let mode = mode.name().to_owned();
+            let skipped =
+                Report { table: name, mode, skipped: true, warnings, ..Report::default() };
+            steps.push(Step { write, skipped, leaves_more });
+        }
+        Ok(steps)
+    }
+
+    /// The files of all `inputs`, each once; none if an input that is `optional` is absent.
+    fn files_to_load(&self, inputs: &Listing, optional: bool) -> Result<Vec<InputFile>> {
+        let absent = self.inputs.iter().zip(&inputs.0).find(|(_, files)| files.is_empty());
+        // A landing folder is often empty between deliveries.
+        match absent.filter(|_| !self.takes_single_files()) {
+            Some(_) if optional => Ok(Vec::new()),
+            Some((path, _)) => Err(Error::input("no such file")
+                .in_file(&path.to_string_lossy())
+                .with_hint("optional = true skips a table whose input is absent")),
+            None => {
+                let mut seen = std::collections::HashSet::new();
+                Ok(inputs.files().filter(|file| seen.insert(file.identity())).cloned().collect())
+            }
+        }
     }
 
     async fn transformed(
@@ -285,14 +296,14 @@ impl Subscriber {
         destination: &Destination,
         monitor: &Monitor,
     ) -> Result<Vec<Option<Source>>> {
-        let rules = destination.rules(None, false).await?;
-        let (transform, options, observer) =
-            (transform.clone(), self.input_options.clone(), monitor.clone());
+        let rules = catalog::rules(destination.client(), None, false).await?;
+        let (transform, options) = (transform.clone(), self.input_options.clone());
+        let crew = Crew::new(&WriteOptions::default(), monitor);
         let work = on_thread(move || {
             let read = |files: Vec<InputFile>| {
                 let source =
                     (!files.is_empty()).then(|| Source::files(files).options(options.clone()));
-                source.map(|source| collect::rows(source, &rules, &observer)).transpose()
+                source.map(|source| collect::rows(source, &rules, &crew)).transpose()
             };
             transform(inputs.0.into_iter().map(read).collect::<Result<_>>()?)
         });
@@ -308,44 +319,21 @@ impl Subscriber {
         Ok(results)
     }
 
-    /// Those of `files` that have not landed, and the number of shards that they go to.
-    async fn new_files(
+    /// Keeps those of `files` that have not landed.
+    async fn keep_new(
         &self,
         destination: &Destination,
-        mut files: Vec<InputFile>,
-        warnings: &mut Vec<String>,
-        looks: bool,
-    ) -> Result<(Vec<InputFile>, usize)> {
-        let Some(output) = self.outputs.first().filter(|_| !files.is_empty()) else {
-            return Ok((files, 1));
+        files: &mut Vec<InputFile>,
+        dry_run: bool,
+    ) -> Result<NewFiles> {
+        let Some(Output { table, options, .. }) =
+            self.outputs.first().filter(|_| !files.is_empty())
+        else {
+            return Ok(NewFiles::default());
         };
-        let topology = Topology::of(
-            destination.client(),
-            &destination.resolve(&output.table)?,
-            &output.options,
-        )
-        .await?;
-        let landed = version::landed_files(&topology, looks).await?;
-        let entry = |file: &InputFile| landed.get(version::key(file, &self.base));
-        let changed: Vec<_> = files
-            .iter()
-            .filter(|file| entry(file).is_some_and(|landed| landed.mark != file.mark()))
-            .collect();
-        if !changed.is_empty() {
-            warnings.push(format!(
-                "changed after they were loaded, and not loaded again: {}",
-                brief(changed.iter().map(|file| &file.name))
-            ));
-        }
-        // A load that reached only some shards is completed before another begins.
-        let is_unfinished =
-            |file: &InputFile| entry(file).is_some_and(|landed| landed.shards_missing > 0);
-        let resumes = files.iter().any(is_unfinished);
-        if resumes {
-            warnings.push(RESUMED.to_owned());
-        }
-        files.retain(|file| if resumes { is_unfinished(file) } else { entry(file).is_none() });
-        Ok((files, topology.places.len()))
+        let topology =
+            Topology::of(destination.client(), &destination.resolve(table)?, options).await?;
+        NewFiles::among(files, &self.base, &topology, dry_run).await
     }
 }
 
@@ -360,7 +348,7 @@ impl std::fmt::Debug for Subscriber {
 
 async fn execute(steps: Vec<Step>, destination: &Destination) -> Result<Vec<Report>> {
     let (mut writes, mut slots) = (Vec::new(), Vec::new());
-    for Step { write, skipped } in steps {
+    for Step { write, skipped, .. } in steps {
         slots.push((write.is_some(), skipped));
         writes.extend(write);
     }

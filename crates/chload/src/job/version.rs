@@ -1,19 +1,17 @@
 //! The versions of inputs, and what the ledger says has been consumed.
 
-use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 use twox_hash::XxHash3_128 as Hasher;
 
 use crate::bucket::Stores;
+use crate::catalog;
 use crate::error::{Error, ErrorKind, Result};
-use crate::execute::{self, Ledger};
+use crate::execute::{self, Ledger, Receipt};
 use crate::http::Client;
-use crate::monitor::on_thread;
 use crate::name::TableId;
 use crate::source::{InputFile, listing};
-use crate::topology::Topology;
-use crate::{catalog, sql};
+use crate::thread::on_thread;
 
 /// The files that some paths stand for at one moment, path by path.
 #[derive(Clone, Default)]
@@ -31,7 +29,7 @@ impl Listing {
         self.0.iter().flatten()
     }
 
-    /// A store that fails under a decoder looks like a damaged file. This gives the true cause, which
+    /// A store that fails under a decoder dry_run like a damaged file. This gives the true cause, which
     /// a retry may cure.
     pub fn explain(&self, error: Error) -> Error {
         let is_input = error.kind() == ErrorKind::Input;
@@ -48,6 +46,12 @@ impl Listing {
 /// A file's name in the ledger: relative to the job, so that the job's folder can move.
 pub(super) fn key<'a>(file: &'a InputFile, base: &Path) -> &'a str {
     Path::new(&*file.name).strip_prefix(base).ok().and_then(Path::to_str).unwrap_or(&file.name)
+}
+
+/// What a table's ledger gets for the run `id`, after so many `earlier` outputs to the same table.
+pub(super) fn receipt(id: &str, earlier: usize) -> Receipt {
+    let key = if earlier == 0 { id.to_owned() } else { format!("{id} {earlier}") };
+    Receipt { kind: "version", entries: vec![(key, String::new())] }
 }
 
 pub(super) fn digest(parts: impl IntoIterator<Item = String>) -> String {
@@ -103,47 +107,8 @@ impl Consumed {
         anchor: &TableId,
         subscriber: &str,
     ) -> Result<()> {
-        if catalog::database_engine(client, &anchor.database).await?.is_none() {
-            client.run(&sql::define::create_database(&anchor.database)).await?;
-        }
+        catalog::ensure_database(client, &anchor.database).await?;
         let value = format!("{} {version}", self.number + 1);
         Ledger::open(client, anchor).await?.add("", &[[Self::KIND, subscriber, &value]]).await
     }
-}
-
-/// The kind of the ledger's entries for single files.
-pub(super) const FILE: &str = "file";
-
-/// A file as it was when it landed.
-pub(super) struct Landed {
-    pub mark: String,
-    /// Of the shards that the table had then, how many lack it.
-    pub shards_missing: i64,
-}
-
-/// Each file that has landed in a table.
-/// Unless this only `looks`, interrupted appends are finished first.
-pub(super) async fn landed_files(
-    topology: &Topology,
-    looks: bool,
-) -> Result<HashMap<String, Landed>> {
-    let mut landed: HashMap<String, Landed> = HashMap::new();
-    for place in &topology.places {
-        let Some(ledger) =
-            Ledger::find(&place.client, &place.id).await?.filter(|_| place.table.is_some())
-        else {
-            continue;
-        };
-        if !looks {
-            execute::finish_appends(&place.client, &place.id).await?;
-        }
-        let done = ledger.entries(FILE, None).await?.into_iter().filter(|entry| entry.done);
-        for (key, mark) in done.map(|entry| (entry.key, entry.value)).collect::<HashMap<_, _>>() {
-            let (shards, mark) = mark.split_once(' ').unwrap_or_default();
-            let first =
-                || Landed { mark: mark.to_owned(), shards_missing: shards.parse().unwrap_or(1) };
-            landed.entry(key).or_insert_with(first).shards_missing -= 1;
-        }
-    }
-    Ok(landed)
 }

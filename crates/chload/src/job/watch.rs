@@ -6,13 +6,14 @@ use std::time::{Duration, Instant};
 
 use backon::{BackoffBuilder, ExponentialBuilder};
 
-use super::subscriber::{RESUMED, Snapshot, Subscriber};
+use super::subscriber::{Snapshot, Subscriber};
 use super::version::{Consumed, Listing};
 use crate::bucket::{self, Stores};
 use crate::destination::Destination;
 use crate::error::{Error, ErrorKind, Result};
 use crate::monitor::Monitor;
 use crate::report::Report;
+use crate::source::listing::is_pattern;
 
 type Observer = dyn Fn(Result<&[Report], &Error>) + Send + Sync;
 
@@ -78,14 +79,8 @@ impl Watch {
                 Err(error) if error.kind() == ErrorKind::Cancelled => return Ok(()),
                 checked => drop(checked?),
             }
-            let follower = Follower {
-                watch: self,
-                destination,
-                subscriber,
-                stores,
-                seen: HashMap::new(),
-                pace: self.interval,
-            };
+            let follower =
+                Follower { watch: self, destination, subscriber, stores, seen: HashMap::new() };
             followers.push(follower.follow());
         }
         futures_util::future::join_all(followers).await;
@@ -104,7 +99,6 @@ impl std::fmt::Debug for Watch {
 
 /// A trigger need not exist yet, but one in a folder that does not would never fire.
 fn require_parent(path: &std::path::Path) -> Result<()> {
-    let is_pattern = |path: &std::path::Path| path.to_string_lossy().contains(['*', '?', '[']);
     let parent = path.ancestors().skip(1).find(|parent| parent.exists() || !is_pattern(parent));
     match parent.filter(|parent| {
         !parent.as_os_str().is_empty() && !parent.is_dir() && !bucket::is_bucket_url(path)
@@ -118,6 +112,12 @@ fn require_parent(path: &std::path::Path) -> Result<()> {
     }
 }
 
+/// Whether the same version would fail the same way again.
+fn is_final(error: &Error) -> bool {
+    use ErrorKind::{Config, Data, Input, Schema};
+    matches!(error.kind(), Config | Input | Schema | Data)
+}
+
 struct Follower<'a> {
     watch: &'a Watch,
     destination: &'a Destination,
@@ -125,7 +125,6 @@ struct Follower<'a> {
     stores: Stores,
     /// Each input file's mark, and since when it has had it.
     seen: HashMap<Arc<str>, (String, Instant)>,
-    pace: Duration,
 }
 
 impl Follower<'_> {
@@ -140,41 +139,33 @@ impl Follower<'_> {
         let (mut delays, mut handled) = (backoff(), None);
         let monitor = &self.watch.monitor;
         while !monitor.is_cancelled() {
-            let outcome = match monitor.unless_cancelled(self.next(handled.as_deref())).await {
-                Ok(snapshot) => {
-                    let version = snapshot.version.clone();
-                    let inputs = snapshot.inputs.clone();
-                    let outcome =
-                        self.consume(snapshot).await.map_err(|error| inputs.explain(error));
-                    let is_final = |error: &Error| {
-                        matches!(
-                            error.kind(),
-                            ErrorKind::Config
-                                | ErrorKind::Input
-                                | ErrorKind::Schema
-                                | ErrorKind::Data
-                        )
-                    };
-                    if outcome.as_ref().map_or_else(is_final, |complete| *complete) {
-                        handled = version;
+            let (error, is_final) =
+                match monitor.unless_cancelled(self.next(handled.as_deref())).await {
+                    Ok(snapshot) => {
+                        let Snapshot { inputs, version } = snapshot.clone();
+                        let outcome = self.consume(snapshot).await;
+                        let outcome = outcome.map_err(|error| inputs.explain(error));
+                        if outcome.as_ref().map_or_else(is_final, |complete| *complete) {
+                            handled = version;
+                        }
+                        let Err(error) = outcome else {
+                            delays = backoff();
+                            continue;
+                        };
+                        (error.clone(), is_final(&error))
                     }
-                    outcome.map(drop).map_err(|error| (is_final(&error), error))
-                }
-                Err(error) => Err((false, error)),
-            };
-            match outcome {
-                Ok(()) => delays = backoff(),
-                Err((_, error)) if error.kind() == ErrorKind::Cancelled => {}
-                Err((is_final, error)) => {
-                    (self.watch.observer)(Err(&error));
-                    if is_final {
-                        tracing::error!("error: {error}\n  waiting for the next version");
-                        continue;
-                    }
-                    let delay = delays.next().unwrap_or_default();
-                    tracing::error!("error: {error}\n  trying again in {delay:.0?}");
-                    let _ = tokio::time::timeout(delay, monitor.cancelled()).await;
-                }
+                    Err(error) => (error, false),
+                };
+            if error.kind() == ErrorKind::Cancelled {
+                continue;
+            }
+            (self.watch.observer)(Err(&error));
+            if is_final {
+                tracing::error!("error: {error}\n  waiting for the next version");
+            } else {
+                let delay = delays.next().unwrap_or_default();
+                tracing::error!("error: {error}\n  trying again in {delay:.0?}");
+                let _ = tokio::time::timeout(delay, monitor.cancelled()).await;
             }
         }
     }
@@ -190,10 +181,10 @@ impl Follower<'_> {
             let start = Instant::now();
             let mut snapshot = self.subscriber.snapshot(&self.stores).await?;
             // An idle watcher spends a fiftieth of its time listing at most.
-            self.pace = self.watch.interval.max(start.elapsed() * 50);
+            let pace = self.watch.interval.max(start.elapsed() * 50);
             if snapshot.version.is_none() || snapshot.version.as_deref() == handled {
                 (state, due) = (None, None);
-                tokio::time::sleep(self.pace).await;
+                tokio::time::sleep(pace).await;
                 continue;
             }
             let now =
@@ -207,11 +198,11 @@ impl Follower<'_> {
             }
             if !self.subscriber.has_versions() {
                 self.keep_resting(&mut snapshot.inputs);
-                if due.get_or_insert(start).elapsed() >= settle * PATIENCE {
+                if due.get_or_insert(start).elapsed() >= settle.saturating_mul(PATIENCE) {
                     return Ok(Snapshot { version: None, ..snapshot });
                 }
             }
-            tokio::time::sleep(self.pace.min(settle)).await;
+            tokio::time::sleep(pace.min(settle)).await;
         }
     }
 
@@ -250,7 +241,7 @@ impl Follower<'_> {
         };
         if !subscriber.takes_single_files() {
             let id = format!("{name} {} {version}", last.number + 1);
-            self.log(&subscriber.load(destination, snapshot.inputs, &id, &watch.monitor).await?);
+            self.log(&subscriber.load(destination, snapshot.inputs, &id, &watch.monitor).await?.0);
         } else if !self.consume_files(&snapshot.inputs).await? {
             return Ok(false);
         }
@@ -262,6 +253,7 @@ impl Follower<'_> {
     async fn consume_files(&self, inputs: &Listing) -> Result<bool> {
         let mut groups = vec![inputs.files().cloned().collect::<Vec<_>>()];
         let (mut failure, mut complete) = (None, true);
+        let upserts = self.subscriber.outputs.iter().all(|output| !output.mode.key().is_empty());
         let mut set_aside = |error: Error| {
             failure.replace(error).inspect(|earlier| tracing::error!("error: {earlier}"));
         };
@@ -271,10 +263,8 @@ impl Follower<'_> {
                 .load(self.destination, Listing(vec![files.clone()]), "", &self.watch.monitor)
                 .await;
             let error = match loaded {
-                Ok(reports) => {
-                    complete &= !reports
-                        .iter()
-                        .any(|report| report.warnings.iter().any(|warning| warning == RESUMED));
+                Ok((reports, leaves_more)) => {
+                    complete &= !leaves_more;
                     self.log(&reports);
                     continue;
                 }
@@ -284,8 +274,14 @@ impl Follower<'_> {
             match files.iter().position(|file| {
                 is_files_fault && error.location().file.as_deref() == Some(&file.name)
             }) {
-                // They all share the columns that the table refuses.
-                None if error.kind() == ErrorKind::Schema => set_aside(error),
+                // Files that share a key are upserted one after another, as if they had come apart.
+                None if error.kind() == ErrorKind::Data && upserts && files.len() > 1 => {
+                    groups.extend([files.split_off(files.len() / 2), files]);
+                }
+                // They all share what the table refuses.
+                None if matches!(error.kind(), ErrorKind::Schema | ErrorKind::Data) => {
+                    set_aside(error)
+                }
                 None => return Err(error),
                 Some(0) => {
                     groups.push(files.split_off(1));

@@ -10,6 +10,7 @@ use std::time::{Duration, Instant};
 
 use crate::error::{Error, ErrorKind, Result, shorten};
 use crate::http::Connection;
+use crate::name::random_id;
 use crate::secret::Secret;
 
 /// The engine is reached through a private function of this package, so its version is pinned.
@@ -73,6 +74,7 @@ impl Local {
     /// Uses the `chdb-core` in this `site-packages` folder if it is of the wanted version.
     /// `CHLOAD_SITE_PACKAGES` does the same.
     #[must_use]
+    #[doc(hidden)]
     pub fn site_packages(mut self, folder: impl Into<PathBuf>) -> Self {
         self.installed = Some(folder.into());
         self
@@ -80,6 +82,7 @@ impl Local {
 
     /// Adds elements to the server's `config.xml`.
     #[must_use]
+    #[doc(hidden)]
     pub fn config_xml(mut self, elements: &str) -> Self {
         self.config += elements;
         self
@@ -87,6 +90,7 @@ impl Local {
 
     /// Adds elements to the `<users>` of the server's `users.xml`.
     #[must_use]
+    #[doc(hidden)]
     pub fn users_xml(mut self, elements: &str) -> Self {
         self.users += elements;
         self
@@ -94,6 +98,7 @@ impl Local {
 
     /// Listens on this loopback port, in place of one that the system chooses.
     #[must_use]
+    #[doc(hidden)]
     pub fn port(mut self, port: u16) -> Self {
         self.port = port;
         self
@@ -101,6 +106,7 @@ impl Local {
 
     /// The server's time zone, in place of this machine's.
     #[must_use]
+    #[doc(hidden)]
     pub fn timezone(mut self, zone: impl Into<String>) -> Self {
         self.timezone = Some(zone.into());
         self
@@ -120,7 +126,7 @@ impl Local {
             None => install::engine(&self.python, &self.version)?,
         };
 
-        let password = format!("{}{}", crate::random_id()?, crate::random_id()?);
+        let password = format!("{}{}", random_id()?, random_id()?);
         let log = self.configure(&home, &password).map_err(unusable)?;
         let protocols = if self.config.contains("<tcp_port>") { "TCP HTTP" } else { "HTTP" };
         let mut command = Command::new(&self.python);
@@ -261,6 +267,7 @@ impl LocalServer {
     }
 
     /// Ends the server at once, as a crash would.
+    #[doc(hidden)]
     pub fn kill(mut self) {
         stop(&mut self.child, Duration::ZERO);
     }

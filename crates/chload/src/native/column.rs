@@ -1,6 +1,6 @@
 //! Columns whose values are already what the server stores.
 
-use arrow_array::{Array, BinaryViewArray};
+use arrow_array::BinaryViewArray;
 use arrow_buffer::Buffer;
 
 use super::piece::{Draft, SLACK};
@@ -147,7 +147,8 @@ fn write_strings(strings: &BinaryViewArray, deal: &Deal, pieces: &mut [Draft]) {
     deal.each(strings.views().iter(), pieces, |piece, view| {
         let length = *view as u32 as usize;
         if length <= INLINE {
-            return piece.put_first(1 + length, &((view >> 32 << 8) | length as u128).to_le_bytes());
+            return piece
+                .put_first(1 + length, &((view >> 32 << 8) | length as u128).to_le_bytes());
         }
         let rest = &buffers[(view >> 64) as u32 as usize][(view >> 96) as usize..];
         match rest.first_chunk::<SLACK>() {

@@ -19,7 +19,7 @@ use crate::scope::{Resolved, RowTest};
 use crate::source::Chunk;
 use crate::sql::define::ORDINAL;
 use crate::time::{DAY, Moment};
-use crate::types::ColumnType;
+use crate::types::{ColumnType, Nested, Note};
 
 pub(crate) struct Encoder {
     request: Arc<Request>,
@@ -204,6 +204,9 @@ impl Encoder {
             .filter(|_| in_upsert_key)
             .and_then(|n| n.iter().position(|valid| !valid));
         let converted = match (null, member) {
+            _ if self.changes_unit(&field, &bound.binding) => {
+                Err(Misfit::Type("earlier batches have another unit".to_owned()))
+            }
             (Some(row), _) => Err(Misfit::Null { row }),
             (None, Some(member)) => conform::member_of(array, member)
                 .and_then(|(field, array)| converter.convert(&field, &array, &bound.plain)),
@@ -231,6 +234,15 @@ impl Encoder {
                 _ => error,
             }
         })
+    }
+
+    /// Whether a batch counts time in another unit than its stream declares, for a column that names
+    /// none to convert it to.
+    fn changes_unit(&self, field: &Field, Binding { input, column, .. }: &Binding) -> bool {
+        let note = |field| Note::of(field, Nested::Json);
+        matches!(note(field), Some(Note::Time(_) | Note::Duration(_)))
+            && column.note.is_none()
+            && note(field) != note(&self.request.columns[*input].field)
     }
 
     /// Microseconds since 1970 for ISO text. The server would accept much more, and read `Jan 5` as

@@ -57,9 +57,8 @@ pub(super) fn numbers(
 /// Deals `rows` rows by their numbers for all the `parts` of a key, and gives each piece's number.
 pub(super) fn deal(parts: Vec<Vec<u64>>, rows: usize) -> (Vec<u64>, Deal) {
     let combined = parts.into_iter().reduce(|mut all, next| {
-        let mix = |(own, other): (&mut u64, u64)| {
-            *own = own.wrapping_mul(SPREAD).rotate_left(23) ^ other
-        };
+        let mix =
+            |(own, other): (&mut u64, u64)| *own = own.wrapping_mul(SPREAD).rotate_left(23) ^ other;
         all.iter_mut().zip(next).for_each(mix);
         all
     });

@@ -11,7 +11,6 @@ mod rejects;
 mod sorter;
 mod spill;
 
-use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 
 use tokio::sync::mpsc;
@@ -23,9 +22,10 @@ pub(crate) use sorter::Parcel;
 use self::rejects::Rejects;
 use self::sorter::Sorter;
 use crate::error::{Error, Result};
-use crate::monitor::{Monitor, contained, lock, on_thread};
+use crate::monitor::Monitor;
 use crate::native::Piece;
 use crate::source::{BadRow, Chunk, Input, Task, Tasks};
+use crate::thread::{Turn, lock, on_thread, share};
 
 /// What became of the input's rows.
 #[derive(Clone, Debug, Default)]
@@ -53,15 +53,12 @@ where
     let observer = monitor.clone();
     let producing = on_thread(move || {
         let pump = Pump {
-            tasks: Mutex::new((input.tasks(true), 0)),
             encoder: &encoder,
             sorter: Sorter::new(budget, sender),
             monitor: observer,
-            tally: Mutex::default(),
             rejects: Mutex::new(Rejects::new(input.text_options(), encoder.is_dry)?),
-            first_failed: AtomicU64::new(u64::MAX),
         };
-        pump.run(budget.threads)
+        pump.run(input.tasks(true), budget.threads)
     });
     // Each connection takes the next parcel when it is free. They own the queue between them, so
     // the decoders stop when they do.
@@ -84,68 +81,41 @@ where
     Ok(monitor.unless_cancelled(both).await?.1)
 }
 
+/// Takes the rows from the decoders to the sorter.
 struct Pump<'a> {
-    /// The tasks that no thread has taken yet, and the number of the next.
-    tasks: Mutex<(Tasks<'a>, u64)>,
     encoder: &'a Encoder,
     sorter: Sorter,
     monitor: Monitor,
-    tally: Mutex<Tally>,
     rejects: Mutex<Rejects>,
-    /// Earlier tasks run on after a failure, so the error reported is the input's first.
-    first_failed: AtomicU64,
 }
 
 impl Pump<'_> {
-    fn run(self, threads: usize) -> Result<Tally> {
-        let failures: Vec<(u64, Error)> = std::thread::scope(|scope| {
-            let helpers: Vec<_> = (1..threads).map(|_| scope.spawn(|| self.work())).collect();
-            let own = self.work();
-            let others = helpers.into_iter().map(|helper| helper.join());
-            let others =
-                others.map(|ended| ended.unwrap_or_else(|_| Some((0, Error::cancelled()))));
-            others.chain([own]).flatten().collect()
-        });
-        if let Some((_, error)) = failures.into_iter().min_by_key(|(number, _)| *number) {
-            return Err(error);
-        }
+    fn run(self, tasks: Tasks<'_>, threads: usize) -> Result<Tally> {
+        let tallies = share(tasks, threads, |task, turn, tally| self.load(task, turn, tally))?;
         self.sorter.finish()?;
-        let mut tally = lock(&self.tally).clone();
-        lock(&self.rejects).finish(&mut tally)?;
-        Ok(tally)
-    }
-
-    /// Works through tasks until none is left, or one fails.
-    fn work(&self) -> Option<(u64, Error)> {
-        while self.first_failed.load(Ordering::Relaxed) == u64::MAX {
-            let (task, number) = {
-                let (tasks, next) = &mut *lock(&self.tasks);
-                *next += 1;
-                (contained(|| tasks.next().transpose()).transpose()?, *next)
-            };
-            if let Err(error) = task.and_then(|task| contained(|| self.load(task, number))) {
-                self.first_failed.fetch_min(number, Ordering::Relaxed);
-                return Some((number, error));
-            }
+        let mut all = Tally::default();
+        for Tally { sent, outside, .. } in tallies {
+            all.sent += sent;
+            all.outside += outside;
         }
-        None
+        lock(&self.rejects).finish(&mut all)?;
+        Ok(all)
     }
 
-    fn load(&self, task: Task, number: u64) -> Result<()> {
+    fn load(&self, task: Task, turn: Turn<'_>, tally: &mut Tally) -> Result<()> {
         // Numbers that grow with a row's place in the input, though they have gaps.
-        let mut ordinal = number << 32;
+        let mut ordinal = turn.number << 32;
         for chunk in task {
-            if self.sorter.is_closed() || self.first_failed.load(Ordering::Relaxed) < number {
+            if self.sorter.is_closed() || turn.is_moot() {
                 return Err(Error::cancelled());
             }
             let chunk = chunk?;
             let rows = chunk.batch.num_rows() as u64;
-            let (pieces, rejected) = self.encode(&chunk, ordinal, number)?;
+            let (pieces, rejected) = self.encode(&chunk, ordinal, turn.number)?;
             let kept: u64 = pieces.iter().map(|(_, piece)| piece.rows as u64).sum();
             drop(chunk);
             self.sorter.add(ordinal, pieces)?;
             ordinal += rows;
-            let mut tally = lock(&self.tally);
             tally.sent += kept;
             tally.outside += rows - kept - rejected;
             self.monitor.update(|progress| progress.rows_read += rows);

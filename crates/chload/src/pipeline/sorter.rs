@@ -9,8 +9,8 @@ use tokio::sync::mpsc::Sender;
 use super::budget::{Budget, MIB};
 use super::spill::{Extent, Spill};
 use crate::error::{Error, Result};
-use crate::monitor::lock;
 use crate::native::Piece;
+use crate::thread::lock;
 
 /// The most partitions in one load. A table stops taking inserts at 100,000 parts.
 const MAX_PARTITIONS: usize = 50_000;

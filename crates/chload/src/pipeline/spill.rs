@@ -5,9 +5,9 @@ use std::io::Write;
 use std::sync::{Arc, Mutex};
 
 use crate::error::{Error, Result};
-use crate::monitor::lock;
 use crate::native::Piece;
 use crate::source::{read_exact_at, temporary_file};
+use crate::thread::lock;
 
 /// The file, once it is needed, and its length.
 #[derive(Default)]

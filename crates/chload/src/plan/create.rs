@@ -3,11 +3,11 @@
 use chrono_tz::Tz;
 
 use super::{Binding, Problem, Request, Shape, fragment};
+use crate::conform::{InputColumn, Nulls};
 use crate::error::{Error, Result};
 use crate::lex;
 use crate::name::{literal, quote};
 use crate::options::Nullability;
-use crate::source::{InputColumn, Nulls};
 use crate::table::{Column, Computed, ComputedKind, Engine, Table, unknown_column};
 use crate::types::{ColumnType, Note};
 
@@ -27,7 +27,7 @@ pub(super) fn shape(request: &Request) -> Result<Shape> {
 
     let mut keys = request.mode.key().to_vec();
     keys.extend(options.partition_by.iter().map(|by| by.column().to_owned()));
-    let others = sorting.iter().chain(engine.variant_arguments()).chain(&options.shard_by);
+    let others = sorting.iter().chain(engine.variant_arguments()).chain(&request.sharding);
     keys.extend(others.map(String::as_str).chain(ttl).flat_map(lex::identifiers));
 
     let (mut bindings, mut problems) = (Vec::new(), Vec::new());

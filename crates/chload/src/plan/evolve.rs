@@ -5,11 +5,11 @@ use std::collections::{HashMap, HashSet};
 use arrow_schema::DataType;
 
 use super::{Binding, Problem, Request, Shape, create};
+use crate::conform::{InputColumn, Nulls};
 use crate::error::{Error, Result};
 use crate::lex;
 use crate::options::SchemaEvolution as Policy;
 use crate::report::SchemaChange;
-use crate::source::{InputColumn, Nulls};
 use crate::table::{Column, Computed, ComputedKind, Table, Use};
 use crate::types::{ColumnType, list_item};
 
@@ -30,7 +30,7 @@ pub(super) fn shape(request: &Request, table: &Table) -> Result<Shape> {
     for (name, usage) in table.uses() {
         uses.entry(name).or_default().push(usage);
     }
-    for name in request.options.shard_by.iter().flat_map(|key| lex::identifiers(key)) {
+    for name in request.sharding.iter().flat_map(|key| lex::identifiers(key)) {
         uses.entry(name).or_default().push(Use::Key);
     }
     let mut evolution = Evolution {
@@ -258,15 +258,25 @@ impl Evolution<'_> {
 
     fn relax(&mut self, own: usize) {
         let Column { name, ty, .. } = self.shape.table.columns[own].clone();
-        if let Some(nullable) = ty.nullable().filter(|nullable| *nullable != ty)
-            && self.may("made nullable", &name, blocks_retyping)
-        {
+        let Some(nullable) = ty.nullable().filter(|nullable| *nullable != ty) else {
+            return;
+        };
+        let recomputed = self.recomputed();
+        if self.may("made nullable", &name, |u| blocks_retyping(u) || recomputed.contains(u)) {
             self.retype(own, nullable, |column, from, to| SchemaChange::MakeNullable {
                 column,
                 from,
                 to,
             });
         }
+    }
+
+    /// Old rows are made to keep their values by rewriting a column. That would compute these anew
+    /// if they depend on it, and perhaps otherwise.
+    fn recomputed(&self) -> Vec<Use> {
+        let columns = self.shape.table.columns.iter();
+        let materialized = columns.filter(|own| own.kind() == Some(ComputedKind::Materialized));
+        materialized.map(|column| Use::Column(column.name.clone())).collect()
     }
 
     fn retype(
@@ -350,12 +360,7 @@ impl Evolution<'_> {
         if !differs {
             return;
         }
-        let table = &self.shape.table;
-        // Old rows are made to keep their values by rewriting them, which recomputes such columns.
-        let recomputed: Vec<Use> = (table.columns.iter())
-            .filter(|column| column.kind() == Some(ComputedKind::Materialized))
-            .map(|column| Use::Column(column.name.clone()))
-            .collect();
+        let recomputed = self.recomputed();
         if self.policy == Policy::Tolerate {
             self.shape
                 .warnings

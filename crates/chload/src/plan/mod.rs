@@ -11,14 +11,13 @@ use std::collections::HashSet;
 pub(crate) use blueprint::{Binding, Blueprint, Replication, Route};
 pub use public::Plan;
 
-use crate::conform::{Converter, Misfit, Rules};
+use crate::conform::{Converter, InputColumn, Misfit, Nulls, Rules};
 use crate::error::{Error, ErrorKind, Result, brief};
 use crate::lex;
 use crate::name::{TableId, quote};
-use crate::options::{Mode, WriteOptions};
+use crate::options::{Mode, Nullability, WriteOptions};
 use crate::report::SchemaChange;
 use crate::scope::Resolved;
-use crate::source::{InputColumn, Nulls};
 use crate::table::{Column, Table, unknown_column};
 use crate::types::ColumnType;
 
@@ -34,6 +33,8 @@ pub(crate) struct Request {
     pub once: bool,
     /// Whether the target's database copies every table to all replicas.
     pub database_replicates: bool,
+    /// Set if the target is a shard of a `Distributed` table: the sharding key, which may be empty.
+    pub sharding: Option<String>,
     /// The position of the target among the shards.
     pub shard: usize,
 }
@@ -68,7 +69,7 @@ impl Request {
     /// columns are tried as they are, unless a column is to be made for one.
     pub fn needs_survey(&self, table: Option<&Table>, provisional: bool) -> bool {
         let Some(table) = table else {
-            let by_data = self.options.nullability() == crate::Nullability::Data;
+            let by_data = self.options.nullability() == Nullability::Data;
             let is_unknown = |column: &InputColumn| column.nulls == Nulls::Unknown;
             return provisional || (by_data && self.columns.iter().any(is_unknown));
         };

@@ -35,11 +35,12 @@ fn staging(engine: Option<&str>, mode: Mode, database_replicates: bool) -> Resul
             server_zone: chrono_tz::UTC,
             calendar: Calendar::WIDE,
         },
-        columns: vec![crate::source::Input::open(rows.into())?.columns.remove(0)],
+        columns: vec![InputColumn::typed(&rows.schema().fields()[0], Nulls::Unknown)],
         once: false,
         target,
         mode,
         database_replicates,
+        sharding: None,
         shard: 1,
     };
     let blueprint = request.plan(table.as_ref())?;

@@ -14,9 +14,7 @@ use crate::render::{Renderer, json_string};
 use crate::source::Format;
 
 /// Writes batches in one of the formats that chload also reads, without changing a value.
-///
-/// In CSV and TSV an empty field is null and `""` is the empty string; nested values are JSON.
-pub struct Exporter<W: Write + Send> {
+pub(super) struct Exporter<W: Write + Send> {
     schema: SchemaRef,
     sink: Sink<W>,
 }

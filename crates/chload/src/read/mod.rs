@@ -1,6 +1,7 @@
 //! Reading a table back, with the types that went in.
 
 mod export;
+mod save;
 mod types;
 
 use std::sync::Arc;
@@ -10,24 +11,25 @@ use arrow_buffer::Buffer;
 use arrow_ipc::reader::StreamDecoder;
 use arrow_schema::{Schema, SchemaRef};
 
-pub use export::{Exporter, cells};
+pub use export::cells;
 pub(crate) use types::field;
 
 use crate::conform::Rules;
 use crate::error::{Error, ErrorKind, Result, Retry};
 use crate::http::{Client, Compression, Download};
-use crate::name::TableName;
+use crate::name::{TableId, TableName};
 use crate::scope::Scope;
-use crate::sql;
 use crate::sql::rows::Condition;
 use crate::table::Table;
+use crate::topology::layout_of;
+use crate::{catalog, sql};
 
 /// Which rows and columns to read or count.
 #[derive(Clone, Debug)]
 pub struct Read {
     pub(crate) table: TableName,
-    pub(crate) scope: Scope,
-    pub(crate) timezone: Option<String>,
+    scope: Scope,
+    timezone: Option<String>,
     columns: Vec<String>,
     binary: Vec<String>,
 }
@@ -66,14 +68,35 @@ impl Read {
         self
     }
 
-    /// Starts reading `table`, whose scope means what it does on a table laid out `like` this one.
-    pub(crate) async fn start(
+    /// The table `id`, the condition for the scope, and the rules for its values.
+    async fn look_up(
         &self,
         client: &Client,
-        table: &Table,
-        like: &Table,
-        rules: &Rules,
-    ) -> Result<Reader> {
+        id: &TableId,
+    ) -> Result<(Table, Option<Condition>, Rules)> {
+        let rules = catalog::rules(client, self.timezone.as_deref(), false).await?;
+        let table = catalog::require(client, id).await?;
+        let scope = self.scope.resolve_stored(&layout_of(client, &table).await?, &rules)?;
+        Ok((table, Condition::of(&scope), rules))
+    }
+
+    pub(crate) async fn count(
+        &self,
+        client: &Client,
+        id: &TableId,
+        by: Option<&str>,
+    ) -> Result<Vec<(Option<String>, u64)>> {
+        let (table, condition, _) = self.look_up(client, id).await?;
+        by.map(|name| table.require(name, "--by")).transpose()?;
+        let rows: Vec<(Option<String>, String)> =
+            client.rows(&sql::rows::count_by(id, by, condition.as_ref())).await?;
+        let parsed = |(value, count): (_, String)| Some((value, count.parse().ok()?));
+        let counts = rows.into_iter().map(parsed).collect::<Option<_>>();
+        counts.ok_or_else(|| Error::new(ErrorKind::Server, "the server's count is not a number"))
+    }
+
+    pub(crate) async fn start(&self, client: &Client, id: &TableId) -> Result<Reader> {
+        let (table, condition, rules) = self.look_up(client, id).await?;
         self.binary.iter().try_for_each(|name| table.require(name, "--binary").map(drop))?;
         let columns = match self.columns.is_empty() {
             true => table.columns.iter().filter(|c| c.is_stored() && c.is_insertable()).collect(),
@@ -85,10 +108,9 @@ impl Read {
         };
         let readings = columns
             .into_iter()
-            .map(|column| types::reading(column, self.binary.contains(&column.name), rules));
+            .map(|column| types::reading(column, self.binary.contains(&column.name), &rules));
         let (expressions, fields): (Vec<_>, Vec<_>) =
             readings.collect::<Result<Vec<_>>>()?.into_iter().unzip();
-        let condition = Condition::of(&self.scope.resolve_stored(like, rules)?, "");
         let compress = match client.connection().compression {
             Compression::Auto => !client.connection().is_loopback(),
             chosen => chosen != Compression::None,

@@ -8,7 +8,7 @@ use std::time::SystemTime;
 
 use crate::bucket::{Object, OpenObject};
 use crate::error::{Error, Result};
-use crate::monitor::lock;
+use crate::thread::lock;
 
 /// A file of an input. It is opened only while it is read, so there can be very many.
 #[derive(Clone)]
@@ -71,6 +71,24 @@ impl InputFile {
                 format!("{} {} {tag}", meta.size, meta.last_modified.timestamp())
             }
             Place::Pipe(_) | Place::Temporary(_) => String::new(),
+        }
+    }
+
+    /// Its size when it was listed; 0 for a pipe.
+    pub fn size(&self) -> usize {
+        let size = match &self.place {
+            Place::Disk { stamp: (size, _), .. } => *size,
+            Place::Object(object) => object.meta.size,
+            Place::Pipe(_) | Place::Temporary(_) => 0,
+        };
+        usize::try_from(size).unwrap_or(usize::MAX)
+    }
+
+    /// A path that is the same for the same file, however it was named.
+    pub fn identity(&self) -> PathBuf {
+        match &self.place {
+            Place::Disk { path, .. } => path.canonicalize().unwrap_or_else(|_| path.clone()),
+            _ => PathBuf::from(&*self.name),
         }
     }
 

@@ -8,8 +8,9 @@ use arrow_array::{Array, ArrayRef};
 use arrow_schema::{ArrowError, Field};
 use twox_hash::XxHash3_128 as Hasher;
 
-use super::{InputColumn, InputFile, Tasks};
+use super::{InputFile, Tasks};
 use crate::conform;
+use crate::conform::InputColumn;
 use crate::error::{Error, Result};
 use crate::render::{self, Renderer};
 use crate::types::{is_binary, is_text};

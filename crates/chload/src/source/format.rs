@@ -5,7 +5,7 @@ use std::path::Path;
 use super::InputFile;
 use super::file::Handle;
 use crate::error::{Error, Result};
-use crate::options::choice;
+use crate::words::choice;
 
 choice! {
     /// The format of a file.
@@ -55,7 +55,7 @@ impl Format {
             // JSON Lines of no records is no bytes.
             [] if Self::of_path(&*file.name) == Some(Self::Jsonl) => Ok(Self::Jsonl),
             [] => Err(bad("the file is empty")),
-            [b'P', b'A', b'R', b'1', ..] => Ok(Self::Parquet),
+            [b'P', b'A', b'R', b'1', next, ..] if *next < b' ' => Ok(Self::Parquet),
             b"ARROW1" | [0xff, 0xff, 0xff, 0xff, ..] => Ok(Self::Arrow),
             _ => Ok(Self::of_path(&*file.name).unwrap_or(Self::Csv)),
         }

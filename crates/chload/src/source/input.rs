@@ -10,14 +10,13 @@ use arrow_schema::{DataType, Field, SchemaRef, TimeUnit};
 
 use super::ipc::Batches;
 use super::text::{Text, mixed_formats};
-use super::{
-    Chunk, Format, InputColumn, InputFile, InputOptions, Nulls, Source, Survey, Task, Tasks, Whence,
-};
+use super::{Chunk, Crew, Format, InputFile, InputOptions, Source, Survey, Task, Tasks, Whence};
 use super::{fingerprint, ipc, listing, parquet};
+use crate::bucket::Stores;
+use crate::conform::{InputColumn, Nulls};
 use crate::error::{Error, Result, brief};
-use crate::monitor::{contained, lock};
-use crate::options::Nested;
-use crate::types::{MAX_DEPTH, depth};
+use crate::thread::{contained, lock};
+use crate::types::{ColumnType, MAX_DEPTH, Nested, Note, depth};
 
 /// The most columns of an input.
 pub(super) const MAX_COLUMNS: usize = 5000;
@@ -30,6 +29,8 @@ pub(crate) struct Input {
     pub notes: Vec<String>,
     pub warnings: Vec<String>,
     parts: Vec<Part>,
+    /// The unit for INT96 timestamps that either would hold.
+    int96: TimeUnit,
     /// Set for text files, in place of any parts.
     text: Option<Text>,
 }
@@ -48,12 +49,13 @@ enum Part {
 }
 
 impl Input {
-    pub fn open(source: Source) -> Result<Self> {
+    /// Buckets are opened by `stores`. The `crew` reads all of a JSON input, for its keys.
+    pub fn open(source: Source, stores: &Stores, crew: &Crew) -> Result<Self> {
         let (schema, part, rows) = match source.whence {
             Whence::Paths(paths) => {
-                return Self::of_files(listing::files(&paths)?, &source.options);
+                return Self::of_files(listing::files(&paths, stores)?, &source.options, crew);
             }
-            Whence::Files(files) => return Self::of_files(files, &source.options),
+            Whence::Files(files) => return Self::of_files(files, &source.options, crew),
             Whence::Reader(reader) => {
                 let schema = reader.schema();
                 let batches = Mutex::new(Some(ipc::batches_of(reader)));
@@ -66,20 +68,18 @@ impl Input {
         };
         let columns = unsurveyed(&schema);
         check(&columns)?;
-        let (notes, warnings) = Default::default();
-        Ok(Self { columns, rows, notes, warnings, parts: vec![part], text: None })
+        Ok(Self { columns, rows, parts: vec![part], ..Self::empty() })
     }
 
-    fn of_files(files: Vec<InputFile>, options: &InputOptions) -> Result<Self> {
+    fn empty() -> Self {
+        let (columns, notes, warnings, parts) = Default::default();
+        let (rows, int96) = (Some(0), TimeUnit::Nanosecond);
+        Self { columns, rows, notes, warnings, parts, int96, text: None }
+    }
+
+    fn of_files(files: Vec<InputFile>, options: &InputOptions, crew: &Crew) -> Result<Self> {
         options.check()?;
-        let mut input = Self {
-            columns: Vec::new(),
-            rows: Some(0),
-            notes: Vec::new(),
-            warnings: Vec::new(),
-            parts: Vec::new(),
-            text: None,
-        };
+        let mut input = Self::empty();
         let first = files.first().map(|file| file.name.clone()).unwrap_or_default();
         for file in files {
             let name = file.name.clone();
@@ -87,7 +87,7 @@ impl Input {
             added.map_err(|error| error.in_file(&name))?;
         }
         if let Some(text) = &mut input.text {
-            text.complete(&mut input.columns)?;
+            text.complete(&mut input.columns, crew)?;
             check(&input.columns).map_err(|error| error.in_file(&first))?;
             (input.rows, input.notes, input.warnings) = (None, text.notes(), text.warnings());
         }
@@ -104,7 +104,10 @@ impl Input {
         }
         let (columns, rows, part) = match format {
             Format::Parquet => {
-                let (columns, rows, int96) = parquet::describe(&file)?;
+                let (columns, rows, int96) = parquet::describe(&file, self.int96)?;
+                if int96 == TimeUnit::Microsecond && self.int96 != int96 {
+                    self.start_over_in(int96, options, first)?;
+                }
                 (columns, Some(rows), Part::Parquet { file, int96 })
             }
             Format::Arrow => (unsurveyed(&ipc::open(&file, false)?.0), None, Part::Ipc(file)),
@@ -118,6 +121,13 @@ impl Input {
         self.rows = self.rows.zip(rows).map(|(all, own)| all.saturating_add(own));
         self.parts.push(part);
         Ok(())
+    }
+
+    /// One file's INT96 timestamps need another unit, so those of the files before it take it too.
+    fn start_over_in(&mut self, unit: TimeUnit, options: &InputOptions, first: &str) -> Result<()> {
+        (self.int96, self.columns, self.rows) = (unit, Vec::new(), Some(0));
+        let earlier = std::mem::take(&mut self.parts);
+        earlier.iter().filter_map(Part::file).try_for_each(|f| self.add(f.clone(), options, first))
     }
 
     fn take_in(&mut self, columns: Vec<InputColumn>, first: &str) -> Result<()> {
@@ -178,6 +188,17 @@ impl Input {
         }
     }
 
+    /// The bytes of the input, as far as they are known without reading it.
+    pub fn size(&self) -> usize {
+        let files = self.parts.iter().filter_map(Part::file);
+        let files = files.chain(self.text.iter().flat_map(Text::files)).map(InputFile::size);
+        let batches = self.parts.iter().flat_map(|part| match part {
+            Part::Memory(batches) => &batches[..],
+            _ => &[],
+        });
+        files.chain(batches.map(ipc::weight)).fold(0, usize::saturating_add)
+    }
+
     /// The tasks that read all rows; `last` says that they will not be read again.
     pub fn tasks(&self, last: bool) -> Tasks<'_> {
         let names: Arc<[String]> = self.columns.iter().map(|c| c.field.name().clone()).collect();
@@ -223,7 +244,7 @@ impl Input {
         let mut rows = 0;
         for task in self.tasks(false) {
             for chunk in task? {
-                if survey.monitor.is_cancelled() {
+                if survey.crew.monitor.is_cancelled() {
                     return Err(Error::cancelled());
                 }
                 let batch = chunk?.batch;
@@ -292,7 +313,6 @@ fn unsurveyed(schema: &SchemaRef) -> Vec<InputColumn> {
 
 /// Whether two columns hold the same kind of values, however those are laid out in memory.
 fn same_values(a: &InputColumn, b: &InputColumn) -> bool {
-    use crate::types::{ColumnType, Note};
     fn bare(ty: &ColumnType) -> ColumnType {
         ty.base().map_inner(bare)
     }

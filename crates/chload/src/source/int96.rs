@@ -18,11 +18,12 @@ use super::parquet::{Pages, damaged};
 use crate::error::{Error, Result};
 use crate::time::{DAY, NANOS};
 
-/// Nanoseconds if they hold every INT96 value of the file, else microseconds if those do.
+/// Nanoseconds or microseconds, whichever holds every INT96 value of the file; if both do, `preferred`.
 pub(super) fn exact_unit(
     file: &InputFile,
     pages: &Pages,
     metadata: &ParquetMetaData,
+    preferred: TimeUnit,
 ) -> Result<TimeUnit> {
     let (mut nanos_fit, mut micros_fit) = (true, true);
     for group in metadata.row_groups() {
@@ -50,7 +51,11 @@ pub(super) fn exact_unit(
             }
         }
     }
-    Ok(if nanos_fit { TimeUnit::Nanosecond } else { TimeUnit::Microsecond })
+    Ok(match (nanos_fit, micros_fit) {
+        (true, true) => preferred,
+        (true, false) => TimeUnit::Nanosecond,
+        (false, _) => TimeUnit::Microsecond,
+    })
 }
 
 fn nanos(value: &Int96) -> i128 {

@@ -3,10 +3,11 @@
 use std::io::{self, BufRead, BufReader, BufWriter, Read};
 use std::sync::Arc;
 
-use arrow_array::{Array, RecordBatch, RecordBatchReader};
+use arrow_array::cast::AsArray;
+use arrow_array::{Array, RecordBatch, RecordBatchReader, make_array};
 use arrow_ipc::reader::{FileReader, StreamReader};
 use arrow_ipc::writer::StreamWriter;
-use arrow_schema::{ArrowError, SchemaRef};
+use arrow_schema::{ArrowError, DataType, SchemaRef};
 
 use super::{Chunk, InputFile, Task, Tasks, chunk_rows, temporary_file};
 use crate::error::{Error, Result};
@@ -93,6 +94,41 @@ pub(super) fn set_aside(schema: &SchemaRef, batches: Batches) -> Result<InputFil
     Ok(InputFile::temporary(file))
 }
 
+/// About how many bytes the rows of `batch` are once they are written out. Its buffers may be far
+/// more, for a slice, or far less, for a dictionary.
+pub(super) fn weight(batch: &RecordBatch) -> usize {
+    batch.columns().iter().map(|array| weigh(array)).fold(0, usize::saturating_add)
+}
+
+fn weigh(array: &dyn Array) -> usize {
+    let spread =
+        |values: &dyn Array| array.len().saturating_mul(weigh(values) / values.len().max(1));
+    let viewed = |views: &[u128]| views.iter().map(|view| 16 + *view as u32 as usize).sum();
+    let listed = |items: &dyn Array, first: usize, last: usize| {
+        8 * array.len() + weigh(&items.slice(first, last - first))
+    };
+    match array.data_type() {
+        DataType::Utf8View => viewed(array.as_string_view().views()),
+        DataType::BinaryView => viewed(array.as_binary_view().views()),
+        DataType::Dictionary(..) => spread(array.as_any_dictionary().values()),
+        DataType::RunEndEncoded(..) => spread(&make_array(array.to_data().child_data()[1].clone())),
+        DataType::Struct(_) => array.as_struct().columns().iter().map(|own| weigh(own)).sum(),
+        DataType::List(_) => {
+            let (list, ends) = (array.as_list::<i32>(), array.as_list::<i32>().offsets());
+            listed(list.values(), ends[0] as usize, ends[list.len()] as usize)
+        }
+        DataType::LargeList(_) => {
+            let (list, ends) = (array.as_list::<i64>(), array.as_list::<i64>().offsets());
+            listed(list.values(), ends[0] as usize, ends[list.len()] as usize)
+        }
+        DataType::Map(..) => {
+            let (map, ends) = (array.as_map(), array.as_map().offsets());
+            listed(map.entries(), ends[0] as usize, ends[map.len()] as usize)
+        }
+        _ => array.to_data().get_slice_memory_size().unwrap_or(0),
+    }
+}
+
 /// Cuts `batches` into tasks of one chunk each.
 pub(super) fn tasks(batches: Batches, file: Option<Arc<str>>) -> Tasks<'static> {
     let mut rows = 0;
@@ -103,9 +139,7 @@ pub(super) fn tasks(batches: Batches, file: Option<Arc<str>>) -> Tasks<'static> 
         };
         let (before, length, file) = (rows, batch.num_rows(), file.clone());
         rows += length as u64;
-        let size =
-            |array: &arrow_array::ArrayRef| array.to_data().get_slice_memory_size().unwrap_or(0);
-        let step = chunk_rows(batch.columns().iter().map(size).sum(), length);
+        let step = chunk_rows(weight(&batch), length);
         Box::new((0..length).step_by(step).map(move |start| {
             let chunk = Chunk {
                 batch: batch.slice(start, step.min(length - start)),
@@ -116,4 +150,20 @@ pub(super) fn tasks(batches: Batches, file: Option<Arc<str>>) -> Tasks<'static> 
             Ok(Box::new(std::iter::once(Ok(chunk))) as Task)
         }))
     }))
+}
+
+#[cfg(test)]
+mod tests {
+    use arrow_array::{DictionaryArray, Int8Array, StringArray, StringViewArray};
+
+    use super::*;
+
+    #[test]
+    fn rows_weigh_what_they_hold_whatever_their_buffers_do() {
+        let long = "x".repeat(1000);
+        let values = Arc::new(StringArray::from(vec![long.as_str()]));
+        let repeated = DictionaryArray::new(Int8Array::from(vec![0; 100]), values);
+        let sliced = StringViewArray::from(vec![long.as_str(); 5000]).slice(7, 100);
+        assert_eq!([weigh(&repeated) / 10_000, weigh(&sliced) / 10_000], [10, 10]);
+    }
 }

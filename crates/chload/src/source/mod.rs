@@ -7,6 +7,7 @@ mod input;
 mod int96;
 mod ipc;
 pub(crate) mod listing;
+mod objects;
 mod parquet;
 mod text;
 
@@ -15,7 +16,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use arrow_array::{RecordBatch, RecordBatchReader};
-use arrow_schema::{FieldRef, SchemaRef};
+use arrow_schema::SchemaRef;
 
 pub(crate) use file::{InputFile, read_exact_at, temporary_file};
 pub use format::Format;
@@ -23,10 +24,11 @@ pub(crate) use input::Input;
 pub use text::InputOptions;
 pub(crate) use text::{BadRow, over_limit};
 
-use crate::conform::Notation;
+use crate::conform::Rules;
 use crate::error::{Location, Result};
-use crate::options::Nested;
-use crate::types::{ColumnType, column_type};
+use crate::monitor::Monitor;
+use crate::options::WriteOptions;
+use crate::types::{ColumnType, Nested};
 
 /// The rows to write.
 pub struct Source {
@@ -75,17 +77,6 @@ impl Source {
         Self::of(Whence::Files(files))
     }
 
-    /// Looks the paths up with `list`, if the source is one of paths.
-    pub(crate) fn listed(
-        self,
-        list: impl FnOnce(&[PathBuf]) -> Result<Vec<InputFile>>,
-    ) -> Result<Self> {
-        match &self.whence {
-            Whence::Paths(paths) => Ok(Self::files(list(paths)?).options(self.options)),
-            _ => Ok(self),
-        }
-    }
-
     fn of(whence: Whence) -> Self {
         let options = InputOptions::default();
         Self { whence, options }
@@ -111,56 +102,21 @@ impl fmt::Debug for Source {
 pub(crate) struct Survey {
     /// For each column of the input, the type that it has in the table or is declared to have.
     pub targets: Vec<Option<ColumnType>>,
-    pub options: crate::options::WriteOptions,
-    pub rules: crate::conform::Rules,
-    pub monitor: crate::monitor::Monitor,
+    pub nested: Nested,
+    pub rules: Rules,
+    pub crew: Crew,
 }
 
-/// What is known about one column of an input.
-#[derive(Clone, Debug)]
-pub(crate) struct InputColumn {
-    pub field: FieldRef,
-    pub nulls: Nulls,
-    /// Set for a column of a text file, whose cells are parsed as the target column's type.
-    pub cells: Option<Notation>,
-    /// Set for a column of a text file once it has been surveyed.
-    pub inferred: Option<text::Inferred>,
+/// The threads that read an input, and what stops them.
+#[derive(Clone)]
+pub(crate) struct Crew {
+    pub threads: usize,
+    pub monitor: Monitor,
 }
 
-/// Whether a column holds a null. A later variant wins when files differ.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Nulls {
-    Absent,
-    /// Only reading the rows would tell.
-    Unknown,
-    /// A Parquet file has no statistics for it.
-    Unstated,
-    Present,
-}
-
-impl InputColumn {
-    fn typed(field: &FieldRef, nulls: Nulls) -> Self {
-        let optional = field.is_nullable() || field.data_type().is_null();
-        Self {
-            field: field.clone(),
-            nulls: if optional { nulls } else { Nulls::Absent },
-            cells: None,
-            inferred: None,
-        }
-    }
-
-    /// The type of a new column for this one, not yet nullable.
-    pub fn new_type(&self, nested: Nested) -> Option<ColumnType> {
-        let inferred = self.inferred.as_ref().map(|inferred| inferred.ty.clone());
-        inferred.or_else(|| column_type(&self.field, nested))
-    }
-
-    /// The type that a column of the base type `ty` is widened to for this one, if any.
-    pub fn widens(&self, ty: &ColumnType) -> Option<ColumnType> {
-        match &self.inferred {
-            Some(inferred) => inferred.wider(ty),
-            None => self.new_type(Nested::Json).filter(|own| ty.widens_to(own)),
-        }
+impl Crew {
+    pub fn new(options: &WriteOptions, monitor: &Monitor) -> Self {
+        Self { threads: threads(options), monitor: monitor.clone() }
     }
 }
 
@@ -199,7 +155,7 @@ pub(crate) type Task = Box<dyn Iterator<Item = Result<Chunk>> + Send>;
 pub(crate) type Tasks<'a> = Box<dyn Iterator<Item = Result<Task>> + Send + 'a>;
 
 /// How many threads read an input: as many as are asked for and the memory allows.
-pub(crate) fn threads(options: &crate::options::WriteOptions) -> usize {
+pub(crate) fn threads(options: &WriteOptions) -> usize {
     let cores = std::thread::available_parallelism().map_or(1, usize::from);
     let room = usize::try_from(options.memory.0 >> 26).unwrap_or(usize::MAX);
     options.threads.unwrap_or(cores).min(room).max(1)

@@ -14,7 +14,8 @@ use parquet::file::metadata::ParquetMetaData;
 use parquet::file::reader::{ChunkReader, Length};
 
 use super::file::{Handle, Reader};
-use super::{Chunk, InputColumn, InputFile, Nulls, Task, Tasks, chunk_rows, int96};
+use super::{Chunk, InputFile, Task, Tasks, chunk_rows, int96};
+use crate::conform::{InputColumn, Nulls};
 use crate::error::{Error, Result};
 
 /// A file as the `parquet` crate reads it.
@@ -60,9 +61,12 @@ fn open(file: &InputFile) -> Result<(Pages, ArrowReaderMetadata)> {
 }
 
 /// The file's columns, its count of rows, and the unit in which to read any INT96 timestamps.
-pub(super) fn describe(file: &InputFile) -> Result<(Vec<InputColumn>, u64, TimeUnit)> {
+pub(super) fn describe(
+    file: &InputFile,
+    preferred: TimeUnit,
+) -> Result<(Vec<InputColumn>, u64, TimeUnit)> {
     let (pages, metadata) = open(file)?;
-    let unit = int96::exact_unit(file, &pages, metadata.metadata())?;
+    let unit = int96::exact_unit(file, &pages, metadata.metadata(), preferred)?;
     let declared = int96::with_unit(metadata.schema().fields(), metadata.parquet_schema(), unit);
     let nulls = nulls(metadata.metadata(), declared.len());
     let columns = declared.iter().zip(nulls).map(|(field, nulls)| InputColumn::typed(field, nulls));

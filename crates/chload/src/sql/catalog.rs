@@ -14,6 +14,22 @@ pub(crate) fn greeting() -> Statement {
     Statement::verbatim(text, "JSONCompactEachRow")
 }
 
+/// A query that costs nothing.
+pub(crate) fn nothing() -> Statement {
+    Statement::new("SELECT 1")
+}
+
+/// A query that costs little but the sending of `size` bytes.
+pub(crate) fn ballast(size: usize) -> Statement {
+    let bytes = vec![0; size].into();
+    Statement::new("SELECT count() FROM sample").with_table(
+        "sample",
+        "bytes String",
+        "RawBLOB",
+        bytes,
+    )
+}
+
 pub(crate) fn table(id: &TableId) -> Statement {
     about(
         id,

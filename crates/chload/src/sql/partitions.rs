@@ -22,20 +22,27 @@ pub(super) fn stored(text: String) -> Statement {
     Statement::new(text).set("final", "0")
 }
 
+/// Each partition's id, and its rows.
+pub(crate) fn counts(table: &TableId, ids: Option<&[String]>) -> Statement {
+    counting(table, "count()", &within(ids))
+}
+
+/// Like [`counts`], of only the rows that meet `condition`.
+pub(crate) fn hits(table: &TableId, condition: Option<&Condition>) -> Statement {
+    counting(table, "count()", condition.map_or("1", |condition| &condition.bare)).under(condition)
+}
+
 /// Each partition's id, its rows, and how many of them meet `condition`.
-pub(crate) fn counts(
-    table: &TableId,
-    ids: Option<&[String]>,
-    condition: Option<&Condition>,
-) -> Statement {
-    let meeting =
-        condition.map_or("count()".to_owned(), |condition| format!("countIf({})", condition.sql));
-    let text = format!(
-        "SELECT _partition_id, count(), {meeting} FROM {} WHERE {} GROUP BY _partition_id",
-        table.sql(),
-        within(ids)
-    );
-    stored(text).under(condition)
+pub(crate) fn shares(table: &TableId, ids: Option<&[String]>, condition: &Condition) -> Statement {
+    let counts = format!("count(), countIf({})", condition.sql);
+    counting(table, &counts, &within(ids)).under(Some(condition))
+}
+
+fn counting(table: &TableId, counts: &str, filter: &str) -> Statement {
+    let table = table.sql();
+    stored(format!(
+        "SELECT _partition_id, {counts} FROM {table} WHERE {filter} GROUP BY _partition_id"
+    ))
 }
 
 /// Each part's partition, name and rows. In this form the server answers from memory, and needs no
@@ -55,17 +62,7 @@ pub(crate) fn holding(table: &TableId, condition: &Condition) -> Statement {
         .under(Some(condition))
 }
 
-/// Like [`counts`], of only the rows that meet `condition`.
-pub(crate) fn hits(table: &TableId, condition: Option<&Condition>) -> Statement {
-    let filter = condition.map_or("1", |condition| &condition.bare);
-    let text = format!(
-        "SELECT _partition_id, count(), count() FROM {} WHERE {filter} GROUP BY _partition_id",
-        table.sql()
-    );
-    stored(text).under(condition)
-}
-
-/// Like [`counts`], for rows that are in no table yet, under a partition key of these elements.
+/// Like [`shares`], for rows that are in no table yet, under a partition key of these elements.
 pub(crate) fn placed(rows: &str, key: &[&str], condition: Option<&Condition>) -> Statement {
     let id = if key.is_empty() {
         "'all'".to_owned()

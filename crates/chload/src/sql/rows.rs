@@ -6,7 +6,7 @@ use super::{Statement, WIDE};
 use crate::name::{TableId, literals, quote, quote_all};
 use crate::native::Layout;
 use crate::scope::Resolved;
-use crate::table::Table;
+use crate::table::{Column, Table};
 use crate::types::ColumnType;
 
 /// A scope as SQL.
@@ -20,8 +20,13 @@ pub(crate) struct Condition {
 }
 
 impl Condition {
-    /// The condition for `scope`, where `input` is the table of the input's rows. `None` is all rows.
-    pub fn of(scope: &Resolved, input: &str) -> Option<Self> {
+    /// The condition for a `scope` that does not depend on an input. `None` is all rows.
+    pub fn of(scope: &Resolved) -> Option<Self> {
+        Self::against(scope, "")
+    }
+
+    /// The condition for any `scope`, where `input` is the table of the input's rows.
+    pub fn against(scope: &Resolved, input: &str) -> Option<Self> {
         let (bare, params) = match scope {
             Resolved::All => return None,
             Resolved::Filter(filter) => (filter.sql.clone(), filter.params.clone()),
@@ -153,6 +158,17 @@ pub(crate) fn is_last(keys: &TableId, key: &[String]) -> Condition {
         quote_all(key)
     );
     Condition { bare: sql.clone(), sql, params: Vec::new() }
+}
+
+/// An item of a `SELECT` that stands for `column`, with the SQL `value`.
+pub(crate) fn computed(column: &Column, value: &str) -> String {
+    format!("CAST({value} AS {}) AS {}", column.ty, quote(&column.name))
+}
+
+/// A subquery of the rows of `table`, with more `items`.
+pub(crate) fn extended(table: &str, items: &[String]) -> String {
+    let more: String = items.iter().map(|item| format!(", {item}")).collect();
+    format!("(SELECT *{more} FROM {table})")
 }
 
 pub(crate) fn count(table: &TableId) -> Statement {

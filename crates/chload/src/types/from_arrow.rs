@@ -6,10 +6,22 @@ use arrow_schema::{DataType, Field, FieldRef, TimeUnit};
 use chrono_tz::Tz;
 
 use super::{ColumnType, Member};
-use crate::options::Nested;
+use crate::words::choice;
 
 /// How deep lists, structs and maps may nest.
 pub(crate) const MAX_DEPTH: usize = 32;
+
+choice! {
+    /// The type of a new column for lists, structs and maps.
+    #[derive(Default)]
+    Nested {
+        /// JSON text in a `String`, which keeps null apart from empty.
+        #[default]
+        Json = "json",
+        /// `Array`, `Tuple` and `Map`, which cannot be null.
+        Native = "native",
+    }
+}
 
 /// What a column's type cannot say about the input it was made from. It is kept as the column's
 /// comment, so that reading gives the same type back and later writes use the same unit.

@@ -5,6 +5,7 @@ mod parse;
 
 use std::fmt;
 
+pub use from_arrow::Nested;
 pub(crate) use from_arrow::{MAX_DEPTH, depth, unit_digits, value_type};
 pub(crate) use from_arrow::{Note, column_type, is_binary, is_text, is_uuid, list_item};
 

@@ -100,6 +100,10 @@ impl Server {
     }
 
     /// Its host and port.
+    pub fn holds_all_years(&self) -> bool {
+        self.query("default", "SELECT toDate32OrZero('0001-01-01')").unwrap().starts_with("0001")
+    }
+
     pub fn address(&self) -> String {
         let url = reqwest::Url::parse(&self.url).unwrap();
         format!("{}:{}", url.host_str().unwrap(), url.port_or_known_default().unwrap())

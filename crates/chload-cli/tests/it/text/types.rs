@@ -122,3 +122,21 @@ fn a_column_changes_only_when_a_value_needs_it() {
     assert_eq!(db.columns(), "a Int8 | b Int64 | f Float32 | g Float64 | s Nullable(String)");
     assert_eq!(db.rows(), "1 2 0.1 0.5 x | 1 5000000000 0.1 0.123456789 \\N");
 }
+
+#[test]
+fn a_date_pattern_leaves_columns_of_numbers_alone() {
+    let db = Db::new();
+    create(&db, "id,at\n1,1700000000\n", "--date-format %s");
+    assert_eq!(bare_columns(&db), "id Int64 | at DateTime64(6, 'UTC')");
+    create(&db, "PAR1,day\n20240102,20240102\n5,20240103\n", "--date-format %Y%m%d");
+    assert_eq!(bare_columns(&db), "PAR1 Int64 | day Date32");
+}
+
+#[test]
+fn clocks_go_on_changing_after_2099_as_they_do_on_the_server() {
+    let db = table("at DateTime64(0, 'Europe/Berlin')");
+    let times = ["2100-07-01 12:00:00", "2150-03-28 12:00:00", "2150-03-29 12:00:00"];
+    db.file("in.csv", format!("at\n{}", times.join("\n")));
+    db.load("append t in.csv");
+    assert_eq!(db.rows(), times.join(" | "));
+}

@@ -9,7 +9,7 @@ use super::decode::{self, Bytes};
 use super::framing::{Framing, Syntax};
 use super::quotes::Separator;
 use crate::error::{Error, Location, Result};
-use crate::monitor::lock;
+use crate::thread::lock;
 
 /// The size of a block, unless one record is longer.
 pub(super) const BLOCK: usize = 4 << 20;

@@ -23,6 +23,9 @@ const DELIMITERS: [u8; 4] = [b'\t', b';', b',', b'|'];
 const SAMPLED: usize = 100;
 const TITLES: usize = 30;
 
+/// The most cells of a record that are looked at: far more than a table may have columns.
+const MAX_CELLS: usize = 1 << 16;
+
 #[derive(Debug)]
 pub(super) struct Dialect {
     pub separator: Separator,
@@ -236,7 +239,7 @@ impl Sample<'_> {
         let text = &self.text[self.from..];
         let cut = separator.cut(text, self.is_whole);
         let split = Records::new(Buffer::from(&text[..cut.end]), &cut.inert, separator);
-        let (mut records, mut filled) = (Vec::new(), 0);
+        let (mut records, mut filled, mut blanks) = (Vec::new(), 0, 0);
         split.each(0, |fields| {
             let cell = |place| {
                 let (inner, is_quoted) = match split.field(place) {
@@ -254,13 +257,14 @@ impl Sample<'_> {
             let starts = fields[1..].iter().filter(|at| at.start < at.end).map(|at| text[at.start]);
             let record = Record {
                 place: self.from + fields[0].start..self.from + fields[fields.len() - 1].end,
-                cells: fields.iter().map(cell).collect(),
+                cells: fields.iter().take(MAX_CELLS).map(cell).collect(),
                 is_broken: fields.iter().any(|at| matches!(split.field(at), Field::Broken(_))),
                 has_padding: starts.clone().any(|start| start == b' '),
                 is_padded: starts.clone().all(|start| matches!(start, b' ' | b'"')),
             };
-            filled += usize::from(record.filled() > 0);
-            records.push(record);
+            (filled, blanks) =
+                if record.filled() > 0 { (filled + 1, 0) } else { (filled, blanks + 1) };
+            records.extend((blanks <= TITLES).then_some(record));
             filled < SAMPLED
         })?;
         Ok(records)

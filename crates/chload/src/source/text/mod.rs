@@ -17,7 +17,6 @@ mod profile;
 mod quotes;
 mod settle;
 mod shape;
-mod span;
 mod survey;
 
 use std::collections::HashMap;
@@ -28,7 +27,6 @@ use arrow_schema::{DataType, Field, Schema};
 
 pub(crate) use cells::{BadRow, Origin};
 pub use options::InputOptions;
-pub(crate) use settle::Inferred;
 
 use self::blocks::{BLOCK, Block};
 use self::cells::Cells;
@@ -36,8 +34,8 @@ use self::file::{Layout, TextFile};
 use self::json::Keys;
 use self::survey::Findings;
 use super::file::Handle;
-use super::{Chunk, InputColumn, InputFile, Nulls, Task, Tasks};
-use crate::conform::{Marks, Notation};
+use super::{Chunk, Crew, InputFile, Task, Tasks};
+use crate::conform::{InputColumn, Marks, Notation, Nulls};
 use crate::error::{Error, Result};
 
 /// The text files of an input: all delimited, or all JSON.
@@ -94,9 +92,9 @@ impl Text {
 
     /// Completes the `columns` of the headers, or finds those of JSON, with the notation that a load
     /// in one pass tries.
-    pub fn complete(&mut self, columns: &mut Vec<InputColumn>) -> Result<()> {
+    pub fn complete(&mut self, columns: &mut Vec<InputColumn>, crew: &Crew) -> Result<()> {
         if self.is_json() {
-            self.gather_keys()?;
+            self.gather_keys(crew)?;
             *columns = self.keys.names.iter().map(|name| column(name)).collect();
         }
         let marks = match self.options.decimal_comma {

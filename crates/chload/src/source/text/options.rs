@@ -20,7 +20,7 @@ pub struct InputOptions {
     /// The text encoding, such as `utf-8`, `utf-16le`, `windows-1250` or `shift_jis`.
     pub encoding: Option<String>,
     /// Words that stand for null in every column. The empty word keeps rows of only empty cells.
-    #[serde(deserialize_with = "crate::options::list")]
+    #[serde(deserialize_with = "crate::words::list")]
     pub null: Vec<String>,
     /// How dates are written, as a `strftime` pattern such as `%d/%m/%Y`.
     pub date_format: Option<String>,

@@ -6,8 +6,7 @@ use arrow_array::{Array, BinaryViewArray};
 use super::cells::Origin;
 use super::json::kind;
 use super::shape::Shape;
-use super::span::Span;
-use crate::conform::{Dates, Marks, Placeholders, has_short_year, parse_short, quick};
+use crate::conform::{Dates, Marks, Placeholders, Span, has_short_year, parse_short, quick};
 use crate::error::{Location, shorten};
 use crate::time::{DAY, Grain, Moment, NANOS};
 use crate::types::ColumnType;
@@ -147,6 +146,8 @@ pub(super) struct Profile {
     pub texts: Seen,
     pub numbers: Numbers,
     pub times: Times,
+    /// The times that the caller's pattern has read, and that are numbers as well.
+    claimed: Numbers,
     pub shape: Shape,
 }
 
@@ -194,13 +195,23 @@ impl Profile {
         let is_any = |words: &[&str]| words.iter().any(|w| text.eq_ignore_ascii_case(w.as_bytes()));
         let as_number = is_new || matches!(aim, Aim::Numbers { .. });
         let as_time = is_new || aim == Aim::Times;
-        // A pattern such as `%Y%m%d` claims what would otherwise be numbers.
-        if as_time && let Some(moment) = reading.dates.by_pattern(text) {
+        // A pattern such as `%Y%m%d` claims what would otherwise be numbers. For a new column, a
+        // count of seconds must reach 1973, or every id and quantity would be a time.
+        let is_too_short = is_new && text.len() < 9 && reading.dates.is_epoch();
+        if as_time
+            && !is_too_short
+            && let Some(moment) = reading.dates.by_pattern(text)
+        {
             self.times.add(moment);
-        } else if (as_number && self.numbers.add(cell, aim == Aim::Numbers { in_f32: true }))
+            self.claimed.add(cell, false);
+            return;
+        }
+        if (as_number && self.numbers.add(cell, aim == Aim::Numbers { in_f32: true }))
             || (as_time && self.times.classify(cell, &reading.dates))
         {
-        } else if text.is_empty() {
+            return;
+        }
+        if text.is_empty() {
             self.blanks += 1;
         } else if reading.placeholders.holds(text) {
             self.placeholders.add(cell);
@@ -214,6 +225,15 @@ impl Profile {
         }
     }
 
+    /// Among other numbers, those that happen to fit the caller's pattern are numbers too.
+    pub fn release_claims(mut self) -> Self {
+        if self.numbers.count > 0 && self.claimed.count == self.times.count {
+            self.numbers.merge(std::mem::take(&mut self.claimed));
+            self.times = Times::default();
+        }
+        self
+    }
+
     pub fn merge(&mut self, other: Self) {
         self.filled += other.filled;
         self.kinds |= other.kinds;
@@ -224,6 +244,7 @@ impl Profile {
         self.texts.merge(other.texts);
         self.numbers.merge(other.numbers);
         self.times.merge(other.times);
+        self.claimed.merge(other.claimed);
         self.shape = std::mem::take(&mut self.shape).and(other.shape);
     }
 }

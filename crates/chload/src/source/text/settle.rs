@@ -6,10 +6,8 @@
 use super::Text;
 use super::json::kind;
 use super::profile::{Aim, Numbers, Profile, STRAYS, Seen, Times, Votes};
-use super::span::Span;
-use crate::conform::{Dates, Marks, Notation, Rules};
+use crate::conform::{Dates, Inferred, InputColumn, Marks, Notation, Nulls, Rules, Span};
 use crate::error::{Error, Location, Result, counted};
-use crate::source::{InputColumn, Nulls};
 use crate::time::{DAY, Grain, NANOS};
 use crate::types::ColumnType;
 
@@ -20,20 +18,6 @@ const DATES_HINT: &str =
 
 const STRAYS_HINT: &str =
     "--null names a word for null, and --type with --max-errors leaves such rows out";
-
-/// What a survey has found that the cells of a column need.
-#[derive(Clone, Debug)]
-pub(crate) struct Inferred {
-    pub ty: ColumnType,
-    span: Span,
-}
-
-impl Inferred {
-    /// The type that a column of the base type `ty` must become to hold every value.
-    pub fn wider(&self, ty: &ColumnType) -> Option<ColumnType> {
-        self.span.wider(ty)
-    }
-}
 
 #[derive(Default)]
 pub(in crate::source) struct Remarks {

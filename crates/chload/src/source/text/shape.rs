@@ -4,8 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::value::RawValue;
 
-use super::span::Span;
-use crate::conform::members;
+use crate::conform::{Span, members};
 use crate::types::{ColumnType, MAX_DEPTH, Member};
 
 /// Objects with more keys than this are no records, and stay text.

@@ -1,20 +1,21 @@
 //! Reading all of a text input once, on all threads, for what only its cells can tell.
 
 use std::collections::{BTreeSet, HashMap};
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use super::blocks::Block;
 use super::json::{Keys, too_many_keys};
 use super::profile::{Aim, Profile, Reading};
 use super::settle::{Remarks, Settler};
 use super::{Text, over_limit};
-use crate::conform::Placeholders;
+use crate::conform::{InputColumn, Placeholders};
 use crate::error::{Error, Result};
-use crate::monitor::{Monitor, contained, lock};
-use crate::options::Nested;
+use crate::monitor::Monitor;
 use crate::source::input::MAX_COLUMNS;
-use crate::source::{InputColumn, Survey};
+use crate::source::{Crew, Survey};
+use crate::thread::{Turn, share};
+use crate::types::Nested;
 
 /// The aim for a column that nothing is known about.
 const NEW: Aim = Aim::Type { native: false };
@@ -32,16 +33,14 @@ struct Scan<'a> {
     text: &'a Text,
     aims: &'a HashMap<&'a str, Aim>,
     reading: Reading,
-    monitor: Option<&'a Monitor>,
+    monitor: &'a Monitor,
     bad_rows: AtomicU64,
-    has_failed: AtomicBool,
 }
 
 impl Text {
     /// Reads all JSON records for their keys, and keeps what it sees for a survey to come.
-    pub(super) fn gather_keys(&mut self) -> Result<()> {
-        let cores = std::thread::available_parallelism().map_or(1, usize::from);
-        let findings = self.scan(&HashMap::new(), cores.min(8), None)?;
+    pub(super) fn gather_keys(&mut self, crew: &Crew) -> Result<()> {
+        let findings = self.scan(&HashMap::new(), crew)?;
         let mut names: Vec<_> = findings.columns.iter().map(|(name, (at, _))| (at, name)).collect();
         names.sort();
         let mut keys = Keys::default();
@@ -62,19 +61,18 @@ impl Text {
         columns: &mut [InputColumn],
         survey: &Survey,
     ) -> Result<(u64, Remarks)> {
-        let native = survey.options.nested == Nested::Native;
+        let native = survey.nested == Nested::Native;
         let aims: Vec<_> = survey.targets.iter().map(|ty| Aim::of(ty.as_ref(), native)).collect();
         let mut findings = match self.seen.take() {
             Some(seen) if aims.iter().all(|aim| matches!(*aim, NEW | Aim::Text)) => seen,
             _ => {
                 let names = columns.iter().map(|column| column.field.name().as_str());
-                let threads = crate::source::threads(&survey.options);
-                self.scan(&names.zip(aims.clone()).collect(), threads, Some(&survey.monitor))?
+                self.scan(&names.zip(aims.clone()).collect(), &survey.crew)?
             }
         };
         let profile = |column: &InputColumn| findings.columns.remove(column.field.name());
         let profiles: Vec<_> =
-            columns.iter().map(profile).map(|p| p.unwrap_or_default().1).collect();
+            columns.iter().map(profile).map(|p| p.unwrap_or_default().1.release_claims()).collect();
         let mut settler = Settler::new(self, &survey.rules, findings.rows, &profiles, &aims)?;
         for ((column, profile), aim) in columns.iter_mut().zip(&profiles).zip(aims) {
             settler.settle(column, profile, aim)?;
@@ -91,15 +89,13 @@ impl Text {
     fn scan(
         &mut self,
         aims: &HashMap<&str, Aim>,
-        threads: usize,
-        monitor: Option<&Monitor>,
+        Crew { threads, monitor }: &Crew,
     ) -> Result<Findings> {
         loop {
             let reading =
                 Reading { dates: self.options.dates()?, placeholders: self.placeholders() };
-            let (bad_rows, has_failed) = Default::default();
-            let scan = Scan { text: self, aims, reading, monitor, bad_rows, has_failed };
-            let findings = scan.run(threads)?;
+            let scan = Scan { text: self, aims, reading, monitor, bad_rows: AtomicU64::new(0) };
+            let findings = scan.run(*threads)?;
             if findings.misread.is_empty() {
                 return Ok(findings);
             }
@@ -110,32 +106,9 @@ impl Text {
 
 impl Scan<'_> {
     fn run(&self, threads: usize) -> Result<Findings> {
-        let blocks = Mutex::new((0..).zip(self.text.blocks()));
-        let work = || {
-            let mut findings = Findings::default();
-            while !self.has_failed.load(Ordering::Relaxed) {
-                let Some((number, block)) = lock(&blocks).next() else {
-                    break;
-                };
-                if let Err(error) = contained(|| self.take(number, block?, &mut findings)) {
-                    self.has_failed.store(true, Ordering::Relaxed);
-                    return Err((number, error));
-                }
-            }
-            Ok(findings)
-        };
-        let mut outcomes: Vec<_> = std::thread::scope(|scope| {
-            let others: Vec<_> = (1..threads).map(|_| scope.spawn(work)).collect();
-            let own = work();
-            let others = others.into_iter().map(|other| other.join());
-            let others = others.map(|ended| ended.unwrap_or_else(|_| Err((0, Error::cancelled()))));
-            others.chain([own]).collect()
-        });
-        // Earlier blocks are finished after a failure, so the error reported is the input's first.
-        outcomes.sort_by_key(|outcome| outcome.as_ref().err().map(|(number, _)| *number));
+        let take = |block, turn: Turn<'_>, into: &mut _| self.take(turn.number, block, into);
         let mut all = Findings::default();
-        for outcome in outcomes {
-            let findings = outcome.map_err(|(_, error)| error)?;
+        for findings in share(self.text.blocks(), threads, take)? {
             all.rows += findings.rows;
             all.misread.extend(findings.misread);
             for (name, (at, profile)) in findings.columns {
@@ -148,7 +121,7 @@ impl Scan<'_> {
     }
 
     fn take(&self, number: u64, (file, block): (usize, Block), into: &mut Findings) -> Result<()> {
-        if self.monitor.is_some_and(Monitor::is_cancelled) {
+        if self.monitor.is_cancelled() {
             return Err(Error::cancelled());
         }
         if self.text.files[file].is_unchecked && simdutf8::basic::from_utf8(&block.bytes).is_err() {

@@ -14,7 +14,7 @@ fn read(bytes: &[u8], options: &InputOptions, size: usize) -> Result<(Table, Vec
     let file = InputFile::pipe("in", std::io::Cursor::new(bytes.to_vec()))?;
     let (mut text, handle) = (Text { block_size: size, ..Text::new(options) }, file.open()?);
     let mut columns = text.add(file, &handle)?.unwrap_or_default();
-    text.complete(&mut columns)?;
+    text.complete(&mut columns, &Crew::new(&Default::default(), &Default::default()))?;
     let (mut rows, mut lines, mut bad) = (Vec::new(), Vec::new(), Vec::new());
     for task in text.tasks() {
         for chunk in task? {
@@ -173,9 +173,15 @@ fn a_date_pattern_reads_no_more_than_it_says() {
         ("%Y-%d-%m", "2024-01-25", None),
         ("%d.%m.%Y %Hh", "01.02.2024 05h", Some("2024-02-01 05:00:00")),
         ("%F %T%.f", "2024-01-02 00:00:00.0000000001", None),
+        ("%F %T.%f", "2024-01-02 12:00:00.500000", Some("2024-01-02 12:00:00.500")),
+        ("%F %T,%3f", "2024-01-02 12:00:00,250", Some("2024-01-02 12:00:00.250")),
+        ("%Y-%-d-%-m", "2024-01-25", None),
         ("%s", "86400", Some("1970-01-02 00:00:00")),
     ] {
         let read = Dates::pattern(pattern).unwrap().moment(cell.as_bytes());
         assert_eq!(read.map(|moment| moment.clock.to_string()).as_deref(), clock, "{cell}");
+    }
+    for inexact in ["%F %T %Z", "%F %T,%f"] {
+        assert!(Dates::pattern(inexact).is_err(), "{inexact}");
     }
 }

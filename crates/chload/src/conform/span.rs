@@ -1,10 +1,10 @@
 //! What it takes to hold some numbers exactly.
 
-use crate::conform::{Number, parse_float, parse_short};
+use super::{Number, parse_float, parse_short};
 use crate::types::ColumnType;
 
 #[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Span {
+pub(crate) struct Span {
     /// The least and greatest of the whole numbers, and of zero.
     least: i128,
     greatest: i128,
