@@ -190,6 +190,14 @@ def test_two_watchers_and_a_restart_land_each_version_once(dest, source, numbers
         assert (third.wait(60), numbers()) == (0, [1, 2, 3])
 
 
+def test_bad_rows_are_never_dropped_on_the_way_to_a_function(dest, tables, tmp_path):
+    (path := tmp_path / "in.csv").write_text("a,b\n1,2\n3\n")
+    publish = chload.subscriber(path, chload.Tables(dest, "t"), max_errors=5)(lambda rows: rows)
+    with pytest.raises(chload.ConfigError, match="max_errors"):
+        publish.run()
+    assert tables() == []
+
+
 def test_two_results_for_one_table_both_land_under_a_watch(dest, source, numbers):
     twice = chload.subscriber(source, chload.Tables(dest, ["t", "t"]))(lambda rows: [rows, rows])
     with watching(twice):
