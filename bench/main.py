@@ -37,6 +37,7 @@ class Work:
     source: Path
     contenders: dict[str, list[str]]
     reads: bool = False
+    rounds: int | None = None
     runs: dict[str, list[rig.Measure]] = field(default_factory=dict)
 
 
@@ -51,13 +52,10 @@ def make(kind: str, scale: int) -> Path:
 
 def copy(source: Path, name: str, rows: int | None = None) -> Path:
     """A copy of `source` without string views, which some loaders do not take."""
-    script = (
-        "import sys, pyarrow as a, pyarrow.parquet as p; t = p.read_table(sys.argv[1]);"
-        "s = [f.with_type(a.string()) if f.type == a.string_view() else f for f in t.schema];"
-        f"p.write_table(t.cast(a.schema(s)).slice(0, {rows}), sys.argv[2])"
-    )
+    # In another process: a child's peak memory starts at that of its parent.
     if not (target := source.with_name(name)).exists():
-        subprocess.run([sys.executable, "-c", script, source, target], check=True)
+        script = [sys.executable, rig.ROOT / "bench/copy_plain.py", source, target]
+        subprocess.run([*script, *([str(rows)] if rows else [])], check=True)
     return target
 
 
@@ -95,7 +93,12 @@ def works(on: rig.Server, arguments: argparse.Namespace) -> list[Work]:
         flat["dlt"] = peer("dlt", "dlt")
         flat["ingestr"] = [
             *(str(HOME / "ingestr/bin/ingestr"), "ingest", "--yes"),
-            *("--source-uri", f"parquet://{plain}", "--source-table", "lineitem"),
+            *(
+                "--source-uri",
+                f"mmap://{copy(parquet, 'plain.arrow')}",
+                "--source-table",
+                "lineitem",
+            ),
             *("--dest-uri", f"{uri}?http_port={on.http}&secure=0"),
             *("--dest-table", "bench.lineitem"),
         ]
@@ -122,8 +125,14 @@ def works(on: rig.Server, arguments: argparse.Namespace) -> list[Work]:
     ]
     if arguments.scale > 1:
         large = make("parquet", arguments.scale)
-        only = {"chload": pair(large)["chload"]}
-        chosen.append(Work(f"Parquet, 84 months, scale {arguments.scale}", MONTHS, large, only))
+        ours = pair(large)["chload"]
+        capped = {"chload": ours, "chload, 256 MiB": [*ours, "--memory", "256MiB"]}
+        chosen += [
+            Work(
+                f"Scale {arguments.scale}, unpartitioned", FLAT, large, {"chload": ours}, rounds=1
+            ),
+            Work(f"Scale {arguments.scale}, 84 months", MONTHS, large, capped, rounds=1),
+        ]
     return [work for work in chosen if any(word in work.name for word in arguments.only or [""])]
 
 
@@ -180,8 +189,8 @@ def chart(measured: list[Work], path: Path) -> None:
     pyplot.rcParams["svg.fonttype"] = "none"
     ratios = {}
     for work in measured:
-        (name, baseline), *rest = (results := medians(work)).items()
-        if rest:
+        name, baseline = next(iter((results := medians(work)).items()))
+        if name != "chload":
             ratios[f"{work.name} (against {name})"] = results["chload"].wall / baseline.wall
     figure, axes = pyplot.subplots(figsize=(8, 3), layout="tight")
     axes.bar_label(axes.barh(list(ratios), list(ratios.values())), fmt="%.2f", padding=3)
@@ -207,7 +216,7 @@ def main() -> None:
     with rig.server(HOME) as on:
         measured, checksums = works(on, arguments), dict[Path, str]()
         for work in measured:
-            run(work, on, arguments.rounds if len(work.contenders) > 1 else 1, checksums)
+            run(work, on, work.rounds or arguments.rounds, checksums)
             results = medians(work)
             first, baseline = next(iter(results.items()))
             for name, own in results.items():

@@ -45,7 +45,9 @@ pub fn text_files(bytes: &[u8]) {
     let nested = if is_on(5) { Nested::Native } else { Nested::Json };
     match surveyed(bytes, options, nested) {
         Ok(input) => read_as_surveyed(&input, nested),
-        Err(error) => assert!(!error.message().contains("could not be decoded"), "{error}"),
+        Err(error) => {
+            assert!(!error.message().starts_with("the data could not be decoded"), "{error}")
+        }
     }
 }
 

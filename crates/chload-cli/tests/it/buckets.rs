@@ -61,9 +61,13 @@ fn a_staged_load_stores_every_type_as_a_direct_one_does() {
             run.stderr
         );
     }
-    db.input("SELECT toDate32('0001-01-01') AS d, toDateTime64('1955-05-05 00:00:00.5', 6, 'UTC') AS at, [nan, -0.] AS f, toFixedString('abcd', 4) AS x");
+    let first = if db.server.holds_all_years() { "0001-01-01" } else { "1900-01-01" };
+    db.input(&format!("SELECT toDate32('{first}') AS d, toDateTime64('1955-05-05 00:00:00.5', 6, 'UTC') AS at, [nan, -0.] AS f, toFixedString('abcd', 4) AS x"));
     db.load(&format!("append u in.parquet --nested native --staging {folder}"));
-    assert_eq!(db.sql("SELECT * FROM u"), "0001-01-01 1955-05-05 00:00:00.500000 [nan,-0] abcd");
+    assert_eq!(
+        db.sql("SELECT * FROM u"),
+        format!("{first} 1955-05-05 00:00:00.500000 [nan,-0] abcd")
+    );
 }
 
 #[test]

@@ -13,7 +13,7 @@ use secrecy::{ExposeSecret, SecretString};
 use serde::de::DeserializeOwned;
 use tokio::sync::OnceCell;
 
-use super::{Compression, Connection, Download, Server, code, failure};
+use super::{Compression, Connection, Download, Server, code, failure, server};
 use crate::error::{Error, ErrorKind, Result, Retry, shorten};
 use crate::name::random_id;
 use crate::sql::{self, Statement};
@@ -123,6 +123,14 @@ impl Client {
                         || (error.retry() == Retry::Unsent && tries < 3) =>
                 {
                     tokio::time::sleep(delay).await;
+                }
+                (Err(error), _) if error.kind() == ErrorKind::Server => {
+                    // A very old server cannot answer the greeting, but can say what it is.
+                    let ask = sql::catalog::version();
+                    let request = self.request(&ask, None, &random_id()?, true);
+                    let reply = self.finish(request.body(ask.text)).await.unwrap_or_default();
+                    server::require_recent(String::from_utf8_lossy(&reply).trim())?;
+                    return Err(error);
                 }
                 (outcome, _) => break outcome?,
             }

@@ -144,20 +144,30 @@ fn write_fixed(bytes: &[u8], width: usize, deal: &Deal, pieces: &mut [Draft]) {
 
 fn write_strings(strings: &BinaryViewArray, deal: &Deal, pieces: &mut [Draft]) {
     let buffers = strings.data_buffers();
-    deal.each(strings.views().iter(), pieces, |piece, view| {
-        let length = *view as u32 as usize;
-        if length <= INLINE {
-            return piece
-                .put_first(1 + length, &((view >> 32 << 8) | length as u128).to_le_bytes());
-        }
-        let rest = &buffers[(view >> 64) as u32 as usize][(view >> 96) as usize..];
-        match rest.first_chunk::<SLACK>() {
-            Some(padded) if length <= SLACK => {
-                piece.put(&[length as u8]);
-                piece.put_first(length, padded);
+    match pieces {
+        [only] => strings.views().iter().for_each(|view| write_string(*view, buffers, only)),
+        _ => {
+            for (view, place) in strings.views().iter().zip(deal.places()) {
+                write_string(*view, buffers, &mut pieces[*place as usize]);
             }
-            _ => put_string(piece.as_mut(), &rest[..length]),
         }
-    });
+    }
     pieces.iter_mut().for_each(Draft::end_stream);
+}
+
+/// A call for each value would cost as much as the copy.
+#[inline(always)]
+fn write_string(view: u128, buffers: &[Buffer], piece: &mut Draft) {
+    let length = view as u32 as usize;
+    if length <= INLINE {
+        return piece.put_first(1 + length, &((view >> 32 << 8) | length as u128).to_le_bytes());
+    }
+    let rest = &buffers[(view >> 64) as u32 as usize][(view >> 96) as usize..];
+    match rest.first_chunk::<SLACK>() {
+        Some(padded) if length <= SLACK => {
+            piece.put(&[length as u8]);
+            piece.put_first(length, padded);
+        }
+        _ => put_string(piece.as_mut(), &rest[..length]),
+    }
 }

@@ -31,6 +31,10 @@ impl Deal {
         &self.counts
     }
 
+    pub(super) fn places(&self) -> &[u32] {
+        &self.places
+    }
+
     /// The items of arrays with these `offsets` go where their rows do.
     pub(super) fn of_items(&self, offsets: &[usize]) -> Self {
         if self.counts.len() == 1 {

@@ -14,6 +14,10 @@ pub(crate) fn greeting() -> Statement {
     Statement::verbatim(text, "JSONCompactEachRow")
 }
 
+pub(crate) fn version() -> Statement {
+    Statement::verbatim("SELECT version()", "TSV")
+}
+
 /// A query that costs nothing.
 pub(crate) fn nothing() -> Statement {
     Statement::new("SELECT 1")
