@@ -301,7 +301,7 @@ impl Client {
         id: &str,
         buffered: bool,
     ) -> RequestBuilder {
-        tracing::debug!("{}", shorten(&statement.text, 2000));
+        tracing::debug!("{}", shorten(statement.text.trim_end(), 2000));
         let mut pairs = self.connection.settings.clone();
         for (name, value) in statement.settings() {
             if pairs.contains_key(name) || server.is_some_and(|server| server.needs(name, &value)) {

@@ -5,8 +5,8 @@ use crate::options::WriteOptions;
 
 pub(super) const MIB: usize = 1 << 20;
 
-/// The program itself, and what its allocator has not yet given back.
-const PROCESS: usize = 48 * MIB;
+/// The program itself, and its buffers.
+const PROCESS: usize = 56 * MIB;
 
 /// A thread holds a chunk as pages, as arrays and as pieces.
 const THREAD: usize = 24 * MIB;
@@ -38,7 +38,8 @@ impl Budget {
         let block = (memory / 20).min(256 * MIB);
         // One parcel is being queued, one is in the queue, and one is on each connection.
         let busy = PROCESS + (connections + 2) * block + threads * THREAD;
-        let hold = memory.saturating_sub(busy).max(memory / 4);
+        // Pieces come and go in no order, and the allocator loses a fifth in the gaps between them.
+        let hold = (memory.saturating_sub(busy) / 5 * 4).max(memory / 4);
         Self { threads, connections, block, hold }
     }
 }

@@ -25,13 +25,7 @@ pub(crate) fn nothing() -> Statement {
 
 /// A query that costs little but the sending of `size` bytes.
 pub(crate) fn ballast(size: usize) -> Statement {
-    let bytes = vec![0; size].into();
-    Statement::new("SELECT count() FROM sample").with_table(
-        "sample",
-        "bytes String",
-        "RawBLOB",
-        bytes,
-    )
+    Statement::new(format!("SELECT 1 -- this times the link{}", " ".repeat(size)))
 }
 
 pub(crate) fn table(id: &TableId) -> Statement {
