@@ -284,7 +284,7 @@ impl Subscriber {
                 .with_hint("optional = true skips a table whose input is absent")),
             None => {
                 let mut seen = std::collections::HashSet::new();
-                Ok(inputs.files().filter(|file| seen.insert(file.identity())).cloned().collect())
+                Ok(inputs.files().filter(|file| seen.insert(&file.name)).cloned().collect())
             }
         }
     }

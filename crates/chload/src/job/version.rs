@@ -29,7 +29,7 @@ impl Listing {
         self.0.iter().flatten()
     }
 
-    /// A store that fails under a decoder dry_run like a damaged file. This gives the true cause, which
+    /// A store that fails under a decoder looks like a damaged file. This gives the true cause, which
     /// a retry may cure.
     pub fn explain(&self, error: Error) -> Error {
         let is_input = error.kind() == ErrorKind::Input;

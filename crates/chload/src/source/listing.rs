@@ -1,7 +1,8 @@
 //! Finding the files that paths, globs and folders stand for.
 
 use std::collections::HashSet;
-use std::path::{Component, Path, PathBuf};
+use std::io::ErrorKind::{NotADirectory, NotFound};
+use std::path::{Component, Path, PathBuf, is_separator};
 
 use glob::{MatchOptions, Pattern};
 
@@ -57,11 +58,20 @@ fn expand(path: &Path) -> Result<Vec<PathBuf>> {
         collect(path, &mut found)?;
     } else if is_pattern(path) {
         let wants_markers = !is_data(path);
-        let mut reached = vec![PathBuf::new()];
-        for part in path.components().filter(|part| *part != Component::CurDir) {
+        let is_root =
+            |part: &Component<'_>| matches!(part, Component::Prefix(_) | Component::RootDir);
+        let root: PathBuf = path.components().take_while(is_root).collect();
+        // The ledger knows a file by its name, so that keeps the pattern's spelling.
+        let text = path.strip_prefix(&root).unwrap_or(path).to_string_lossy();
+        let parts = text.split(is_separator).filter(|part| !part.is_empty());
+        let mut reached = vec![root];
+        for part in parts.skip_while(|part| *part == ".") {
             let further = reached.iter().map(|folder| step(folder, part.as_ref(), wants_markers));
             let further = further.collect::<Result<Vec<_>>>();
             reached = further.map_err(|error| error.in_file(&path.to_string_lossy()))?.concat();
+        }
+        if path.to_string_lossy().ends_with(is_separator) {
+            reached.retain(|path| path.is_dir());
         }
         reached.iter().try_for_each(|path| collect(path, &mut found))?;
         found.sort();
@@ -79,9 +89,13 @@ pub(crate) fn is_pattern(path: &Path) -> bool {
 fn step(folder: &Path, part: &Path, wants_markers: bool) -> Result<Vec<PathBuf>> {
     if !is_pattern(part) {
         let path = folder.join(part);
-        return Ok(Vec::from_iter(path.symlink_metadata().is_ok().then_some(path)));
+        return match path.symlink_metadata() {
+            Ok(_) => Ok(vec![path]),
+            Err(cause) if matches!(cause.kind(), NotFound | NotADirectory) => Ok(Vec::new()),
+            Err(cause) => Err(unlistable(folder, &cause)),
+        };
     }
-    if !folder.join(".").is_dir() {
+    if folder != Path::new("") && !folder.is_dir() {
         return Ok(Vec::new());
     }
     let entries = entries(folder)?.into_iter();
@@ -106,11 +120,14 @@ fn step(folder: &Path, part: &Path, wants_markers: bool) -> Result<Vec<PathBuf>>
 fn entries(folder: &Path) -> Result<Vec<PathBuf>> {
     let listed = std::fs::read_dir(folder.join("."))
         .and_then(|entries| entries.map(|entry| Ok(folder.join(entry?.file_name()))).collect());
-    let mut entries: Vec<PathBuf> = listed.map_err(|cause| {
-        Error::input(format!("cannot list the folder: {cause}")).in_file(&folder.to_string_lossy())
-    })?;
+    let mut entries: Vec<PathBuf> = listed.map_err(|cause| unlistable(folder, &cause))?;
     entries.sort();
     Ok(entries)
+}
+
+/// A folder that is passed over in silence would be missing from a replace.
+fn unlistable(folder: &Path, cause: &std::io::Error) -> Error {
+    Error::input(format!("cannot list the folder: {cause}")).in_file(&folder.to_string_lossy())
 }
 
 /// Writers of data sets mark what is not data (`_SUCCESS`, `.part-0.crc`) by its first character.
@@ -131,4 +148,33 @@ fn collect(path: &Path, found: &mut Vec<PathBuf>) -> Result<()> {
         return Err(delta_table().in_file(&path.to_string_lossy()));
     }
     entries(path)?.iter().filter(|entry| is_data(entry)).try_for_each(|entry| collect(entry, found))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_pattern_finds_what_a_shell_does_under_the_names_it_spells() {
+        let root = tempfile::tempdir().unwrap();
+        for file in ["in/a.csv", "in/x/b.csv", "in/x/y/c.csv", "in/_tmp/d.csv"] {
+            let path = root.path().join(file);
+            std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+            std::fs::write(path, "").unwrap();
+        }
+        let root = format!("{}/", root.path().display());
+        for (pattern, expected) in [
+            ("in/*.csv", "in/a.csv"),
+            ("in/*/", "in/x/b.csv in/x/y/c.csv"),
+            ("in/./x/*.csv", "in/./x/b.csv"),
+            ("*/*/b.csv", "in/x/b.csv"),
+            ("in/**/*", "in/a.csv in/x/b.csv in/x/y/c.csv"),
+            ("in/_tmp/*", "in/_tmp/d.csv"),
+            ("absent/*", ""),
+        ] {
+            let found = expand(format!("{root}{pattern}").as_ref()).unwrap();
+            let names: Vec<_> = found.iter().map(|path| path.to_str().unwrap()).collect();
+            assert_eq!(names.join(" ").replace(&root, ""), expected, "{pattern}");
+        }
+    }
 }
