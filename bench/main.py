@@ -100,7 +100,8 @@ def works(on: rig.Server, arguments: argparse.Namespace) -> list[Work]:
                 "lineitem",
             ),
             *("--dest-uri", f"{uri}?http_port={on.http}&secure=0"),
-            *("--dest-table", "bench.lineitem"),
+            # With its default format it takes more than 15 minutes.
+            *("--dest-table", "bench.lineitem", "--loader-file-format", "parquet"),
         ]
         flat["interloper-clickhouse"] = peer("interloper", "interloper")
     year, out = "toYear(l_shipdate) = 1995", str(HOME / "year.parquet")

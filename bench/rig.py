@@ -17,6 +17,8 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 CHLOAD = str(ROOT / "target/release/chload")
+# The seconds after which a contender is stopped, and counts as failed.
+PATIENCE = 600
 USER, PASSWORD = "bench", "bench"
 USERS = f"""<clickhouse><quotas><default/></quotas>
 <profiles><default/><boot><max_sessions_for_user>1</max_sessions_for_user></boot></profiles>
@@ -131,7 +133,10 @@ def measure(command: list[str], on: Server, env: dict[str, str]) -> Measure:
     with tempfile.TemporaryFile("w+") as output:
         parts, cpu, start = on.parts(), on.cpu(), time.perf_counter()
         process = subprocess.Popen(command, env={**os.environ, **env}, stdout=output, stderr=output)
+        limit = threading.Timer(PATIENCE, process.kill)
+        limit.start()
         _, status, usage = os.wait4(process.pid, 0)
+        limit.cancel()
         wall, cpu = time.perf_counter() - start, on.cpu() - cpu
         process.returncode = status
         output.seek(0)
