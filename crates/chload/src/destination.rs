@@ -5,18 +5,19 @@ use std::time::Duration;
 use bytes::Bytes;
 use serde::Serialize;
 
-use crate::bucket::Stores;
-use crate::catalog;
-use crate::error::{Error, Result, Retry, brief};
+use crate::base::dry_run::Plan;
+use crate::base::error::{Error, Result, Retry, brief};
+use crate::base::report::Report;
 use crate::execute::{self, Cleaned, Delete};
-use crate::http::{Client, Connection, Download};
-use crate::name::{TableId, TableName};
-use crate::plan::Plan;
+use crate::input::bucket::Stores;
+use crate::options::Connection;
+use crate::options::staging::Staging;
 use crate::read::{Read, Reader};
-use crate::report::Report;
+use crate::schema::name::{TableId, TableName};
+use crate::server::catalog;
+use crate::server::http::{Client, Download};
+use crate::server::topology::Topology;
 use crate::sql::{self, Statement};
-use crate::staging::Staging;
-use crate::topology::Topology;
 use crate::write::{Prepared, Staged, Write};
 
 /// A ClickHouse server. Clones share its connections, and serve any number of tasks at once.

@@ -3,15 +3,16 @@
 
 use std::fmt::Write;
 
-use crate::bucket::Stores;
-use crate::conform::{self, Converter, Dates, Nulls, Rules};
-use crate::error::Result;
-use crate::monitor::Monitor;
-use crate::name::TableName;
-use crate::source::{Crew, Input, InputFile, InputOptions, Source, Survey};
-use crate::table::{Engine, extras_of};
-use crate::time::Calendar;
-use crate::types::{ColumnType, Nested};
+use crate::base::error::Result;
+use crate::base::monitor::Monitor;
+use crate::base::time::Calendar;
+use crate::convert::{self, Converter, Dates, Nulls, Rules};
+use crate::input::bucket::Stores;
+use crate::input::{Input, InputFile, Source, Survey, Workers};
+use crate::options::InputOptions;
+use crate::schema::name::TableName;
+use crate::schema::table::{Engine, extras_of};
+use crate::schema::types::{ColumnType, Nested};
 
 const RULES: Rules =
     Rules { cast: true, zone: None, server_zone: chrono_tz::UTC, calendar: Calendar::WIDE };
@@ -53,11 +54,11 @@ pub fn text_files(bytes: &[u8]) {
 
 fn surveyed(bytes: &[u8], options: InputOptions, nested: Nested) -> Result<Input> {
     let file = InputFile::pipe("input", std::io::Cursor::new(bytes.to_vec()))?;
-    let crew = Crew { threads: 1, monitor: Monitor::new() };
+    let workers = Workers { threads: 1, monitor: Monitor::new() };
     let source = Source::files(vec![file]).options(options);
-    let mut input = Input::open(source, &Stores::default(), &crew)?;
+    let mut input = Input::open(source, &Stores::default(), &workers)?;
     let targets = vec![None; input.columns.len()];
-    input.survey(&Survey { targets, nested, rules: RULES, crew })?;
+    input.survey(&Survey { targets, nested, rules: RULES, workers })?;
     Ok(input)
 }
 
@@ -84,7 +85,7 @@ fn read_as_surveyed(input: &Input, nested: Nested) {
 /// Any cell goes into any type or is refused, and what is stored is what Rust reads.
 pub fn text_values(bytes: &[u8]) {
     let text = String::from_utf8_lossy(bytes).into_owned();
-    let store = |ty| conform::literals(std::slice::from_ref(&text), &ColumnType::parse(ty), &RULES);
+    let store = |ty| convert::literals(std::slice::from_ref(&text), &ColumnType::parse(ty), &RULES);
     let others = "UInt256;Float32;Bool;Date32;DateTime64(9, 'Europe/Berlin');UUID;IPv6;\
         JSON(a Int8);Array(Tuple(a Int8, b Map(String, Float64)))";
     others.split(';').for_each(|ty| drop(store(ty)));
@@ -116,7 +117,7 @@ fn by_pattern(pattern: &str) {
 
 /// A body that is whole is never an error, and whatever data precedes a trailer, it is found.
 pub fn error_trailers(bytes: &[u8]) {
-    use crate::http::trailer;
+    use crate::server::http::trailer;
     drop((trailer(bytes, Some("t"), true), trailer(bytes, None, true)));
     assert!(trailer(bytes, None, false).is_none());
     // Data cannot hold the tag, which the server draws at random.

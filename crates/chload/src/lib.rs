@@ -68,44 +68,27 @@
 //! The functions here need a Tokio runtime with its timers and I/O enabled.
 
 // docs/architecture.md has the order in which these build on each other.
-mod bucket;
-mod catalog;
-mod conform;
+mod base;
+mod convert;
 mod destination;
-mod error;
 mod execute;
-mod http;
+mod input;
 mod job;
-mod lex;
-mod local;
-mod monitor;
-mod name;
 mod native;
 mod options;
-mod partition;
 mod pipeline;
 mod plan;
 mod read;
-mod render;
-mod report;
-mod scope;
-mod secret;
-mod source;
+mod schema;
+mod server;
 mod sql;
-mod staging;
-mod table;
-mod thread;
-mod time;
-mod topology;
-mod types;
-mod words;
 mod write;
 
 /// What the command and the Python package share. It is no part of the stable API.
 #[doc(hidden)]
 pub mod support {
+    pub use crate::options::parse::{duration, keys_of};
     pub use crate::read::cells;
-    pub use crate::words::{duration, keys_of};
 }
 
 #[cfg(any(test, fuzzing))]
@@ -114,24 +97,25 @@ pub mod fuzz;
 #[cfg(test)]
 mod testing;
 
+pub use base::dry_run::Plan;
+pub use base::error::{Error, ErrorKind, Location, Result};
+pub use base::monitor::{Monitor, Phase, Progress};
+pub use base::report::{Report, SchemaChange};
+pub use base::secret::Secret;
 pub use destination::{Check, Destination, SqlOutput};
-pub use error::{Error, ErrorKind, Location, Result};
 pub use execute::{Cleaned, Delete};
-pub use http::{Compression, Connection};
+pub use input::Source;
 pub use job::{Job, Output, Rows, Subscriber, Watch};
-pub use local::{Local, LocalServer};
-pub use monitor::{Monitor, Phase, Progress};
-pub use name::TableName;
+pub use options::scope::Scope;
+pub use options::staging::Staging;
+pub use options::{Compression, Connection};
 pub use options::{Duplicates, Memory, Mode, Nullability, Outside, SchemaEvolution, WriteOptions};
-pub use partition::{PartitionBy, Period};
-pub use plan::Plan;
+pub use options::{Format, InputOptions};
 pub use read::{Read, Reader};
-pub use report::{Report, SchemaChange};
-pub use scope::Scope;
-pub use secret::Secret;
-pub use source::{Format, InputOptions, Source};
-pub use staging::Staging;
-pub use types::Nested;
+pub use schema::name::TableName;
+pub use schema::partition::{PartitionBy, Period};
+pub use schema::types::Nested;
+pub use server::local::{Local, LocalServer};
 pub use write::{Prepared, Staged, Write};
 /// The versions of the Arrow crates that this one's signatures use.
 pub use {arrow_array, arrow_schema};

@@ -3,20 +3,23 @@
 use std::sync::Arc;
 use std::time::Instant;
 
-use crate::bucket::Stores;
-use crate::error::{Error, ErrorKind, Result};
-use crate::execute::{self, Receipt, Site, Standing, Workspace};
-use crate::http::Client;
-use crate::monitor::{Monitor, Phase};
-use crate::name::{TableId, TableName, random_id};
+use crate::base::dry_run::Plan;
+use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::monitor::{Monitor, Phase};
+use crate::base::report::Report;
+use crate::base::thread::on_thread;
+use crate::execute::{self, LoadStatus, Receipt, Site, Workspace};
+use crate::input::bucket::Stores;
+use crate::input::{Input, Source, Survey, Workers};
+use crate::options::fragment;
 use crate::options::{Mode, WriteOptions};
 use crate::pipeline::Budget;
-use crate::plan::{Plan, Request, fragment};
-use crate::report::Report;
-use crate::source::{Crew, Input, Source, Survey};
-use crate::thread::on_thread;
-use crate::topology::Topology;
-use crate::{catalog, sql};
+use crate::plan::{Request, Sharding};
+use crate::schema::name::{TableId, TableName, random_id};
+use crate::server::catalog;
+use crate::server::http::Client;
+use crate::server::topology::Topology;
+use crate::sql;
 
 /// Rows, the table they go to, and how.
 ///
@@ -101,13 +104,13 @@ impl Write {
     async fn plan(self, client: &Client, target: &TableId) -> Result<Prepared> {
         let Self { source, mode, mut options, monitor, mut receipt, .. } = self;
         Budget::check(&options)?;
-        let (started, stores, crew) =
-            (Instant::now(), Stores::of(&options), Crew::new(&options, &monitor));
+        let (started, stores, workers) =
+            (Instant::now(), Stores::of(&options), Workers::new(&options, &monitor));
         let observing = async {
             let rules = catalog::rules(client, options.timezone.as_deref(), options.cast).await?;
             Ok((rules, Topology::of(client, target, &options).await?))
         };
-        let opening = on_thread(move || Input::open(source, &stores, &crew));
+        let opening = on_thread(move || Input::open(source, &stores, &workers));
         let (mut input, (rules, topology)) = tokio::try_join!(opening, observing)?;
         normalise_defaults(client, &mut options).await?;
 
@@ -126,7 +129,7 @@ impl Write {
         let report = Report {
             table: target.to_string(),
             mode: mode.name().to_owned(),
-            skipped: standing == Standing::Landed,
+            skipped: standing == LoadStatus::Landed,
             ..Report::default()
         };
         let columns = input.columns.clone();
@@ -136,10 +139,12 @@ impl Write {
             options,
             rules,
             columns,
-            once,
-            database_replicates: false,
-            sharding: topology.front.as_ref().map(|front| front.key.clone().unwrap_or_default()),
-            shard: 0,
+            exactly_once: once,
+            replication: crate::schema::table::Replication::None,
+            sharding: topology
+                .front
+                .as_ref()
+                .map(|front| Sharding { key: front.key.clone().unwrap_or_default(), index: 0 }),
         };
         let needs_survey = input.demands_survey()
             || request.needs_survey(topology.table(), input.is_provisional());
@@ -155,27 +160,27 @@ impl Write {
             request,
         };
         // An input that has landed is skipped, even if the table has since changed away from it.
-        if standing != Standing::Landed {
+        if standing != LoadStatus::Landed {
             let input = prepared.settle(input, needs_survey).await?;
-            prepared.input = (standing == Standing::New).then_some(input);
+            prepared.input = (standing == LoadStatus::New).then_some(input);
         }
         Ok(prepared)
     }
 }
 
 /// How far `receipt` has come: on a cluster, as far as on the shard where it has come least.
-async fn standing(topology: &Topology, receipt: Option<&Receipt>) -> Result<Standing> {
+async fn standing(topology: &Topology, receipt: Option<&Receipt>) -> Result<LoadStatus> {
     let Topology { places, front } = topology;
     let exists = places.iter().all(|place| place.table.is_some())
         && front.as_ref().is_none_or(|front| front.exists);
     let Some(receipt) = receipt.filter(|_| exists) else {
-        return Ok(Standing::New);
+        return Ok(LoadStatus::New);
     };
-    let mut least = Standing::Landed;
+    let mut least = LoadStatus::Landed;
     for place in places {
         match execute::standing(&place.client, &place.id, receipt).await? {
-            Standing::Landed => {}
-            _ if front.is_some() => least = Standing::New,
+            LoadStatus::Landed => {}
+            _ if front.is_some() => least = LoadStatus::New,
             own => least = own,
         }
     }
@@ -252,10 +257,10 @@ impl Prepared {
         let monitor = self.load.monitor.clone();
         if survey {
             let survey = Survey {
-                targets: self.request.targets(self.load.topology.table()),
+                targets: self.request.target_types(self.load.topology.table()),
                 nested: self.request.options.nested,
                 rules: self.request.rules.clone(),
-                crew: Crew::new(&self.request.options, &monitor),
+                workers: Workers::new(&self.request.options, &monitor),
             };
             monitor.enter(Phase::Planning);
             input = monitor
@@ -269,12 +274,15 @@ impl Prepared {
 
         let (load, mut sites) = (random_id()?, Vec::<Site>::new());
         for place in &self.load.topology.places {
-            let (target, database_replicates) = (place.id.clone(), place.database_replicates);
-            let request =
-                Request { target, database_replicates, shard: sites.len(), ..self.request.clone() };
-            let blueprint = request.plan(place.table.as_ref())?;
+            let mut request = self.request.clone();
+            request.target = place.id.clone();
+            request.replication = place.replication;
+            if let Some(sharding) = &mut request.sharding {
+                sharding.index = sites.len();
+            }
+            let blueprint = crate::plan::plan_table(&request, place.table.as_ref())?;
             execute::require_grants(&place.client, &request, &blueprint).await?;
-            if sites.first().is_some_and(|first| !first.blueprint.takes_the_same(&blueprint)) {
+            if sites.first().is_some_and(|first| !first.blueprint.takes_same_rows_as(&blueprint)) {
                 return Err(Error::new(
                     ErrorKind::Schema,
                     format!("the shards' tables {} differ in their columns", place.id),

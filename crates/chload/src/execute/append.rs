@@ -1,23 +1,23 @@
 //! Publishing an append. No statement for it is both atomic and safe to repeat, so after a lost
 //! reply the tables are looked at before anything is sent again.
 
-use super::marks::{self, Marks};
 use super::retry;
 use super::site::{Site, USE_LOAD_ID};
-use crate::error::{Error, ErrorKind, Result, Retry, brief};
-use crate::http::Client;
-use crate::name::TableId;
+use crate::base::error::{Error, ErrorKind, Result, Retry, brief};
+use crate::schema::name::TableId;
+use crate::schema::table::Table;
+use crate::server::http::Client;
+use crate::server::snapshot::{self, Snapshot};
 use crate::sql;
-use crate::table::Table;
 
 impl Site {
     /// Attaches all staged parts at once.
     pub(super) async fn commit_attach(
         &self,
-        before: &Marks,
+        before: &Snapshot,
         warnings: &mut Vec<String>,
     ) -> Result<()> {
-        let (client, target, ids) = (self.client(), &self.work.target, marks::ids(&self.staged));
+        let (client, target, ids) = (self.client(), &self.work.target, snapshot::ids(&self.staged));
         let statement = sql::partitions::attach_all(target, &self.staging_table());
         let unknown = |error: Error| {
             let state = format!(
@@ -28,12 +28,12 @@ impl Site {
         };
         retry::exactly_once(client, &statement, || self.has_landed(before), unknown).await?;
         // The rows have landed, so a shortfall is someone else's doing.
-        let is_short = |now: &marks::Counts| {
+        let is_short = |now: &snapshot::Counts| {
             self.staged
                 .iter()
                 .any(|(id, rows)| now.get(id).copied().unwrap_or(0) < before.rows(id) + rows)
         };
-        match marks::counts(&client.impatient(), target, Some(&ids)).await {
+        match snapshot::counts(&client.impatient(), target, Some(&ids)).await {
             Ok(now) if self.blueprint.table.engine.shrinks() || !is_short(&now) => {}
             Ok(_) => warnings.push(format!("{target} holds fewer rows than the append should leave; has another client deleted some?")),
             Err(error) => warnings.push(format!("the append was confirmed, but could not be counted afterwards: {}", error.message())),
@@ -42,18 +42,18 @@ impl Site {
     }
 
     /// Whether the staged rows are in the target, if that can be told.
-    async fn has_landed(&self, before: &Marks) -> Result<Option<bool>> {
-        let (client, target, ids) = (self.client(), &self.work.target, marks::ids(&self.staged));
+    async fn has_landed(&self, before: &Snapshot) -> Result<Option<bool>> {
+        let (client, target, ids) = (self.client(), &self.work.target, snapshot::ids(&self.staged));
         // Rows that a policy hides would look as if they had not landed.
-        marks::require_all_visible(client, target).await?;
-        let now = Marks::take(client, target, Some(&ids)).await?;
+        snapshot::require_all_visible(client, target).await?;
+        let now = Snapshot::take(client, target, Some(&ids)).await?;
         let engine = &self.blueprint.table.engine;
         if ids.iter().all(|id| now.last_block(id) <= before.last_block(id)) {
             return Ok(Some(false));
         }
         // Something has entered, but it may be another client's insert: look for the rows themselves.
-        let stored = self.blueprint.bindings.iter().filter(|binding| binding.column.is_stored());
-        let columns: Vec<&str> = stored.map(|binding| binding.column.name.as_str()).collect();
+        let stored = self.blueprint.mappings.iter().filter(|mapping| mapping.column.is_stored());
+        let columns: Vec<&str> = stored.map(|mapping| mapping.column.name.as_str()).collect();
         let found = |only_new: bool| {
             let entered = |id: &String| {
                 let old = before.last_block(id);
@@ -109,7 +109,7 @@ where
     let mut left = Vec::new();
     let moved = async {
         loop {
-            left = marks::ids(&marks::counts(client, source, None).await?);
+            left = snapshot::ids(&snapshot::counts(client, source, None).await?);
             if left.is_empty() {
                 return Ok(());
             }

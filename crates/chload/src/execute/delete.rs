@@ -2,20 +2,21 @@
 
 use std::time::Instant;
 
+use super::lease;
 use super::workspace::Workspace;
-use super::{lease, marks};
-use crate::catalog;
-use crate::conform::Rules;
-use crate::error::{Error, ErrorKind, RUN_AGAIN, Result, Retry};
-use crate::http::{Client, code};
-use crate::monitor::Monitor;
-use crate::name::{TableId, TableName, random_id};
-use crate::plan::Plan;
-use crate::report::Report;
-use crate::scope::Scope;
+use crate::base::dry_run::Plan;
+use crate::base::error::{Error, ErrorKind, RUN_AGAIN, Result, Retry};
+use crate::base::monitor::Monitor;
+use crate::base::report::Report;
+use crate::convert::Rules;
+use crate::options::scope::Scope;
+use crate::schema::name::{TableId, TableName, random_id};
+use crate::server::catalog;
+use crate::server::http::{Client, code};
+use crate::server::snapshot;
+use crate::server::topology::{Shard, Topology};
 use crate::sql::rows::Condition;
 use crate::sql::{self, Statement};
-use crate::topology::{Place, Topology};
 
 /// Which rows to delete.
 #[derive(Clone, Debug)]
@@ -49,7 +50,7 @@ impl Delete {
     pub(crate) async fn plan(&self, client: &Client, target: &TableId) -> Result<Plan> {
         let (rules, places) = self.look_up(client, target).await?;
         let mut deletions = Vec::new();
-        for Place { client, id, .. } in &places {
+        for Shard { client, id, .. } in &places {
             deletions.push(Deletion::of(client, id, &self.scope, &rules).await?);
         }
         let all = Deletion::merged(deletions);
@@ -86,7 +87,7 @@ impl Delete {
         })
     }
 
-    async fn look_up(&self, client: &Client, target: &TableId) -> Result<(Rules, Vec<Place>)> {
+    async fn look_up(&self, client: &Client, target: &TableId) -> Result<(Rules, Vec<Shard>)> {
         let rules = catalog::rules(client, self.timezone.as_deref(), false).await?;
         catalog::require(client, target).await?;
         Ok((rules, Topology::of(client, target, &Default::default()).await?.places))
@@ -95,12 +96,12 @@ impl Delete {
     /// Plans the delete on every shard, and only then carries it out on each.
     async fn under_leases(
         &self,
-        places: &[Place],
+        places: &[Shard],
         works: &[Workspace],
         rules: &Rules,
     ) -> Result<Vec<Deletion>> {
         let mut deletions = Vec::new();
-        for (Place { client, id, table, .. }, work) in places.iter().zip(works) {
+        for (Shard { client, id, table, .. }, work) in places.iter().zip(works) {
             lease::take(work, &self.monitor).await?;
             let planned = async {
                 if table.as_ref().is_some_and(|table| table.engine.is_replicated()) {
@@ -146,14 +147,18 @@ impl Deletion {
             )));
         }
         let inside = Condition::of(&scope.resolve_stored(&table, rules)?);
-        marks::require_all_visible(client, target).await?;
-        let hits = marks::hits(client, target, inside.as_ref()).await?;
+        snapshot::require_all_visible(client, target).await?;
+        let hits = snapshot::hits(client, target, inside.as_ref()).await?;
         let Some(inside) = inside else {
             let statements = vec![sql::define::truncate(target)];
-            return Ok(Self { rows: hits.values().sum(), cleared: marks::ids(&hits), statements });
+            return Ok(Self {
+                rows: hits.values().sum(),
+                cleared: snapshot::ids(&hits),
+                statements,
+            });
         };
         // Both counts come from one query: a merge between two could make them equal by chance.
-        let shares = marks::shares(client, target, Some(&marks::ids(&hits)), &inside).await?;
+        let shares = snapshot::shares(client, target, Some(&snapshot::ids(&hits)), &inside).await?;
         let rows = shares.iter().map(|share| share.meeting).sum();
         let (whole, partly): (Vec<_>, Vec<_>) =
             shares.into_iter().partition(|share| share.meeting == share.rows);

@@ -1,14 +1,15 @@
 //! Finding all missing grants before a write begins, not one at a time as it fails.
 
 use super::workspace::Role;
-use crate::error::{Error, ErrorKind, Result};
-use crate::http::{Client, code};
-use crate::name::{TableId, quote};
-use crate::plan::{Blueprint, Request, Route};
-use crate::report::SchemaChange;
-use crate::table::{Engine, Table};
-use crate::topology::{Place, Topology};
-use crate::{catalog, sql};
+use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::report::SchemaChange;
+use crate::plan::{Request, Route, TablePlan};
+use crate::schema::name::{TableId, quote};
+use crate::schema::table::{Engine, Table};
+use crate::server::catalog;
+use crate::server::http::{Client, code};
+use crate::server::topology::{Shard, Topology};
+use crate::sql;
 
 /// A privilege, and what it is needed on.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -53,7 +54,7 @@ struct Basics<'a> {
 /// The `GRANT` statement for what appends, replaces, upserts and deletes lack, without changes to
 /// the schema. On a cluster it is that of the first shard which lacks any.
 pub(crate) async fn grants_for_any_write(topology: &Topology) -> Result<Option<String>> {
-    for Place { client, id: target, table, .. } in &topology.places {
+    for Shard { client, id: target, table, .. } in &topology.places {
         let (table, is_shard) = (table.as_ref(), topology.front.is_some());
         let exists = table.is_some();
         let mut needs = basic_needs(Basics { client, target, table, exists, is_shard }).await?;
@@ -77,19 +78,19 @@ async fn creation_needs(client: &Client, target: &TableId) -> Result<Vec<Need>> 
 pub(crate) async fn require_grants(
     client: &Client,
     request: &Request,
-    blueprint: &Blueprint,
+    blueprint: &TablePlan,
 ) -> Result<()> {
     let (target, table) = (&request.target, Some(&blueprint.table));
     let (exists, is_shard) = (blueprint.before.is_some(), request.sharding.is_some());
     let mut needs = basic_needs(Basics { client, target, table, exists, is_shard }).await?;
     needs.extend(match blueprint.route {
         Route::Swap => vec![Need::Target("ALTER DELETE")],
-        Route::Shadow if exists => vec![
+        Route::Exchange if exists => vec![
             Need::Everywhere("ALTER DELETE"),
             Need::Target("CREATE TABLE"),
             Need::Target("DROP TABLE"),
         ],
-        Route::Shadow | Route::Move => vec![Need::Temporary("ALTER DELETE")],
+        Route::Exchange | Route::Move => vec![Need::Temporary("ALTER DELETE")],
         Route::Attach | Route::Insert => Vec::new(),
     });
     for change in &blueprint.changes {

@@ -9,8 +9,8 @@ use std::time::Duration;
 use super::once;
 use super::sweep::{self, Load};
 use super::workspace::{Role, Workspace};
-use crate::error::{Error, Result};
-use crate::monitor::{Monitor, Phase};
+use crate::base::error::{Error, Result};
+use crate::base::monitor::{Monitor, Phase};
 
 /// Waits for the lease on the workspace's target, and then finishes any interrupted appends to it.
 /// Returns those that cannot be finished, each as its load and the reason.

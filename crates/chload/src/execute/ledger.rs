@@ -5,10 +5,11 @@ use std::sync::Arc;
 use bytes::Bytes;
 
 use super::workspace::{FORMAT, Label};
-use crate::error::{Error, Result};
-use crate::http::Client;
-use crate::name::TableId;
-use crate::{catalog, sql};
+use crate::base::error::{Error, Result};
+use crate::schema::name::TableId;
+use crate::server::catalog;
+use crate::server::http::Client;
+use crate::sql;
 
 /// What a write enters in the ledger: names for its input, each with a fingerprint.
 #[derive(Clone, Debug, PartialEq, Eq)]

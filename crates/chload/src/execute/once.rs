@@ -8,16 +8,17 @@ use serde::{Deserialize, Serialize};
 
 use super::append;
 use super::ledger::{Ledger, Receipt};
-use super::marks::{self, Counts};
 use super::retry;
 use super::site::Site;
 use super::sweep;
 use super::workspace::Role;
-use crate::error::{Error, ErrorKind, Result, brief};
-use crate::http::Client;
-use crate::name::TableId;
+use crate::base::error::{Error, ErrorKind, Result, brief};
 use crate::plan::Route;
-use crate::{catalog, sql};
+use crate::schema::name::TableId;
+use crate::server::catalog;
+use crate::server::http::Client;
+use crate::server::snapshot::{self, Counts};
+use crate::sql;
 
 const FINISH_BY_RERUN: &str = "run the same command again to finish it";
 const FINISH_BY_CLEAN: &str = "run `chload clean` to finish it";
@@ -35,7 +36,7 @@ struct Intent {
 
 /// How far an input has come.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) enum Standing {
+pub(crate) enum LoadStatus {
     New,
     /// This load has committed to it, and staged these rows, but is not done.
     Interrupted {
@@ -50,9 +51,9 @@ pub(crate) async fn standing(
     client: &Client,
     target: &TableId,
     receipt: &Receipt,
-) -> Result<Standing> {
+) -> Result<LoadStatus> {
     let Some(ledger) = Ledger::find(client, target).await? else {
-        return Ok(Standing::New);
+        return Ok(LoadStatus::New);
     };
     // The tables are listed first: a load is entered as done before its table goes.
     let loads = sweep::loads(client, Some(&target.database)).await?;
@@ -66,7 +67,7 @@ pub(crate) async fn standing(
         wanted.contains_key(&entry.key) && (entry.done || is_committed(&entry.load))
     });
     let Some(last) = entries.last() else {
-        return Ok(Standing::New);
+        return Ok(LoadStatus::New);
     };
     if let Some(other) = entries.iter().find(|entry| wanted.get(&entry.key) != Some(&entry.value)) {
         return Err(match receipt.kind {
@@ -87,11 +88,11 @@ pub(crate) async fn standing(
         return Err(Error::conflict("another process has loaded a part of this input"));
     }
     if last.done {
-        return Ok(Standing::Landed);
+        return Ok(LoadStatus::Landed);
     }
     let staged =
         intent(&ledger, &last.load).await?.map(|(intent, _)| intent.staged).unwrap_or_default();
-    Ok(Standing::Interrupted { load: last.load.clone(), staged })
+    Ok(LoadStatus::Interrupted { load: last.load.clone(), staged })
 }
 
 /// The intent of `load`, and whether it is done.
@@ -109,9 +110,12 @@ impl Site {
     pub(super) async fn commit_once(&self, receipt: Option<&Receipt>) -> Result<()> {
         let (client, target, load) = (self.client(), &self.work.target, &self.work.load);
         let feeds = self.blueprint.route == Route::Insert;
-        let ids = marks::ids(&self.staged);
-        let before =
-            if feeds { Counts::new() } else { marks::counts(client, target, Some(&ids)).await? };
+        let ids = snapshot::ids(&self.staged);
+        let before = if feeds {
+            Counts::new()
+        } else {
+            snapshot::counts(client, target, Some(&ids)).await?
+        };
         let intent = Intent {
             feeds,
             boot: client.value(&sql::catalog::boot_time()).await?,
@@ -198,7 +202,7 @@ async fn move_rest(
         if boot.abs_diff(intent.boot) <= 1 {
             return Ok(());
         }
-        let now = marks::counts(client, target, Some(&left)).await?;
+        let now = snapshot::counts(client, target, Some(&left)).await?;
         let doubtful: Vec<String> =
             left.into_iter().filter(|id| now.get(id) != intent.before.get(id)).collect();
         match doubtful.is_empty() {

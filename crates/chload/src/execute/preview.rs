@@ -3,24 +3,25 @@
 use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex};
 
-use super::marks::{self, Counts, Share};
 use super::site::Site;
 use super::stage;
 use super::swap::{self, Swap};
 use super::workspace::{Label, Role};
-use crate::error::Result;
-use crate::monitor::{Monitor, Phase};
-use crate::name::{quote, quote_all};
+use crate::base::dry_run::Plan;
+use crate::base::error::Result;
+use crate::base::monitor::{Monitor, Phase};
+use crate::base::thread::lock;
+use crate::input::Input;
 use crate::native::Layout;
+use crate::options::scope::Resolved;
 use crate::options::{Mode, Outside};
-use crate::partition::key_elements;
-use crate::pipeline::{self, Budget, Encoder, Parcel};
-use crate::plan::{Plan, Route};
-use crate::scope::Resolved;
-use crate::source::Input;
+use crate::pipeline::{self, Budget, Encoder, InsertBatch};
+use crate::plan::Route;
+use crate::schema::name::{quote, quote_all};
+use crate::schema::partition::key_elements;
+use crate::server::snapshot::{self, Counts, Share};
 use crate::sql::rows::Condition;
 use crate::sql::{self, Statement};
-use crate::thread::lock;
 
 /// The plan as far as it is known without reading the rows.
 pub(crate) async fn outline(site: &Site, input: &Input) -> Result<Plan> {
@@ -94,17 +95,17 @@ pub(crate) async fn preview(
     for site in sites.iter().filter(|site| site.blueprint.before.is_some()) {
         let (client, target) = (site.client(), &site.work.target);
         let Some(scope) = site.blueprint.scope_before() else { continue };
-        add(&mut held, marks::counts(client, target, None).await?);
+        add(&mut held, snapshot::counts(client, target, None).await?);
         if !matches!(scope, Resolved::Matching { .. }) {
-            add(&mut hit, marks::hits(client, target, Condition::of(&scope).as_ref()).await?);
+            add(&mut hit, snapshot::hits(client, target, Condition::of(&scope).as_ref()).await?);
         }
     }
     let (swap, carried) = predict(staged, &held, &hit);
     match site.request.mode.is_append() {
-        true => plan.partitions_appended = marks::ids(&swap.filled),
+        true => plan.partitions_appended = snapshot::ids(&swap.filled),
         false => {
             (plan.partitions_replaced, plan.partitions_cleared) =
-                (marks::ids(&swap.filled), swap.cleared.clone())
+                (snapshot::ids(&swap.filled), swap.cleared.clone())
         }
     }
     plan.sql = site.statements(&swap, &carried).await?;
@@ -143,7 +144,7 @@ impl Site {
         while let Some(expression) = pending.pop() {
             for column in table.columns_in(&expression) {
                 let is_supplied =
-                    self.blueprint.bindings.iter().any(|b| b.column.name == column.name);
+                    self.blueprint.mappings.iter().any(|b| b.column.name == column.name);
                 if wanted.insert(column.name.clone()) && !is_supplied {
                     let value =
                         column.computed.as_ref().map_or("NULL", |computed| &computed.expression);
@@ -158,7 +159,7 @@ impl Site {
     async fn ask(
         &self,
         sites: &[Site],
-        parcel: Parcel,
+        parcel: InsertBatch,
         layout: &Arc<Layout>,
         computed: &[String],
         findings: &Mutex<Findings>,
@@ -211,7 +212,7 @@ impl Site {
         all.extend(sql::define::alter(&staging, blueprint, false));
         if self.is_numbered() {
             let last = sql::rows::is_last(&entry, self.request.mode.key());
-            let (from, columns) = ((&entry, &blueprint.table), blueprint.supplied());
+            let (from, columns) = ((&entry, &blueprint.table), blueprint.supplied_columns());
             all.splice(..0, [sql::define::create_numbered(&entry, blueprint, &comment), insert]);
             all.push(sql::rows::copy_where(&staging, from, &columns, None, Some(&last)));
             all.push(sql::define::drop_table(&entry));
@@ -225,19 +226,19 @@ impl Site {
             all.push(sql::rows::copy_where(
                 &staging,
                 (target, table),
-                &blueprint.carried_from(table),
+                &blueprint.columns_carried_from(table),
                 Some(carried),
                 outside.as_ref(),
             ));
         }
-        let defined = if blueprint.route == Route::Shadow { &clone } else { target };
-        if blueprint.before.is_none() || blueprint.route == Route::Shadow {
+        let defined = if blueprint.route == Route::Exchange { &clone } else { target };
+        if blueprint.before.is_none() || blueprint.route == Route::Exchange {
             all.push(sql::define::create_target(defined, blueprint));
         }
-        if blueprint.before.is_some() && blueprint.route == Route::Shadow {
-            let mut others = marks::counts(self.client(), target, None).await?;
+        if blueprint.before.is_some() && blueprint.route == Route::Exchange {
+            let mut others = snapshot::counts(self.client(), target, None).await?;
             others.retain(|id, _| !swap.affects(id));
-            all.extend(sql::partitions::replace(&clone, target, &marks::ids(&others)));
+            all.extend(sql::partitions::replace(&clone, target, &snapshot::ids(&others)));
         }
         all.extend(sql::define::alter(defined, blueprint, true));
         all.extend(match blueprint.route {
@@ -247,8 +248,8 @@ impl Site {
             Route::Attach => vec![sql::partitions::attach_all(target, &staging)],
             Route::Move => sql::partitions::move_to(target, &staging, &swap.ids()),
             Route::Insert => vec![sql::rows::feed(&blueprint.table, &staging)],
-            Route::Shadow => [
-                sql::partitions::replace(&clone, &staging, &marks::ids(&swap.filled)),
+            Route::Exchange => [
+                sql::partitions::replace(&clone, &staging, &snapshot::ids(&swap.filled)),
                 match blueprint.before {
                     Some(_) => {
                         vec![sql::define::exchange(target, &clone), sql::define::drop_table(&clone)]

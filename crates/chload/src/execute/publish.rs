@@ -1,22 +1,23 @@
 //! From staged rows to a changed target, under the lease.
 
 use super::ledger::{Ledger, Receipt};
-use super::marks::{self, Marks};
-use super::once::{self, Standing};
+use super::once::{self, LoadStatus};
 use super::retry;
 use super::shadow::Shadow;
 use super::site::Site;
 use super::swap::Swap;
 use super::{append, lease};
-use crate::error::{Error, ErrorKind, RUN_AGAIN, Result, brief};
-use crate::monitor::Monitor;
-use crate::name::TableId;
-use crate::plan::{Binding, Route};
-use crate::report::Report;
-use crate::scope::Resolved;
-use crate::table::Table;
-use crate::topology::Front;
-use crate::{catalog, sql};
+use crate::base::error::{Error, ErrorKind, RUN_AGAIN, Result, brief};
+use crate::base::monitor::Monitor;
+use crate::base::report::Report;
+use crate::options::scope::Resolved;
+use crate::plan::{ColumnMapping, Route};
+use crate::schema::name::TableId;
+use crate::schema::table::Table;
+use crate::server::catalog;
+use crate::server::snapshot::{self, Snapshot};
+use crate::server::topology::DistributedTable;
+use crate::sql;
 
 /// Past this many partitions, a table's inserts and restarts get slow.
 const MANY_PARTITIONS: usize = 1000;
@@ -26,7 +27,7 @@ enum Ready {
     Landed,
     Swap(Swap),
     Shadow(Swap, Shadow),
-    Attach(Marks),
+    Attach(Snapshot),
     Once,
     Insert,
 }
@@ -34,7 +35,7 @@ enum Ready {
 /// Publishes the staged rows of every site. Nothing changes on any until all are ready.
 pub(crate) async fn publish(
     sites: &mut [Site],
-    front: Option<&Front>,
+    front: Option<&DistributedTable>,
     receipt: Option<&Receipt>,
     monitor: &Monitor,
     report: &mut Report,
@@ -116,21 +117,21 @@ impl Site {
         let target = self.work.target.clone();
         let was = match receipt.filter(|_| self.is_idle) {
             Some(receipt) => once::standing(self.client(), &target, receipt).await?,
-            None => Standing::New,
+            None => LoadStatus::New,
         };
         let stuck = lease::take(&self.work, monitor).await?;
         let table = catalog::observe(self.client(), &target).await?;
         if let Some(receipt) = receipt.filter(|_| table.is_some()) {
             match once::standing(self.client(), &target, receipt).await? {
-                Standing::New => {}
-                Standing::Landed => {
-                    if let Standing::Interrupted { staged, .. } = was {
+                LoadStatus::New => {}
+                LoadStatus::Landed => {
+                    if let LoadStatus::Interrupted { staged, .. } = was {
                         report.rows_written += staged.values().sum::<u64>();
                         report.partitions_appended.extend(staged.into_keys());
                     }
                     return Ok(Ready::Landed);
                 }
-                Standing::Interrupted { load, .. } => {
+                LoadStatus::Interrupted { load, .. } => {
                     return Err(unfinished(&target, &load, stuck));
                 }
             }
@@ -159,16 +160,16 @@ impl Site {
             Route::Swap => {
                 Ready::Swap(monitor.unless_cancelled(self.prepare_swap(&keys, warnings)).await?)
             }
-            Route::Shadow => {
+            Route::Exchange => {
                 let swap = monitor.unless_cancelled(self.prepare_swap(&keys, warnings)).await?;
                 let shadow = self.prepare_shadow(&swap, warnings).await?;
                 Ready::Shadow(swap, shadow)
             }
-            Route::Attach if self.blueprint.before.is_none() => Ready::Attach(Marks::default()),
+            Route::Attach if self.blueprint.before.is_none() => Ready::Attach(Snapshot::default()),
             Route::Attach => Ready::Attach(
-                Marks::take(self.client(), &target, Some(&marks::ids(&self.staged))).await?,
+                Snapshot::take(self.client(), &target, Some(&snapshot::ids(&self.staged))).await?,
             ),
-            Route::Insert if !self.request.once => Ready::Insert,
+            Route::Insert if !self.request.exactly_once => Ready::Insert,
             Route::Insert | Route::Move => Ready::Once,
         })
     }
@@ -178,15 +179,15 @@ impl Site {
     async fn replan(&mut self, table: Option<&Table>) -> Result<()> {
         let changed =
             || Error::conflict("another client changed the table's definition during the load");
-        let blueprint = self.request.plan(Some(table.ok_or_else(changed)?))?;
+        let blueprint = crate::plan::plan_table(&self.request, Some(table.ok_or_else(changed)?))?;
         let old = std::mem::replace(&mut self.blueprint, blueprint);
-        let holds_the_same = |binding: &Binding| {
-            let staged = old.bindings.iter().find(|own| own.column.name == binding.column.name);
+        let holds_the_same = |mapping: &ColumnMapping| {
+            let staged = old.mappings.iter().find(|own| own.column.name == mapping.column.name);
             staged.is_some_and(|staged| {
-                let (from, to) = (&staged.column.ty, &binding.column.ty);
+                let (from, to) = (&staged.column.ty, &mapping.column.ty);
                 (from.base().plain() == to.base().plain() || from.base().widens_to(to.base()))
                     && (to.is_nullable() || !from.is_nullable())
-                    && staged.column.note == binding.column.note
+                    && staged.column.note == mapping.column.note
                     && staged.column.is_stored()
             })
         };
@@ -196,10 +197,10 @@ impl Site {
             }
             _ => true,
         };
-        if !same_scope || !self.blueprint.bindings.iter().all(holds_the_same) {
+        if !same_scope || !self.blueprint.mappings.iter().all(holds_the_same) {
             return Err(changed());
         }
-        let columns = self.blueprint.supplied();
+        let columns = self.blueprint.supplied_columns();
         let (source, rows) = (self.staging_table(), self.staged.values().sum());
         self.restage(rows, |into| {
             sql::rows::copy_where(into, (&source, &old.table), &columns, None, None)
@@ -231,14 +232,14 @@ impl Site {
             Ready::Attach(before) => self.commit_attach(before, warnings).await,
             _ => append::feed(client, &blueprint.table, &self.staging_table()).await,
         };
-        if let Some(receipt) = receipt.filter(|_| published.is_ok() && !self.request.once) {
+        if let Some(receipt) = receipt.filter(|_| published.is_ok() && !self.request.exactly_once) {
             warnings.extend(self.enter(receipt).await);
         }
         published.map_err(|error| match error.kind() {
             ErrorKind::PartialWrite => error,
             _ if defined => {
                 let state = format!("{target} has its new definition, but none of the new rows");
-                self.explain(error).partial(state, marks::ids(&self.staged)).with_hint(RUN_AGAIN)
+                self.explain(error).partial(state, snapshot::ids(&self.staged)).with_hint(RUN_AGAIN)
             }
             _ => error,
         })
@@ -296,7 +297,7 @@ impl Site {
                     "the definition of {target} may have changed, but none of its rows: {}",
                     brief(&blueprint.changes)
                 );
-                Err(error.partial(state, marks::ids(&self.staged)).with_hint(RUN_AGAIN))
+                Err(error.partial(state, snapshot::ids(&self.staged)).with_hint(RUN_AGAIN))
             }
         }
     }
@@ -326,14 +327,16 @@ impl Site {
         let before = match ready {
             Ready::Swap(swap) | Ready::Shadow(swap, _) => &swap.before,
             Ready::Attach(before) => before,
-            Ready::Once | Ready::Insert => &Marks::default(),
+            Ready::Once | Ready::Insert => &Snapshot::default(),
             Ready::Landed => return None,
         };
         let table = &self.blueprint.table;
         let added = self.staged.keys().filter(|id| before.rows(id) == 0).count();
         let now = match self.blueprint.before {
             _ if added == 0 || table.partition_key.is_empty() => return None,
-            Some(_) => marks::counts(&self.client().impatient(), &table.id, None).await.ok()?.len(),
+            Some(_) => {
+                snapshot::counts(&self.client().impatient(), &table.id, None).await.ok()?.len()
+            }
             None => added,
         };
         (now > MANY_PARTITIONS && now - added.min(now) <= MANY_PARTITIONS).then(|| {

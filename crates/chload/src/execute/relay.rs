@@ -4,15 +4,15 @@ use std::collections::{BTreeSet, HashSet};
 use std::sync::{Arc, Mutex};
 
 use super::sweep;
-use crate::bucket::{self, Address, Bucket, Stores};
-use crate::error::{Error, ErrorKind, Result};
-use crate::http::{Client, code};
-use crate::name::TableId;
+use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::thread::{lock, on_thread};
+use crate::input::bucket::{self, Address, Bucket, Stores};
 use crate::native::Layout;
-use crate::pipeline::Parcel;
+use crate::options::staging::Staging;
+use crate::pipeline::InsertBatch;
+use crate::schema::name::TableId;
+use crate::server::http::{Client, code};
 use crate::sql::{self, Statement};
-use crate::staging::Staging;
-use crate::thread::{lock, on_thread};
 
 /// One load's folder in a bucket.
 #[derive(Debug)]
@@ -65,7 +65,7 @@ impl Relay {
         &self,
         client: &Client,
         (table, layout): (&TableId, &Arc<Layout>),
-        parcel: Parcel,
+        parcel: InsertBatch,
         token: &str,
         adjust: impl Fn(Statement) -> Statement,
     ) -> Result<()> {

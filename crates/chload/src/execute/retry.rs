@@ -1,9 +1,9 @@
 //! Statements that need care when their reply is lost.
 
-use crate::error::{Error, Result, Retry};
-use crate::http::{Client, code};
-use crate::name::TableId;
-use crate::plan::Blueprint;
+use crate::base::error::{Error, Result, Retry};
+use crate::plan::TablePlan;
+use crate::schema::name::TableId;
+use crate::server::http::{Client, code};
 use crate::sql::{self, Statement};
 
 /// Runs a statement that must take effect exactly once. After a lost reply, `has_happened` looks at
@@ -37,7 +37,7 @@ where
 pub(super) async fn alter(
     client: &Client,
     table: &TableId,
-    blueprint: &Blueprint,
+    blueprint: &TablePlan,
     has_rows: bool,
 ) -> Result<()> {
     for statement in sql::define::alter(table, blueprint, has_rows) {

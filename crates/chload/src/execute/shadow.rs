@@ -1,13 +1,13 @@
 //! Publishing a whole table at once: build it under another name, then give it the target's.
 
-use super::marks::{self, Marks};
 use super::retry;
 use super::site::Site;
 use super::swap::{self, Swap};
 use super::workspace::Role;
-use crate::error::{Error, ErrorKind, Result, brief};
-use crate::http::code;
-use crate::name::TableId;
+use crate::base::error::{Error, ErrorKind, Result, brief};
+use crate::schema::name::TableId;
+use crate::server::http::code;
+use crate::server::snapshot::{self, Snapshot};
 use crate::sql;
 
 /// A finished table that waits to take the target's name.
@@ -15,7 +15,7 @@ use crate::sql;
 pub(super) struct Shadow {
     identity: String,
     /// The whole target when its rows were copied; `None` if there is no target yet.
-    copied: Option<Marks>,
+    copied: Option<Snapshot>,
 }
 
 impl Site {
@@ -30,29 +30,34 @@ impl Site {
         let mut expected = swap.filled.clone();
         let mut copied = None;
         if self.blueprint.before.is_some() {
-            let whole = Marks::take(client, target, None).await?;
+            let whole = Snapshot::take(client, target, None).await?;
             self.require_untouched(&swap.before, Some(&swap.ids())).await?;
             let mut others = whole.rows.clone();
             others.retain(|id, _| !swap.affects(id));
             if !others.is_empty() {
-                warnings.extend(marks::require_no_mutation(client, target).await?);
+                warnings.extend(snapshot::require_no_mutation(client, target).await?);
             }
             // Parts are shared, not copied, and unlike a CLONE this is harmless to repeat.
-            for statement in sql::partitions::replace(&clone, target, &marks::ids(&others)) {
+            for statement in sql::partitions::replace(&clone, target, &snapshot::ids(&others)) {
                 client.run(&statement).await?;
             }
             retry::alter(client, &clone, &self.blueprint, true).await?;
             expected.extend(others);
             copied = Some(whole);
         }
-        for statement in
-            swap::statements(client, &clone, &self.staging_table(), swap, &marks::ids(&swap.filled))
-                .await?
+        for statement in swap::statements(
+            client,
+            &clone,
+            &self.staging_table(),
+            swap,
+            &snapshot::ids(&swap.filled),
+        )
+        .await?
         {
             client.run(&statement).await?;
         }
         let (held, identity) =
-            tokio::try_join!(marks::counts(client, &clone, None), self.identity(&clone))?;
+            tokio::try_join!(snapshot::counts(client, &clone, None), self.identity(&clone))?;
         if let Some(whole) = &copied {
             match expected.len() > swap.filled.len() {
                 true => self.require_copies_current(whole, None).await?,
@@ -85,7 +90,7 @@ impl Site {
         };
         let unknown = |error: Error| {
             let state = format!("it is unknown whether {target} is wholly old or wholly new");
-            error.partial(state, marks::ids(&self.staged)).with_hint(self.rerun_hint())
+            error.partial(state, snapshot::ids(&self.staged)).with_hint(self.rerun_hint())
         };
         let has_happened =
             || async { Ok(Some(self.identity(target).await?.as_ref() == Some(&shadow.identity))) };
@@ -111,7 +116,7 @@ impl Site {
     }
 
     /// Lets the old table be dropped, unless another client's rows reached it after they were copied.
-    async fn release_old(&self, copied: &Marks, warnings: &mut Vec<String>) -> Result<()> {
+    async fn release_old(&self, copied: &Snapshot, warnings: &mut Vec<String>) -> Result<()> {
         let (client, target, old) =
             (self.client(), &self.work.target, self.work.table(Role::Clone));
         let look = async {
@@ -125,7 +130,7 @@ impl Site {
                 }
                 detached => drop(detached.and(client.run(&sql::define::attach(&old)).await)?),
             }
-            Marks::take(client, &old, None).await
+            Snapshot::take(client, &old, None).await
         };
         let (ids, cause) = match look
             .await

@@ -3,15 +3,16 @@
 use super::retry;
 use super::site::Site;
 use super::workspace::Role;
-use crate::error::Result;
-use crate::scope::Resolved;
+use crate::base::error::Result;
+use crate::options::scope::Resolved;
+use crate::server::catalog;
+use crate::server::topology::DistributedTable;
+use crate::sql;
 use crate::sql::define::ORDINAL;
-use crate::topology::Front;
-use crate::{catalog, sql};
 
 impl Site {
     /// Creates a table that deals rows to all shards' staging tables by the target's own key.
-    pub(super) async fn create_route(&self, front: &Front) -> Result<()> {
+    pub(super) async fn create_route(&self, front: &DistributedTable) -> Result<()> {
         let staging = self.work.table(Role::Stage);
         let engine = sql::cluster::distributed(&front.cluster, &staging, front.key.as_deref());
         let statement = sql::cluster::create_like(
@@ -45,14 +46,14 @@ impl Site {
     }
 
     /// Creates the `Distributed` table, or gives it the columns that the shards' tables now have.
-    pub(super) async fn define_front(&self, front: &Front) -> Result<()> {
+    pub(super) async fn define_front(&self, front: &DistributedTable) -> Result<()> {
         for client in &front.servers {
             match catalog::observe(client, &front.id).await? {
                 Some(table) => {
                     retry::alter(
                         client,
                         &front.id,
-                        &self.blueprint.for_front(&table, &self.request),
+                        &self.blueprint.for_distributed(&table, &self.request),
                         false,
                     )
                     .await?

@@ -4,14 +4,14 @@ use std::sync::Arc;
 
 use futures_util::future::OptionFuture;
 
-use super::marks::Counts;
 use super::relay::Relay;
 use super::workspace::{Role, Workspace};
-use crate::error::RUN_AGAIN;
-use crate::http::Client;
-use crate::name::TableId;
+use crate::base::error::RUN_AGAIN;
 use crate::options::{Duplicates, Mode};
-use crate::plan::{Blueprint, Request};
+use crate::plan::{Request, TablePlan};
+use crate::schema::name::TableId;
+use crate::server::http::Client;
+use crate::server::snapshot::Counts;
 
 pub(super) const USE_LOAD_ID: &str =
     "count the rows before running it again; with --load-id a rerun is always safe";
@@ -21,7 +21,7 @@ pub(super) const USE_LOAD_ID: &str =
 pub(crate) struct Site {
     pub work: Workspace,
     pub request: Arc<Request>,
-    pub blueprint: Blueprint,
+    pub blueprint: TablePlan,
     /// The table that holds the input's rows.
     pub(super) staging: Role,
     pub(super) staged: Counts,
@@ -33,7 +33,7 @@ pub(crate) struct Site {
 }
 
 impl Site {
-    pub fn new(work: Workspace, request: Arc<Request>, blueprint: Blueprint) -> Self {
+    pub fn new(work: Workspace, request: Arc<Request>, blueprint: TablePlan) -> Self {
         Self {
             work,
             request,
@@ -70,6 +70,10 @@ impl Site {
     }
 
     pub(super) fn rerun_hint(&self) -> &'static str {
-        if self.request.mode.is_append() && !self.request.once { USE_LOAD_ID } else { RUN_AGAIN }
+        if self.request.mode.is_append() && !self.request.exactly_once {
+            USE_LOAD_ID
+        } else {
+            RUN_AGAIN
+        }
     }
 }

@@ -3,31 +3,31 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use super::marks;
 use super::relay::Relay;
 use super::retry::{alter, copy};
 use super::site::Site;
 use super::workspace::Role;
-use crate::bucket::Stores;
-use crate::catalog;
-use crate::error::{Error, ErrorKind, RUN_AGAIN, Result, counted};
-use crate::http::{Client, Upload};
-use crate::monitor::{Monitor, Phase};
-use crate::name::TableId;
+use crate::base::error::{Error, ErrorKind, RUN_AGAIN, Result, counted};
+use crate::base::monitor::{Monitor, Phase};
+use crate::base::report::Report;
+use crate::input::Input;
+use crate::input::bucket::Stores;
+use crate::options::scope::Resolved;
 use crate::options::{Duplicates, Mode, Outside};
-use crate::pipeline::{self, Budget, Encoder, Parcel, Tally};
+use crate::pipeline::{self, Budget, Encoder, InsertBatch, Tally};
 use crate::plan::Request;
-use crate::report::Report;
-use crate::scope::Resolved;
-use crate::source::Input;
+use crate::schema::name::TableId;
+use crate::server::catalog;
+use crate::server::http::{Client, Upload};
+use crate::server::snapshot;
+use crate::server::topology::DistributedTable;
 use crate::sql::rows::Condition;
 use crate::sql::{self, Statement};
-use crate::topology::Front;
 
 /// Stages `input`. The targets are not touched.
 pub(crate) async fn stage(
     sites: &mut [Site],
-    front: Option<&Front>,
+    front: Option<&DistributedTable>,
     input: Arc<Input>,
     monitor: &Monitor,
     report: &mut Report,
@@ -149,7 +149,7 @@ impl Site {
         let adjust = move |statement: Statement| {
             if is_upsert { statement.set("optimize_on_insert", "0") } else { statement }
         };
-        let send = |parcel: Parcel| {
+        let send = |parcel: InsertBatch| {
             let token = format!("{}-{}", self.work.load, sent.fetch_add(1, Ordering::Relaxed));
             let layout = encoder.layout.clone();
             async move {
@@ -169,7 +169,7 @@ impl Site {
     }
 
     async fn recount(&mut self) -> Result<()> {
-        self.staged = marks::counts(self.client(), &self.staging_table(), None).await?;
+        self.staged = snapshot::counts(self.client(), &self.staging_table(), None).await?;
         Ok(())
     }
 
@@ -181,8 +181,9 @@ impl Site {
             (Mode::Upsert { key, .. }, _) if self.is_numbered() => {
                 let last = sql::rows::is_last(&self.keys_table(), key);
                 let distinct =
-                    marks::hits(self.client(), &source, Some(&last)).await?.values().sum();
-                let (like, columns) = (self.blueprint.table.clone(), self.blueprint.supplied());
+                    snapshot::hits(self.client(), &source, Some(&last)).await?.values().sum();
+                let (like, columns) =
+                    (self.blueprint.table.clone(), self.blueprint.supplied_columns());
                 self.restage(distinct, |into| {
                     sql::rows::copy_where(into, (&source, &like), &columns, None, Some(&last))
                 })
@@ -191,7 +192,7 @@ impl Site {
             }
             (_, Some(scope @ Resolved::Filter(filter))) => {
                 let Some(inside) = Condition::of(scope) else { return Ok(()) };
-                let shares = marks::shares(self.client(), &source, None, &inside).await?;
+                let shares = snapshot::shares(self.client(), &source, None, &inside).await?;
                 let outside: u64 = shares.iter().map(|share| share.rows - share.meeting).sum();
                 if outside == 0 {
                     return Ok(());
@@ -204,7 +205,7 @@ impl Site {
                     return Err(strays(outside, Some(&value), &filter.column));
                 }
                 let like = self.blueprint.table.clone();
-                let columns = self.blueprint.carried_from(&like);
+                let columns = self.blueprint.columns_carried_from(&like);
                 self.restage(rows - outside, |into| {
                     sql::rows::copy_where(into, (&source, &like), &columns, None, Some(&inside))
                 })

@@ -4,12 +4,12 @@
 use std::collections::BTreeSet;
 
 use super::lease;
-use super::marks::{self, Counts, Marks};
 use super::retry;
 use super::site::Site;
-use crate::error::{Error, ErrorKind, RUN_AGAIN, Result, Retry, brief};
-use crate::http::Client;
-use crate::name::TableId;
+use crate::base::error::{Error, ErrorKind, RUN_AGAIN, Result, Retry, brief};
+use crate::schema::name::TableId;
+use crate::server::http::Client;
+use crate::server::snapshot::{self, Counts, Snapshot};
 use crate::sql::rows::Condition;
 use crate::sql::{self, Statement};
 
@@ -21,7 +21,7 @@ pub(super) struct Swap {
     /// The partitions that are left with no rows.
     pub cleared: Vec<String>,
     /// The affected partitions of the target, as they were.
-    pub before: Marks,
+    pub before: Snapshot,
 }
 
 impl Swap {
@@ -50,8 +50,8 @@ impl Site {
         let (client, target, staging) = (&self.client().clone(), &table.id, self.staging_table());
         let Some(inside) = Condition::against(&scope, &keys.sql()) else {
             let (visible, before) = tokio::join!(
-                marks::require_all_visible(client, target),
-                Marks::take(client, target, None)
+                snapshot::require_all_visible(client, target),
+                Snapshot::take(client, target, None)
             );
             swap.before = visible.and(before)?;
             swap.cleared = swap
@@ -67,23 +67,23 @@ impl Site {
         // The target is always asked, since a key that clamps puts 1931 into the partition of 1970.
         let holding = sql::partitions::holding(target, &inside);
         let ((), hit) = tokio::try_join!(
-            marks::require_all_visible(client, target),
+            snapshot::require_all_visible(client, target),
             client.column::<String>(&holding)
         )?;
         let affected: BTreeSet<String> =
             hit.into_iter().chain(self.staged.keys().cloned()).collect();
         let affected: Vec<String> = affected.into_iter().collect();
-        swap.before = Marks::take(client, target, Some(&affected)).await?;
+        swap.before = Snapshot::take(client, target, Some(&affected)).await?;
         let outside = inside.negated();
-        let shares = marks::shares(client, target, Some(&affected), &outside).await?.into_iter();
+        let shares = snapshot::shares(client, target, Some(&affected), &outside).await?.into_iter();
         let kept: Counts = shares
             .filter(|share| share.meeting > 0)
             .map(|share| (share.id, share.meeting))
             .collect();
 
         if !kept.is_empty() {
-            warnings.extend(marks::require_no_mutation(client, target).await?);
-            let (columns, ids) = (self.blueprint.carried_from(table), marks::ids(&kept));
+            warnings.extend(snapshot::require_no_mutation(client, target).await?);
+            let (columns, ids) = (self.blueprint.columns_carried_from(table), snapshot::ids(&kept));
             let carry = |into: &TableId| {
                 sql::rows::copy_where(into, (target, table), &columns, Some(&ids), Some(&outside))
             };
@@ -98,7 +98,7 @@ impl Site {
                 let input = sql::rows::copy_where(
                     &both,
                     (&staging, like),
-                    &self.blueprint.carried_from(like),
+                    &self.blueprint.columns_carried_from(like),
                     None,
                     None,
                 );
@@ -107,7 +107,7 @@ impl Site {
             } else {
                 retry::copy(client, &carry(&staging), &staging, staged, expected).await?;
             }
-            swap.filled = marks::counts(client, &self.staging_table(), None).await?;
+            swap.filled = snapshot::counts(client, &self.staging_table(), None).await?;
             if let Some(id) = swap.filled.keys().find(|id| affected.binary_search(id).is_err()) {
                 let message = format!(
                     "rows of {target} now fall into the partition {id}, which is not the one they are stored in"
@@ -124,10 +124,10 @@ impl Site {
     /// Refuses to go on if another client has written to the partitions `ids` since `before`.
     pub(super) async fn require_untouched(
         &self,
-        before: &Marks,
+        before: &Snapshot,
         ids: Option<&[String]>,
-    ) -> Result<Marks> {
-        let now = Marks::take(self.client(), &self.work.target, ids).await?;
+    ) -> Result<Snapshot> {
+        let now = Snapshot::take(self.client(), &self.work.target, ids).await?;
         match &now.written_since(before, &self.blueprint.table)[..] {
             [] => Ok(now),
             ids => Err(Error::conflict(format!(
@@ -140,10 +140,10 @@ impl Site {
     /// Like [`Site::require_untouched`], and also for mutations, which copied rows would escape.
     pub(super) async fn require_copies_current(
         &self,
-        before: &Marks,
+        before: &Snapshot,
         ids: Option<&[String]>,
     ) -> Result<()> {
-        marks::require_no_mutation(self.client(), &self.work.target).await?;
+        snapshot::require_no_mutation(self.client(), &self.work.target).await?;
         match self.require_untouched(before, ids).await?.last_version() > before.last_version() {
             true => Err(Error::conflict(
                 "another client mutated the table meanwhile, and going on would undo that",
@@ -180,7 +180,7 @@ impl Site {
                 Some(error) if matches!(error.retry(), Retry::Lost | Retry::Unsent) => {
                     Err(error.clone())
                 }
-                _ => Marks::take(client, target, Some(&pending)).await,
+                _ => Snapshot::take(client, target, Some(&pending)).await,
             };
             let now = match seen {
                 Ok(now) => now,
@@ -221,7 +221,7 @@ impl Site {
     }
 
     /// Whether no old part is left in a partition, and all new rows are there.
-    fn is_swapped(&self, id: &str, swap: &Swap, now: &Marks, acknowledged: bool) -> bool {
+    fn is_swapped(&self, id: &str, swap: &Swap, now: &Snapshot, acknowledged: bool) -> bool {
         let old = swap.before.last_block(id);
         let enough = now.rows(id) >= swap.filled.get(id).copied().unwrap_or(0);
         now.parts(id).iter().all(|part| part.first_block > old)

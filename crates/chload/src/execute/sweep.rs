@@ -7,12 +7,13 @@ use serde::Serialize;
 
 use super::lease;
 use super::workspace::{FORMAT, Label, Role, Workspace};
-use crate::error::{ErrorKind, Result};
-use crate::http::Client;
-use crate::monitor::Monitor;
-use crate::name::{TableId, random_id};
-use crate::topology::Place;
-use crate::{catalog, sql};
+use crate::base::error::{ErrorKind, Result};
+use crate::base::monitor::Monitor;
+use crate::schema::name::{TableId, random_id};
+use crate::server::catalog;
+use crate::server::http::Client;
+use crate::server::topology::Shard;
+use crate::sql;
 
 /// Seconds without a heartbeat after which a load counts as dead.
 const EXPIRY: i64 = 15;
@@ -197,7 +198,7 @@ pub(crate) async fn finish_appends(client: &Client, target: &TableId) -> Result<
     if !all.iter().any(|load| load.target == *target && load.has(Role::Moves)) {
         return Ok(());
     }
-    let place = Place::of(client, target, catalog::observe(client, target).await?).await?;
+    let place = Shard::of(client, target, catalog::observe(client, target).await?).await?;
     let work = Workspace::at(&place, &random_id()?);
     let taken = lease::take(&work, &Monitor::new()).await;
     work.close().await;

@@ -7,12 +7,12 @@ use serde::{Deserialize, Serialize};
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 
-use crate::error::{Error, ErrorKind, Result};
-use crate::http::Client;
-use crate::name::{RESERVED, TableId};
+use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::thread::lock;
+use crate::schema::name::{RESERVED, TableId};
+use crate::server::http::Client;
+use crate::server::topology::Shard;
 use crate::sql::{self, Statement};
-use crate::thread::lock;
-use crate::topology::Place;
 
 /// The version of the names and comments of a load's tables, and of the ledger.
 pub(super) const FORMAT: u32 = 1;
@@ -111,9 +111,9 @@ impl Workspace {
     }
 
     /// A workspace beside the table of `place`.
-    pub fn at(place: &Place, load: &str) -> Self {
+    pub fn at(place: &Shard, load: &str) -> Self {
         let mut work = Self::new(place.client.clone(), place.id.clone(), load);
-        work.replicates = place.database_replicates;
+        work.replicates = place.replication == crate::schema::table::Replication::ByDatabase;
         work
     }
 

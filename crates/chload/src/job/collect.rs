@@ -6,12 +6,12 @@ use arrow_array::{Array, ArrayRef, BooleanArray, RecordBatch};
 use arrow_buffer::Buffer;
 use arrow_schema::{ArrowError, DataType, Field, Schema, SchemaRef};
 
-use crate::bucket::Stores;
-use crate::conform::{Converter, InputColumn, Rules};
-use crate::error::{Error, Result};
-use crate::native::Column;
-use crate::source::{Crew, Input, Source, Survey};
-use crate::types::{ColumnType, Nested};
+use crate::base::error::{Error, Result};
+use crate::convert::{Converter, InputColumn, Rules};
+use crate::input::bucket::Stores;
+use crate::input::{Input, Source, Survey, Workers};
+use crate::native::ColumnData;
+use crate::schema::types::{ColumnType, Nested};
 
 /// All rows of one input. Those of a text file have the types that a new table would get.
 #[derive(Clone, Debug)]
@@ -29,15 +29,20 @@ impl From<Rows> for Source {
     }
 }
 
-pub(super) fn rows(source: Source, rules: &Rules, crew: &Crew) -> Result<Rows> {
-    let mut input = Input::open(source, &Stores::default(), crew)?;
+pub(super) fn rows(source: Source, rules: &Rules, workers: &Workers) -> Result<Rows> {
+    let mut input = Input::open(source, &Stores::default(), workers)?;
     if input.text_options().is_some_and(|options| options.max_errors > 0) {
         return Err(Error::config("max_errors does not apply to the inputs of a transform")
             .with_hint("load such files with a job, or mend them"));
     }
     if input.is_provisional() {
         let (targets, nested) = (vec![None; input.columns.len()], Nested::Json);
-        input.survey(&Survey { targets, nested, rules: rules.clone(), crew: crew.clone() })?;
+        input.survey(&Survey {
+            targets,
+            nested,
+            rules: rules.clone(),
+            workers: workers.clone(),
+        })?;
     }
     input.warnings.iter().for_each(|warning| tracing::warn!("warning: {warning}"));
     let types: Vec<_> = input
@@ -66,7 +71,7 @@ pub(super) fn rows(source: Source, rules: &Rules, crew: &Crew) -> Result<Rows> {
                     .convert(chunk.batch.schema_ref().field(at), array, &ty)
                     .map_err(|misfit| {
                         let row = misfit.row().unwrap_or(0);
-                        let value = crate::render::describe(field, array, row);
+                        let value = crate::convert::render::describe(field, array, row);
                         Error::data(misfit.explain(&value, array.data_type(), &ty))
                             .at(chunk.locate(row))
                             .in_column(field.name())
@@ -85,15 +90,15 @@ pub(super) fn rows(source: Source, rules: &Rules, crew: &Crew) -> Result<Rows> {
 }
 
 /// A nullable column of scalars as an array of `ty`, which stores the same numbers.
-fn to_arrow(column: Column, ty: &DataType) -> Result<ArrayRef, ArrowError> {
+fn to_arrow(column: ColumnData, ty: &DataType) -> Result<ArrayRef, ArrowError> {
     let unexpected = || ArrowError::CastError(format!("text cannot be read as {ty}"));
-    let Column::Nullable { nulls, values } = column else {
+    let ColumnData::Nullable { nulls, values } = column else {
         return Err(unexpected());
     };
     let is_null: BooleanArray = nulls.iter().map(|null| Some(*null != 0)).collect();
     let plain = match (*values, ty) {
-        (Column::Strings(strings), _) => Arc::new(strings) as ArrayRef,
-        (Column::Fixed { width, bytes }, _) => {
+        (ColumnData::Strings(strings), _) => Arc::new(strings) as ArrayRef,
+        (ColumnData::Fixed { width, bytes }, _) => {
             let stored = match (ty, width) {
                 (DataType::Boolean, _) => DataType::UInt8,
                 (DataType::Decimal128(precision, scale), 4) => {

@@ -6,10 +6,10 @@ use std::time::Duration;
 
 use serde::Deserialize;
 
-use crate::error::{Error, Result};
-use crate::http::{Compression, Connection};
-use crate::secret::Secret;
-use crate::words::{Scalar, duration, scalars};
+use crate::base::error::{Error, Result};
+use crate::base::secret::Secret;
+use crate::options::parse::{Scalar, duration, scalars};
+use crate::options::{Compression, Connection};
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default)]

@@ -11,12 +11,13 @@ use toml::Spanned;
 use super::Job;
 use super::connection::ConnectionSection;
 use super::subscriber::{Action, Output, Subscriber};
-use crate::error::{Error, Location, Result, nearest};
+use crate::base::choice::choice;
+use crate::base::error::{Error, Location, Result, nearest};
+use crate::options::InputOptions;
+use crate::options::parse::{Scalar, keys_of, list};
+use crate::options::scope::Scope;
+use crate::options::staging::Staging;
 use crate::options::{Duplicates, Mode, WriteOptions};
-use crate::scope::Scope;
-use crate::source::InputOptions;
-use crate::staging::Staging;
-use crate::words::{Scalar, choice, keys_of, list};
 
 /// The keys and values of a section, each key with its place in the file.
 type Section = BTreeMap<Spanned<String>, toml::Value>;
@@ -204,7 +205,7 @@ impl Reader<'_> {
                 items.iter().map(|item| self.json(key, item)).collect::<Result<_, _>>()?
             }
             toml::Value::String(path)
-                if PATHS.contains(&key) && !crate::bucket::is_bucket_url(path) =>
+                if PATHS.contains(&key) && !crate::input::bucket::is_bucket_url(path) =>
             {
                 self.base.join(path).to_string_lossy().into()
             }

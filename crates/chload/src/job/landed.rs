@@ -4,10 +4,10 @@ use std::collections::HashMap;
 use std::path::Path;
 
 use super::version::key;
-use crate::error::{Result, brief};
+use crate::base::error::{Result, brief};
 use crate::execute::{self, Ledger, Receipt};
-use crate::source::InputFile;
-use crate::topology::Topology;
+use crate::input::InputFile;
+use crate::server::topology::Topology;
 
 /// What goes with a load of new files.
 #[derive(Default)]

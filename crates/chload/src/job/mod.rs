@@ -15,14 +15,14 @@ pub use collect::Rows;
 pub use subscriber::{Output, Subscriber};
 pub use watch::Watch;
 
+use crate::base::dry_run::Plan;
+use crate::base::error::Result;
+use crate::base::monitor::Monitor;
+use crate::base::report::Report;
 use crate::destination::Destination;
-use crate::error::Result;
-use crate::http::Connection;
-use crate::monitor::Monitor;
+use crate::options::Connection;
+use crate::options::scope::Scope;
 use crate::options::{Mode, WriteOptions};
-use crate::plan::Plan;
-use crate::report::Report;
-use crate::scope::Scope;
 
 /// The tables of a job file, each with its input and options.
 ///

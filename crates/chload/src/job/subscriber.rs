@@ -6,18 +6,19 @@ use std::sync::Arc;
 use super::collect::{self, Rows};
 use super::landed::NewFiles;
 use super::version::{self, Consumed, Listing};
-use crate::bucket::Stores;
-use crate::catalog;
+use crate::base::dry_run::Plan;
+use crate::base::error::{Error, Result, counted};
+use crate::base::monitor::Monitor;
+use crate::base::report::Report;
+use crate::base::thread::{catch_caller_panic, on_thread};
 use crate::destination::Destination;
-use crate::error::{Error, Result, counted};
-use crate::monitor::Monitor;
-use crate::name::{TableId, TableName};
+use crate::input::bucket::Stores;
+use crate::input::{InputFile, Source, Workers};
+use crate::options::InputOptions;
 use crate::options::{Mode, WriteOptions};
-use crate::plan::Plan;
-use crate::report::Report;
-use crate::source::{Crew, InputFile, InputOptions, Source};
-use crate::thread::on_thread;
-use crate::topology::Topology;
+use crate::schema::name::{TableId, TableName};
+use crate::server::catalog;
+use crate::server::topology::Topology;
 use crate::write::Write;
 
 /// A table that a [`Subscriber`] writes, and how.
@@ -298,14 +299,15 @@ impl Subscriber {
     ) -> Result<Vec<Option<Source>>> {
         let rules = catalog::rules(destination.client(), None, false).await?;
         let (transform, options) = (transform.clone(), self.input_options.clone());
-        let crew = Crew::new(&WriteOptions::default(), monitor);
+        let workers = Workers::new(&WriteOptions::default(), monitor);
         let work = on_thread(move || {
             let read = |files: Vec<InputFile>| {
                 let source =
                     (!files.is_empty()).then(|| Source::files(files).options(options.clone()));
-                source.map(|source| collect::rows(source, &rules, &crew)).transpose()
+                source.map(|source| collect::rows(source, &rules, &workers)).transpose()
             };
-            transform(inputs.0.into_iter().map(read).collect::<Result<_>>()?)
+            let tables = inputs.0.into_iter().map(read).collect::<Result<_>>()?;
+            catch_caller_panic("the transform", || transform(tables))?
         });
         let results = monitor.unless_cancelled(work).await?;
         if results.len() != self.outputs.len() {

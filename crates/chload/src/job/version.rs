@@ -4,14 +4,14 @@ use std::path::{Path, PathBuf};
 
 use twox_hash::XxHash3_128 as Hasher;
 
-use crate::bucket::Stores;
-use crate::catalog;
-use crate::error::{Error, ErrorKind, Result};
+use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::thread::on_thread;
 use crate::execute::{self, Ledger, Receipt};
-use crate::http::Client;
-use crate::name::TableId;
-use crate::source::{InputFile, listing};
-use crate::thread::on_thread;
+use crate::input::bucket::Stores;
+use crate::input::{InputFile, listing};
+use crate::schema::name::TableId;
+use crate::server::catalog;
+use crate::server::http::Client;
 
 /// The files that some paths stand for at one moment, path by path.
 #[derive(Clone, Default)]

@@ -8,12 +8,12 @@ use backon::{BackoffBuilder, ExponentialBuilder};
 
 use super::subscriber::{Snapshot, Subscriber};
 use super::version::{Consumed, Listing};
-use crate::bucket::{self, Stores};
+use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::monitor::Monitor;
+use crate::base::report::Report;
 use crate::destination::Destination;
-use crate::error::{Error, ErrorKind, Result};
-use crate::monitor::Monitor;
-use crate::report::Report;
-use crate::source::listing::is_pattern;
+use crate::input::bucket::{self, Stores};
+use crate::input::listing::is_pattern;
 
 type Observer = dyn Fn(Result<&[Report], &Error>) + Send + Sync;
 
@@ -114,8 +114,7 @@ fn require_parent(path: &std::path::Path) -> Result<()> {
 
 /// Whether the same version would fail the same way again.
 fn is_final(error: &Error) -> bool {
-    use ErrorKind::{Config, Data, Input, Schema};
-    matches!(error.kind(), Config | Input | Schema | Data)
+    !error.is_transient()
 }
 
 struct Follower<'a> {

@@ -3,14 +3,14 @@
 use arrow_array::BinaryViewArray;
 use arrow_buffer::Buffer;
 
-use super::piece::{Draft, SLACK};
-use super::{Deal, put_string, varint_length};
+use super::encoded_rows::{Draft, SLACK};
+use super::{RowAssignment, put_string, varint_length};
 
 /// The longest string that an Arrow view holds in itself.
 const INLINE: usize = 12;
 
 #[derive(Clone, Debug)]
-pub(crate) enum Column {
+pub(crate) enum ColumnData {
     Fixed {
         width: usize,
         bytes: Buffer,
@@ -20,17 +20,17 @@ pub(crate) enum Column {
     /// `nulls` has one byte per row, 1 for null.
     Nullable {
         nulls: Buffer,
-        values: Box<Column>,
+        values: Box<ColumnData>,
     },
     /// Row `i` holds the items `offsets[i]..offsets[i + 1]`, and the offsets start at 0.
     Array {
         offsets: Vec<usize>,
-        items: Box<Column>,
+        items: Box<ColumnData>,
     },
-    Tuple(Vec<Column>),
+    Tuple(Vec<ColumnData>),
 }
 
-impl Column {
+impl ColumnData {
     /// The stored number of every row, for a column of at most 64 bits; 0 for a null.
     pub fn numbers(&self, signed: bool) -> Vec<i128> {
         fn read<const N: usize>(bytes: &[u8], number: impl Fn([u8; N]) -> i128) -> Vec<i128> {
@@ -77,8 +77,8 @@ impl Column {
         }
     }
 
-    /// Adds to each of `sizes` the bytes that [`Column::write`] gives its piece.
-    pub(super) fn measure(&self, deal: &Deal, sizes: &mut [usize]) {
+    /// Adds to each of `sizes` the bytes that [`ColumnData::write`] gives its piece.
+    pub(super) fn measure(&self, deal: &RowAssignment, sizes: &mut [usize]) {
         let mut each_row = |width: usize| {
             sizes.iter_mut().zip(deal.counts()).for_each(|(size, rows)| *size += rows * width);
         };
@@ -106,7 +106,7 @@ impl Column {
 
     /// Appends each stream to the `pieces` that its rows are dealt to. Arrays are written with their
     /// lengths, which become offsets when pieces are joined.
-    pub(super) fn write(&self, deal: &Deal, pieces: &mut [Draft]) {
+    pub(super) fn write(&self, deal: &RowAssignment, pieces: &mut [Draft]) {
         match self {
             Self::Fixed { width, bytes } => write_fixed(bytes, *width, deal, pieces),
             Self::Strings(strings) => write_strings(strings, deal, pieces),
@@ -125,9 +125,9 @@ impl Column {
     }
 }
 
-fn write_fixed(bytes: &[u8], width: usize, deal: &Deal, pieces: &mut [Draft]) {
+fn write_fixed(bytes: &[u8], width: usize, deal: &RowAssignment, pieces: &mut [Draft]) {
     /// A width that the compiler knows makes each copy one instruction.
-    fn sized<const N: usize>(bytes: &[u8], deal: &Deal, pieces: &mut [Draft]) {
+    fn sized<const N: usize>(bytes: &[u8], deal: &RowAssignment, pieces: &mut [Draft]) {
         deal.each(bytes.as_chunks::<N>().0.iter(), pieces, |piece, value| piece.put(value));
     }
     match (&mut *pieces, width) {
@@ -142,7 +142,7 @@ fn write_fixed(bytes: &[u8], width: usize, deal: &Deal, pieces: &mut [Draft]) {
     pieces.iter_mut().for_each(Draft::end_stream);
 }
 
-fn write_strings(strings: &BinaryViewArray, deal: &Deal, pieces: &mut [Draft]) {
+fn write_strings(strings: &BinaryViewArray, deal: &RowAssignment, pieces: &mut [Draft]) {
     let buffers = strings.data_buffers();
     match pieces {
         [only] => strings.views().iter().for_each(|view| write_string(*view, buffers, only)),

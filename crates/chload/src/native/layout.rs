@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
-use super::{Piece, put_string, put_varint};
-use crate::types::ColumnType;
+use super::{EncodedRows, put_string, put_varint};
+use crate::schema::types::ColumnType;
 
 /// A stream at least this long is sent from where it lies; shorter ones are copied together.
 const SHARED: usize = 32 * 1024;
@@ -47,13 +47,13 @@ impl Layout {
 
     /// Encodes each of `blocks` from its pieces, as chunks to be sent in order. A column is put
     /// together only when its turn comes, so the copy is small and still in the cache.
-    pub fn encode(self: Arc<Self>, blocks: Arc<[Vec<Piece>]>) -> impl Iterator<Item = Bytes> {
+    pub fn encode(self: Arc<Self>, blocks: Arc<[Vec<EncodedRows>]>) -> impl Iterator<Item = Bytes> {
         let columns = self.frames.len();
         (0..blocks.len() * columns)
             .flat_map(move |at| self.column(at % columns, &blocks[at / columns]))
     }
 
-    fn column(&self, at: usize, pieces: &[Piece]) -> Vec<Bytes> {
+    fn column(&self, at: usize, pieces: &[EncodedRows]) -> Vec<Bytes> {
         let (frame, mut chunks, mut out) = (&self.frames[at], Vec::new(), Vec::new());
         if at == 0 {
             put_varint(&mut out, self.frames.len());
@@ -132,21 +132,21 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::native::{Column, Deal};
+    use crate::native::{ColumnData, RowAssignment};
 
-    fn lists(rows: &[Vec<Option<Vec<u8>>>]) -> Column {
+    fn lists(rows: &[Vec<Option<Vec<u8>>>]) -> ColumnData {
         let items = || rows.iter().flatten();
         let mut offsets = vec![0];
         rows.iter().for_each(|row| offsets.push(offsets.last().unwrap() + row.len()));
         let strings = items().map(|item| item.clone().unwrap_or_default());
-        let items = Box::new(Column::Nullable {
+        let items = Box::new(ColumnData::Nullable {
             nulls: Buffer::from_vec(items().map(|item| u8::from(item.is_none())).collect()),
-            values: Box::new(Column::Strings(BinaryViewArray::from_iter_values(strings))),
+            values: Box::new(ColumnData::Strings(BinaryViewArray::from_iter_values(strings))),
         });
-        Column::Array { offsets, items }
+        ColumnData::Array { offsets, items }
     }
 
-    fn encode(pieces: &[Piece]) -> Vec<u8> {
+    fn encode(pieces: &[EncodedRows]) -> Vec<u8> {
         let ty = ColumnType::parse("Array(LowCardinality(Nullable(String)))");
         let layout = Arc::new(Layout::new([("a", &ty)]));
         layout.encode([pieces.to_vec()].into()).flatten().collect()
@@ -161,7 +161,10 @@ mod tests {
             &2u64.to_le_bytes(),
             b"\x00\x01\x02hi\x00",
         ];
-        assert_eq!(encode(&Piece::scatter(&[column], &Deal::whole(2))), expected.concat());
+        assert_eq!(
+            encode(&EncodedRows::scatter(&[column], &RowAssignment::whole(2))),
+            expected.concat()
+        );
     }
 
     proptest! {
@@ -177,14 +180,14 @@ mod tests {
             let (sides, values): (Vec<bool>, Vec<_>) = rows.into_iter().unzip();
             let (left, right): (Vec<u32>, Vec<u32>) =
                 (0..values.len() as u32).partition(|row| sides[*row as usize]);
-            let deal = Deal::new(sides.iter().map(|left| u32::from(!left)).collect(), 2);
-            let pieces = Piece::scatter(&[lists(&values)], &deal);
+            let deal = RowAssignment::new(sides.iter().map(|left| u32::from(!left)).collect(), 2);
+            let pieces = EncodedRows::scatter(&[lists(&values)], &deal);
 
             let reordered: Vec<_> =
                 left.iter().chain(&right).map(|row| values[*row as usize].clone()).collect();
-            let whole = Piece::scatter(&[lists(&reordered)], &Deal::whole(values.len()));
+            let whole = EncodedRows::scatter(&[lists(&reordered)], &RowAssignment::whole(values.len()));
             prop_assert_eq!(encode(&pieces), encode(&whole));
-            prop_assert_eq!(encode(&[Piece::join(&pieces)]), encode(&whole));
+            prop_assert_eq!(encode(&[EncodedRows::join(&pieces)]), encode(&whole));
         }
     }
 }

@@ -1,18 +1,18 @@
 //! ClickHouse's Native format, which stores a block column by column as the server holds it.
 //!
 //! A column is one or more *streams*: a `Nullable` is its null map and then its values, an `Array`
-//! its offsets and then its items. A [`Piece`] holds every stream of some rows, and a block is made
+//! its offsets and then its items. A [`EncodedRows`] holds every stream of some rows, and a block is made
 //! by joining pieces stream by stream, so rows are encoded once, whichever block they end up in.
 
 mod column;
-mod deal;
+mod encoded_rows;
 mod layout;
-mod piece;
+mod row_assignment;
 
-pub(crate) use column::Column;
-pub(crate) use deal::Deal;
+pub(crate) use column::ColumnData;
+pub(crate) use encoded_rows::EncodedRows;
 pub(crate) use layout::Layout;
-pub(crate) use piece::Piece;
+pub(crate) use row_assignment::RowAssignment;
 
 fn put_varint(out: &mut Vec<u8>, mut number: usize) {
     while number >= 0x80 {

@@ -1,6 +1,6 @@
 //! How the memory and the cores are spent.
 
-use crate::error::{Error, Result};
+use crate::base::error::{Error, Result};
 use crate::options::WriteOptions;
 
 pub(super) const MIB: usize = 1 << 20;
@@ -33,7 +33,7 @@ impl Budget {
     /// With `in_order`, rows reach the server in the order of the input.
     pub fn new(options: &WriteOptions, in_order: bool) -> Self {
         let memory = usize::try_from(options.memory.0).unwrap_or(usize::MAX);
-        let threads = if in_order { 1 } else { crate::source::threads(options) };
+        let threads = if in_order { 1 } else { crate::input::threads(options) };
         let connections = if in_order { 1 } else { threads.clamp(2, 4) };
         let block = (memory / 20).min(256 * MIB);
         // One parcel is being queued, one is in the queue, and one is on each connection.

@@ -8,18 +8,18 @@ use arrow_schema::{DataType, Field};
 use chrono_tz::Tz;
 
 use super::grouping;
-use crate::conform::{self, Misfit};
-use crate::error::{Error, Result};
-use crate::native::{Column, Layout, Piece};
+use crate::base::error::{Error, Result};
+use crate::base::time::{DAY, Moment};
+use crate::convert::render;
+use crate::convert::{self, Misfit};
+use crate::input::Chunk;
+use crate::native::{ColumnData, EncodedRows, Layout};
+use crate::options::scope::{Resolved, RowTest};
 use crate::options::{Duplicates, Mode, Outside};
-use crate::partition::KeyPart;
-use crate::plan::{Binding, Blueprint, Request};
-use crate::render;
-use crate::scope::{Resolved, RowTest};
-use crate::source::Chunk;
+use crate::plan::{ColumnMapping, Request, TablePlan};
+use crate::schema::partition::KeyPart;
+use crate::schema::types::{ColumnType, Nested, Note};
 use crate::sql::define::ORDINAL;
-use crate::time::{DAY, Moment};
-use crate::types::{ColumnType, Nested, Note};
 
 pub(crate) struct Encoder {
     request: Arc<Request>,
@@ -37,7 +37,7 @@ pub(crate) struct Encoder {
 }
 
 struct Bound {
-    binding: Binding,
+    mapping: ColumnMapping,
     plain: ColumnType,
     /// Set for text that the partition key reads as a time: the zone of text without an offset.
     text_zone: Option<Tz>,
@@ -45,23 +45,23 @@ struct Bound {
 }
 
 impl Encoder {
-    pub fn new(request: &Arc<Request>, blueprint: &Blueprint) -> Self {
-        let (table, zone) = (&blueprint.table, request.rules.server_zone);
-        let position = |name: &str| blueprint.bindings.iter().position(|b| b.column.name == name);
+    pub fn new(request: &Arc<Request>, plan: &TablePlan) -> Self {
+        let (table, zone) = (&plan.table, request.rules.server_zone);
+        let position = |name: &str| plan.mappings.iter().position(|b| b.column.name == name);
         let keyed: Vec<_> =
             table.columns_in(&table.partition_key).iter().map(|c| c.name.clone()).collect();
-        let bound = |binding: &Binding| {
-            let name = &binding.column.name;
+        let bound = |mapping: &ColumnMapping| {
+            let name = &mapping.column.name;
             let in_partition_key = keyed.contains(name);
             let periods = in_partition_key.then(|| KeyPart::periods_of(table, name, zone));
             Bound {
-                plain: binding.column.ty.plain(),
+                plain: mapping.column.ty.plain(),
                 text_zone: periods.flatten().and_then(|part| part.text_zone),
                 is_key: in_partition_key || request.mode.key().contains(name),
-                binding: binding.clone(),
+                mapping: mapping.clone(),
             }
         };
-        let test = match &blueprint.scope {
+        let test = match &plan.scope {
             Some(Resolved::Filter(filter)) => position(&filter.column).zip(filter.test.clone()),
             _ => None,
         };
@@ -69,7 +69,7 @@ impl Encoder {
         let key = key.map(|part| Some((position(&part.column.name)?, part)));
         let encoder = Self {
             request: request.clone(),
-            columns: blueprint.bindings.iter().map(bound).collect(),
+            columns: plan.mappings.iter().map(bound).collect(),
             test,
             key: key.collect::<Option<_>>().unwrap_or_default(),
             sent: Vec::new(),
@@ -87,7 +87,7 @@ impl Encoder {
     }
 
     fn sending(mut self, wanted: impl Fn(&str) -> bool) -> Self {
-        let name = |at: usize| self.columns[at].binding.column.name.as_str();
+        let name = |at: usize| self.columns[at].mapping.column.name.as_str();
         // A block needs a column to have rows.
         self.sent = (0..self.columns.len()).filter(|at| wanted(name(*at))).collect();
         self.sent.extend(self.sent.is_empty().then_some(0));
@@ -103,7 +103,7 @@ impl Encoder {
 
     /// The rows of `chunk` that are in scope, each piece with a number that stands for its
     /// partition. `ordinal` numbers the chunk's first row.
-    pub fn encode(&self, chunk: &Chunk, ordinal: u64) -> Result<Vec<(u64, Piece)>> {
+    pub fn encode(&self, chunk: &Chunk, ordinal: u64) -> Result<Vec<(u64, EncodedRows)>> {
         self.attempt(chunk, ordinal).map_err(|(Fault::Value(error) | Fault::Scope(error))| error)
     }
 
@@ -114,7 +114,7 @@ impl Encoder {
         chunk: &Chunk,
         ordinal: u64,
         room: u64,
-        pieces: &mut Vec<(u64, Piece)>,
+        pieces: &mut Vec<(u64, EncodedRows)>,
         misfits: &mut Vec<(usize, Error)>,
     ) -> Result<()> {
         let (rows, half) = (chunk.batch.num_rows(), chunk.batch.num_rows() / 2);
@@ -136,7 +136,7 @@ impl Encoder {
         Ok(())
     }
 
-    fn attempt(&self, chunk: &Chunk, ordinal: u64) -> Result<Vec<(u64, Piece)>, Fault> {
+    fn attempt(&self, chunk: &Chunk, ordinal: u64) -> Result<Vec<(u64, EncodedRows)>, Fault> {
         let mut rows = Selection { chunk, batch: chunk.batch.clone(), kept: None };
         if let Some((at, test)) = &self.test {
             self.narrow(&mut rows, &self.columns[*at], test)?;
@@ -162,10 +162,10 @@ impl Encoder {
         }
         if self.numbered {
             let bytes = Buffer::from_vec((ordinal..ordinal + count as u64).collect());
-            columns.push(Column::Fixed { width: 8, bytes });
+            columns.push(ColumnData::Fixed { width: 8, bytes });
         }
         let (keys, deal) = grouping::deal(parts, count);
-        Ok(keys.into_iter().zip(Piece::scatter(&columns, &deal)).collect())
+        Ok(keys.into_iter().zip(EncodedRows::scatter(&columns, &deal)).collect())
     }
 
     /// Leaves out the rows outside the scope, before their other columns are looked at.
@@ -194,21 +194,21 @@ impl Encoder {
         Ok(())
     }
 
-    fn convert(&self, rows: &Selection<'_>, bound: &Bound) -> Result<Column> {
-        let Binding { input, member, column } = &bound.binding;
+    fn convert(&self, rows: &Selection<'_>, bound: &Bound) -> Result<ColumnData> {
+        let ColumnMapping { input, member, column } = &bound.mapping;
         let (field, array) = self.input(rows, bound);
-        let converter = self.request.converter(&bound.binding);
+        let converter = self.request.converter(&bound.mapping);
         let in_upsert_key = self.request.mode.key().contains(&column.name);
         let null = array
             .logical_nulls()
             .filter(|_| in_upsert_key)
             .and_then(|n| n.iter().position(|valid| !valid));
         let converted = match (null, member) {
-            _ if self.changes_unit(&field, &bound.binding) => {
+            _ if self.changes_unit(&field, &bound.mapping) => {
                 Err(Misfit::Type("earlier batches have another unit".to_owned()))
             }
             (Some(row), _) => Err(Misfit::Null { row }),
-            (None, Some(member)) => conform::member_of(array, member)
+            (None, Some(member)) => convert::member_of(array, member)
                 .and_then(|(field, array)| converter.convert(&field, &array, &bound.plain)),
             (None, None) => converter.convert(&field, array, &bound.plain),
         };
@@ -238,7 +238,11 @@ impl Encoder {
 
     /// Whether a batch counts time in another unit than its stream declares, for a column that names
     /// none to convert it to.
-    fn changes_unit(&self, field: &Field, Binding { input, column, .. }: &Binding) -> bool {
+    fn changes_unit(
+        &self,
+        field: &Field,
+        ColumnMapping { input, column, .. }: &ColumnMapping,
+    ) -> bool {
         let note = |field| Note::of(field, Nested::Json);
         matches!(note(field), Some(Note::Time(_) | Note::Duration(_)))
             && column.note.is_none()
@@ -251,7 +255,7 @@ impl Encoder {
         &self,
         rows: &Selection<'_>,
         bound: &Bound,
-        column: &Column,
+        column: &ColumnData,
         zone: Tz,
     ) -> Result<Vec<i128>> {
         let calendar = self.request.rules.calendar;
@@ -272,7 +276,7 @@ impl Encoder {
 
     /// An input column's array, and a field that describes it in the form that it was decoded in.
     fn input<'a>(&self, rows: &'a Selection<'_>, bound: &Bound) -> (Field, &'a ArrayRef) {
-        let at = bound.binding.input;
+        let at = bound.mapping.input;
         (rows.batch.schema_ref().field(at).clone(), rows.batch.column(at))
     }
 

@@ -6,10 +6,10 @@
 use std::collections::HashMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
 
-use crate::native::{Column, Deal};
-use crate::partition::KeyPart;
-use crate::time::{self, DAY};
-use crate::types::ColumnType;
+use crate::base::time::{self, DAY};
+use crate::native::{ColumnData, RowAssignment};
+use crate::schema::partition::KeyPart;
+use crate::schema::types::ColumnType;
 
 pub(super) fn is_signed(ty: &ColumnType) -> bool {
     !matches!(
@@ -22,7 +22,7 @@ pub(super) fn is_signed(ty: &ColumnType) -> bool {
 /// comes with their `micros`.
 pub(super) fn numbers(
     part: &KeyPart,
-    column: &Column,
+    column: &ColumnData,
     micros: Option<&[i128]>,
     rows: usize,
 ) -> Vec<u64> {
@@ -55,7 +55,7 @@ pub(super) fn numbers(
 }
 
 /// Deals `rows` rows by their numbers for all the `parts` of a key, and gives each piece's number.
-pub(super) fn deal(parts: Vec<Vec<u64>>, rows: usize) -> (Vec<u64>, Deal) {
+pub(super) fn deal(parts: Vec<Vec<u64>>, rows: usize) -> (Vec<u64>, RowAssignment) {
     let combined = parts.into_iter().reduce(|mut all, next| {
         let mix =
             |(own, other): (&mut u64, u64)| *own = own.wrapping_mul(SPREAD).rotate_left(23) ^ other;
@@ -63,7 +63,7 @@ pub(super) fn deal(parts: Vec<Vec<u64>>, rows: usize) -> (Vec<u64>, Deal) {
         all
     });
     let Some(combined) = combined else {
-        return (vec![0], Deal::whole(rows));
+        return (vec![0], RowAssignment::whole(rows));
     };
     let (mut memo, mut known, mut keys) = (Memo::new(), HashMap::new(), Vec::new());
     let place = |key: &u64| {
@@ -73,7 +73,7 @@ pub(super) fn deal(parts: Vec<Vec<u64>>, rows: usize) -> (Vec<u64>, Deal) {
         };
         memo.get(*key, || *known.entry(*key).or_insert_with(first_seen)) as u32
     };
-    let deal = Deal::new(combined.iter().map(place).collect(), keys.len());
+    let deal = RowAssignment::new(combined.iter().map(place).collect(), keys.len());
     (keys, deal)
 }
 

@@ -7,8 +7,8 @@
 mod budget;
 mod encoder;
 mod grouping;
+mod partition_buffer;
 mod rejects;
-mod sorter;
 mod spill;
 
 use std::sync::{Arc, Mutex};
@@ -17,15 +17,15 @@ use tokio::sync::mpsc;
 
 pub(crate) use budget::Budget;
 pub(crate) use encoder::Encoder;
-pub(crate) use sorter::Parcel;
+pub(crate) use partition_buffer::InsertBatch;
 
+use self::partition_buffer::PartitionBuffer;
 use self::rejects::Rejects;
-use self::sorter::Sorter;
-use crate::error::{Error, Result};
-use crate::monitor::Monitor;
-use crate::native::Piece;
-use crate::source::{BadRow, Chunk, Input, Task, Tasks};
-use crate::thread::{Turn, lock, on_thread, share};
+use crate::base::error::{Error, Result};
+use crate::base::monitor::Monitor;
+use crate::base::thread::{Turn, lock, on_thread, share};
+use crate::input::{BadRow, Chunk, Input, Task, Tasks};
+use crate::native::EncodedRows;
 
 /// What became of the input's rows.
 #[derive(Clone, Debug, Default)]
@@ -43,7 +43,7 @@ pub(crate) async fn run<F>(
     encoder: Arc<Encoder>,
     budget: Budget,
     monitor: &Monitor,
-    send: impl Fn(Parcel) -> F,
+    send: impl Fn(InsertBatch) -> F,
 ) -> Result<Tally>
 where
     F: Future<Output = Result<()>>,
@@ -54,7 +54,7 @@ where
     let producing = on_thread(move || {
         let pump = Pump {
             encoder: &encoder,
-            sorter: Sorter::new(budget, sender),
+            sorter: PartitionBuffer::new(budget, sender),
             monitor: observer,
             rejects: Mutex::new(Rejects::new(input.text_options(), encoder.is_dry)?),
         };
@@ -84,7 +84,7 @@ where
 /// Takes the rows from the decoders to the sorter.
 struct Pump<'a> {
     encoder: &'a Encoder,
-    sorter: Sorter,
+    sorter: PartitionBuffer,
     monitor: Monitor,
     rejects: Mutex<Rejects>,
 }
@@ -124,7 +124,12 @@ impl Pump<'_> {
     }
 
     /// The pieces of a chunk of the task `number`, and how many of its rows were left out as bad.
-    fn encode(&self, chunk: &Chunk, ordinal: u64, number: u64) -> Result<(Vec<(u64, Piece)>, u64)> {
+    fn encode(
+        &self,
+        chunk: &Chunk,
+        ordinal: u64,
+        number: u64,
+    ) -> Result<(Vec<(u64, EncodedRows)>, u64)> {
         let Some(text) = &chunk.text else {
             return Ok((self.encoder.encode(chunk, ordinal)?, 0));
         };

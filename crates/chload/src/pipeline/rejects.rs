@@ -5,8 +5,9 @@ use std::io::{BufWriter, Write};
 use std::path::PathBuf;
 
 use super::Tally;
-use crate::error::{Error, Result, counted};
-use crate::source::{BadRow, InputOptions, over_limit};
+use crate::base::error::{Error, Result, counted};
+use crate::input::{BadRow, over_limit};
+use crate::options::InputOptions;
 
 #[derive(Default)]
 pub(super) struct Rejects {

@@ -4,10 +4,10 @@ use std::fs::File;
 use std::io::Write;
 use std::sync::{Arc, Mutex};
 
-use crate::error::{Error, Result};
-use crate::native::Piece;
-use crate::source::{read_exact_at, temporary_file};
-use crate::thread::lock;
+use crate::base::error::{Error, Result};
+use crate::base::thread::lock;
+use crate::input::{read_exact_at, temporary_file};
+use crate::native::EncodedRows;
 
 /// The file, once it is needed, and its length.
 #[derive(Default)]
@@ -22,7 +22,7 @@ pub(super) struct Extent {
 }
 
 impl Spill {
-    pub fn put(&self, piece: &Piece) -> Result<Extent> {
+    pub fn put(&self, piece: &EncodedRows) -> Result<Extent> {
         let mut state = lock(&self.0);
         let (file, end) = match &mut *state {
             Some(state) => state,
@@ -39,9 +39,9 @@ impl Spill {
 }
 
 impl Extent {
-    pub fn read(&self) -> Result<Piece> {
+    pub fn read(&self) -> Result<EncodedRows> {
         let bytes = read_exact_at(&self.file, self.offset, self.length)
             .map_err(|cause| Error::disk("read a temporary file", cause))?;
-        Ok(Piece { rows: self.rows, bytes: bytes.into() })
+        Ok(EncodedRows { rows: self.rows, bytes: bytes.into() })
     }
 }

@@ -2,16 +2,19 @@
 
 use chrono_tz::Tz;
 
-use super::{Binding, Problem, Request, Shape, fragment};
-use crate::conform::{InputColumn, Nulls};
-use crate::error::{Error, Result};
-use crate::lex;
-use crate::name::{literal, quote};
-use crate::options::Nullability;
-use crate::table::{Column, Computed, ComputedKind, Engine, Table, unknown_column};
-use crate::types::{ColumnType, Note};
+use super::request::Request;
+use super::shape::{ColumnMapping, Problem, TableShape, refuse};
+use crate::base::error::{Error, Result};
+use crate::convert::{InputColumn, Nulls};
+use crate::options::{Nullability, fragment};
+use crate::schema::lex;
+use crate::schema::name::{literal, quote};
+use crate::schema::table::{
+    Column, Computed, ComputedKind, Engine, Replication, Table, unknown_column,
+};
+use crate::schema::types::{ColumnType, Note};
 
-pub(super) fn shape(request: &Request) -> Result<Shape> {
+pub(super) fn shape(request: &Request) -> Result<TableShape> {
     let options = &request.options;
     let sorting = sorting_key(request)?;
     let mut engine =
@@ -20,17 +23,20 @@ pub(super) fn shape(request: &Request) -> Result<Shape> {
         return Err(Error::config("--engine takes only an engine and its arguments")
             .with_hint("use --order-by, --partition-by, --ttl and --table-setting for the rest"));
     }
-    if request.database_replicates && engine.is_merge_tree() && !engine.is_replicated() {
+    if request.replication == Replication::ByDatabase
+        && engine.is_merge_tree()
+        && !engine.is_replicated()
+    {
         engine.name.insert_str(0, "Replicated");
     }
     let ttl = options.ttl.as_deref().map(|ttl| fragment(ttl, "--ttl")).transpose()?;
 
     let mut keys = request.mode.key().to_vec();
     keys.extend(options.partition_by.iter().map(|by| by.column().to_owned()));
-    let others = sorting.iter().chain(engine.variant_arguments()).chain(&request.sharding);
+    let others = sorting.iter().chain(engine.variant_arguments()).chain(request.sharding_key());
     keys.extend(others.map(String::as_str).chain(ttl).flat_map(lex::identifiers));
 
-    let (mut bindings, mut problems) = (Vec::new(), Vec::new());
+    let (mut mappings, mut problems) = (Vec::new(), Vec::new());
     for (at, input) in request.columns.iter().enumerate() {
         let is_key = keys.iter().any(|key| key == request.name_of(input));
         let nullable = match options.nullability() {
@@ -46,12 +52,12 @@ pub(super) fn shape(request: &Request) -> Result<Shape> {
                     "--type makes `{name}` nullable, which a key cannot be"
                 )));
             }
-            Ok(column) => bindings.push(Binding { input: at, member: None, column }),
+            Ok(column) => mappings.push(ColumnMapping { input: at, member: None, column }),
             Err(problem) => problems.push(problem),
         }
     }
-    super::refuse(&problems, &request.target)?;
-    let columns: Vec<Column> = bindings.iter().map(|binding| binding.column.clone()).collect();
+    refuse(&problems, &request.target)?;
+    let columns: Vec<Column> = mappings.iter().map(|mapping| mapping.column.clone()).collect();
 
     let partition_key = match &options.partition_by {
         Some(by) => {
@@ -86,7 +92,7 @@ pub(super) fn shape(request: &Request) -> Result<Shape> {
         extras: Vec::new(),
         views: Vec::new(),
     };
-    Ok(Shape { table, changes: Vec::new(), bindings, warnings: Vec::new(), problems })
+    Ok(TableShape { table, changes: Vec::new(), mappings, warnings: Vec::new(), problems })
 }
 
 /// The column for `input`, in a new table or added to one.
@@ -136,7 +142,7 @@ fn sorting_key(request: &Request) -> Result<Vec<String>> {
         let items = if is_column(given) {
             vec![given.as_str()]
         } else {
-            crate::partition::key_elements(given)
+            crate::schema::partition::key_elements(given)
         };
         for item in items {
             elements.push(match lex::single(item) {

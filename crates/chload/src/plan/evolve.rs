@@ -4,18 +4,20 @@ use std::collections::{HashMap, HashSet};
 
 use arrow_schema::DataType;
 
-use super::{Binding, Problem, Request, Shape, create};
-use crate::conform::{InputColumn, Nulls};
-use crate::error::{Error, Result};
-use crate::lex;
+use super::create;
+use super::request::Request;
+use super::shape::{ColumnMapping, Problem, TableShape};
+use crate::base::error::{Error, Result};
+use crate::base::report::SchemaChange;
+use crate::convert::{InputColumn, Nulls};
 use crate::options::SchemaEvolution as Policy;
-use crate::report::SchemaChange;
-use crate::table::{Column, Computed, ComputedKind, Table, Use};
-use crate::types::{ColumnType, list_item};
+use crate::schema::lex;
+use crate::schema::table::{Column, Computed, ComputedKind, Table, Use};
+use crate::schema::types::{ColumnType, list_item};
 
 const USE_ADD: &str = "--schema-evolution add alters the table to suit the input";
 
-pub(super) fn shape(request: &Request, table: &Table) -> Result<Shape> {
+pub(super) fn shape(request: &Request, table: &Table) -> Result<TableShape> {
     if let Some(by) = &request.options.partition_by
         && !by.describes(table)
     {
@@ -30,17 +32,17 @@ pub(super) fn shape(request: &Request, table: &Table) -> Result<Shape> {
     for (name, usage) in table.uses() {
         uses.entry(name).or_default().push(usage);
     }
-    for name in request.sharding.iter().flat_map(|key| lex::identifiers(key)) {
+    for name in request.sharding_key().iter().flat_map(|key| lex::identifiers(key)) {
         uses.entry(name).or_default().push(Use::Key);
     }
     let mut evolution = Evolution {
         request,
         policy: request.options.schema_evolution,
         uses,
-        shape: Shape {
+        shape: TableShape {
             table: table.clone(),
             changes: Vec::new(),
-            bindings: Vec::new(),
+            mappings: Vec::new(),
             warnings: Vec::new(),
             problems: Vec::new(),
         },
@@ -53,7 +55,7 @@ struct Evolution<'a> {
     request: &'a Request,
     policy: Policy,
     uses: HashMap<String, Vec<Use>>,
-    shape: Shape,
+    shape: TableShape,
 }
 
 impl Evolution<'_> {
@@ -252,7 +254,7 @@ impl Evolution<'_> {
             }
         }
         let column = self.shape.table.columns[own].clone();
-        self.shape.bindings.push(Binding { input: at, member, column });
+        self.shape.mappings.push(ColumnMapping { input: at, member, column });
         Ok(())
     }
 
@@ -311,7 +313,7 @@ impl Evolution<'_> {
                     let (name, ty) = (column.name.clone(), column.ty.to_string());
                     self.shape.changes.push(SchemaChange::Add { column: name, ty });
                     self.shape.table.columns.push(column.clone());
-                    self.shape.bindings.push(Binding { input: at, member: None, column });
+                    self.shape.mappings.push(ColumnMapping { input: at, member: None, column });
                 }
                 Err(problem) => self.shape.problems.push(problem),
             },

@@ -1,10 +1,16 @@
 //! Plans for replicated tables. The test server cannot replicate, so their statements are pinned here.
 
 use super::*;
-use crate::scope::Scope;
+use crate::base::error::Result;
+use crate::base::time::Calendar;
+use crate::convert::{InputColumn, Nulls, Rules};
+use crate::options::scope::Scope;
+use crate::options::{Mode, WriteOptions};
+use crate::schema::name::TableId;
+use crate::schema::table::Engine;
+use crate::schema::table::{Column, Replication, Table};
+use crate::schema::types::ColumnType;
 use crate::sql;
-use crate::table::Engine;
-use crate::time::Calendar;
 
 /// The route, and the statement that creates the staging table.
 fn staging(engine: Option<&str>, mode: Mode, database_replicates: bool) -> Result<String> {
@@ -36,18 +42,21 @@ fn staging(engine: Option<&str>, mode: Mode, database_replicates: bool) -> Resul
             calendar: Calendar::WIDE,
         },
         columns: vec![InputColumn::typed(&rows.schema().fields()[0], Nulls::Unknown)],
-        once: false,
+        exactly_once: false,
         target,
         mode,
-        database_replicates,
-        sharding: None,
-        shard: 1,
+        replication: if database_replicates {
+            Replication::ByDatabase
+        } else {
+            Replication::ByTable
+        },
+        sharding: Some(Sharding { key: String::new(), index: 1 }),
     };
-    let blueprint = request.plan(table.as_ref())?;
+    let plan = crate::plan::plan_table(&request, table.as_ref())?;
     let create =
-        sql::define::create_staging(&TableId::new("db", "_chload_1_stage"), &blueprint, "").text;
+        sql::define::create_staging(&TableId::new("db", "_chload_1_stage"), &plan, "").text;
     let engine = create.split("ENGINE = ").nth(1).unwrap().split(" ORDER BY").next().unwrap();
-    Ok(format!("{:?} from {engine}", blueprint.route))
+    Ok(format!("{:?} from {engine}", plan.route))
 }
 
 #[test]

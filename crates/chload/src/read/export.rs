@@ -9,9 +9,9 @@ use arrow_schema::{DataType, Field, FieldRef, Schema, SchemaRef, TimeUnit};
 use parquet::arrow::ArrowWriter;
 use parquet::file::properties::WriterProperties;
 
-use crate::error::{Error, Result};
-use crate::render::{Renderer, json_string};
-use crate::source::Format;
+use crate::base::error::{Error, Result};
+use crate::convert::render::{Renderer, json_string};
+use crate::options::Format;
 
 /// Writes batches in one of the formats that chload also reads, without changing a value.
 pub(super) struct Exporter<W: Write + Send> {

@@ -14,15 +14,17 @@ use arrow_schema::{Schema, SchemaRef};
 pub use export::cells;
 pub(crate) use types::field;
 
-use crate::conform::Rules;
-use crate::error::{Error, ErrorKind, Result, Retry};
-use crate::http::{Client, Compression, Download};
-use crate::name::{TableId, TableName};
-use crate::scope::Scope;
+use crate::base::error::{Error, ErrorKind, Result, Retry};
+use crate::convert::Rules;
+use crate::options::Compression;
+use crate::options::scope::Scope;
+use crate::schema::name::{TableId, TableName};
+use crate::schema::table::Table;
+use crate::server::catalog;
+use crate::server::http::{Client, Download};
+use crate::server::topology::layout_of;
+use crate::sql;
 use crate::sql::rows::Condition;
-use crate::table::Table;
-use crate::topology::layout_of;
-use crate::{catalog, sql};
 
 /// Which rows and columns to read or count.
 #[derive(Clone, Debug)]

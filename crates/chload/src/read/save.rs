@@ -6,9 +6,9 @@ use std::path::Path;
 
 use super::Reader;
 use super::export::Exporter;
-use crate::bucket;
-use crate::error::{Error, Result};
-use crate::source::Format;
+use crate::base::error::{Error, Result};
+use crate::input::bucket;
+use crate::options::Format;
 
 impl Reader {
     /// Writes the rest of the rows to `out` without changing a value, and counts them. It blocks

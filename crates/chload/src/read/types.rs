@@ -8,11 +8,11 @@ use arrow_array::{Array, ArrayRef};
 use arrow_cast::{CastOptions, cast_with_options};
 use arrow_schema::{ArrowError, DataType, Field, Fields, TimeUnit};
 
-use crate::conform::Rules;
-use crate::error::{Error, Result};
-use crate::name::{literal, quote};
-use crate::table::Column;
-use crate::types::{ColumnType, Member, Note, list_item};
+use crate::base::error::{Error, Result};
+use crate::convert::Rules;
+use crate::schema::name::{literal, quote};
+use crate::schema::table::Column;
+use crate::schema::types::{ColumnType, Member, Note, list_item};
 
 /// The expression that selects `column`, and the field that it becomes.
 pub(super) fn reading(column: &Column, binary: bool, rules: &Rules) -> Result<(String, Field)> {

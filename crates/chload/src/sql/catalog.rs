@@ -1,7 +1,7 @@
 //! Questions about the server and its tables. Only [`pending_mutations`] needs a grant of its own.
 
 use super::{Statement, WIDE};
-use crate::name::{RESERVED, TableId, literals};
+use crate::schema::name::{RESERVED, TableId, literals};
 
 fn about(table: &TableId, text: &str) -> Statement {
     Statement::new(text).bind("database", &table.database).bind("table", &table.table)
@@ -24,7 +24,7 @@ pub(crate) fn nothing() -> Statement {
 }
 
 /// A query that costs little but the sending of `size` bytes.
-pub(crate) fn ballast(size: usize) -> Statement {
+pub(crate) fn link_probe(size: usize) -> Statement {
     Statement::new(format!("SELECT 1 -- this times the link{}", " ".repeat(size)))
 }
 

@@ -2,8 +2,8 @@
 
 use super::Statement;
 use super::define::definition;
-use crate::name::{TableId, literal, quote, quote_all};
-use crate::table::Engine;
+use crate::schema::name::{TableId, literal, quote, quote_all};
+use crate::schema::table::Engine;
 
 /// Each replica's shard number, host, and whether it is the server that is asked.
 pub(crate) fn members(cluster: &str) -> Statement {

@@ -1,10 +1,10 @@
 //! Creating, altering, renaming and dropping.
 
 use super::{Statement, WIDE};
-use crate::name::{TableId, literal, quote};
-use crate::plan::{Blueprint, Replication};
-use crate::report::SchemaChange;
-use crate::table::{Column, Engine};
+use crate::base::report::SchemaChange;
+use crate::plan::{StagingReplication, TablePlan};
+use crate::schema::name::{TableId, literal, quote};
+use crate::schema::table::{Column, Engine};
 
 /// The column of an input table that numbers the rows in the order of the input.
 pub(crate) const ORDINAL: &str = "_chload_row";
@@ -35,7 +35,7 @@ pub(crate) fn create_database(name: &str) -> Statement {
     Statement::new(format!("CREATE DATABASE IF NOT EXISTS {}", quote(name)))
 }
 
-fn column(column: &Column, blueprint: &Blueprint) -> String {
+fn column(column: &Column, plan: &TablePlan) -> String {
     let mut sql = format!("{} {}", quote(&column.name), column.ty);
     if let Some(computed) = &column.computed {
         sql += &format!(" DEFAULT {}", computed.expression);
@@ -43,8 +43,8 @@ fn column(column: &Column, blueprint: &Blueprint) -> String {
     if let Some(note) = column.note {
         sql += &format!(" COMMENT {}", literal(&note.to_string()));
     }
-    if let Some(codec) = blueprint.codecs.get(&column.name) {
-        sql += &match crate::lex::split_call(codec) {
+    if let Some(codec) = plan.codecs.get(&column.name) {
+        sql += &match crate::schema::lex::split_call(codec) {
             Some((name, _)) if name.eq_ignore_ascii_case("CODEC") => format!(" {codec}"),
             _ => format!(" CODEC({codec})"),
         };
@@ -53,12 +53,11 @@ fn column(column: &Column, blueprint: &Blueprint) -> String {
 }
 
 /// A table with the target's columns as they are now, or for a new target as they will be.
-fn like_target(id: &TableId, blueprint: &Blueprint, rest: &str) -> Statement {
-    let structure = match &blueprint.before {
+fn like_target(id: &TableId, plan: &TablePlan, rest: &str) -> Statement {
+    let structure = match &plan.before {
         Some(table) => format!("AS {}", table.id.sql()),
         None => {
-            let columns: Vec<_> =
-                blueprint.table.columns.iter().map(|c| column(c, blueprint)).collect();
+            let columns: Vec<_> = plan.table.columns.iter().map(|c| column(c, plan)).collect();
             format!("(\n    {}\n)", columns.join(",\n    "))
         }
     };
@@ -66,20 +65,20 @@ fn like_target(id: &TableId, blueprint: &Blueprint, rest: &str) -> Statement {
 }
 
 /// The target itself, or a table that is to take its place.
-pub(crate) fn create_target(id: &TableId, blueprint: &Blueprint) -> Statement {
-    match blueprint.before {
-        Some(_) => like_target(id, blueprint, ""),
-        None => like_target(id, blueprint, &format!("\nENGINE = {}", blueprint.table.engine.sql())),
+pub(crate) fn create_target(id: &TableId, plan: &TablePlan) -> Statement {
+    match plan.before {
+        Some(_) => like_target(id, plan, ""),
+        None => like_target(id, plan, &format!("\nENGINE = {}", plan.table.engine.sql())),
     }
 }
 
 /// A table whose parts the target can take.
-pub(crate) fn create_staging(id: &TableId, blueprint: &Blueprint, comment: &str) -> Statement {
-    let engine = staging_engine(&blueprint.table.engine, blueprint.replication, id).sql();
-    like_target(id, blueprint, &format!("\nENGINE = {engine}\nCOMMENT {}", literal(comment)))
+pub(crate) fn create_staging(id: &TableId, plan: &TablePlan, comment: &str) -> Statement {
+    let engine = staging_engine(&plan.table.engine, plan.staging_replication, id).sql();
+    like_target(id, plan, &format!("\nENGINE = {engine}\nCOMMENT {}", literal(comment)))
 }
 
-fn staging_engine(target: &Engine, replication: Replication, id: &TableId) -> Engine {
+fn staging_engine(target: &Engine, replication: StagingReplication, id: &TableId) -> Engine {
     // No merges: they would spend the server's time, and make counts move while they are checked.
     // Deduplication goes by our tokens alone, so that a block that is sent twice lands once.
     const OWN: [&str; 5] = [
@@ -93,10 +92,11 @@ fn staging_engine(target: &Engine, replication: Replication, id: &TableId) -> En
         true => target.clone(),
         false => Engine::parse("MergeTree ORDER BY tuple()"),
     };
-    let target_path = engine.arguments.first().and_then(|path| crate::lex::text_literal(path));
+    let target_path =
+        engine.arguments.first().and_then(|path| crate::schema::lex::text_literal(path));
     engine.arguments = engine.variant_arguments().to_vec();
     match replication {
-        Replication::OwnPath { shard } => {
+        StagingReplication::OwnPath { shard } => {
             // A Keeper other than the default one is named before a colon.
             let keeper = target_path.as_deref().and_then(|path| path.split_once(":/"));
             let keeper = keeper.map_or(String::new(), |(name, _)| format!("{name}:"));
@@ -104,8 +104,8 @@ fn staging_engine(target: &Engine, replication: Replication, id: &TableId) -> En
                 [format!("{keeper}/clickhouse/chload/{}_{shard}", id.table), "staging".to_owned()];
             engine.arguments.splice(..0, own.map(|argument| literal(&argument)));
         }
-        Replication::ByDatabase => {}
-        Replication::None => engine.name = engine.variant().to_owned(),
+        StagingReplication::ByDatabase => {}
+        StagingReplication::None => engine.name = engine.variant().to_owned(),
     }
     let name = |setting: &str| setting.split('=').next().unwrap_or_default().trim().to_owned();
     engine.settings.retain(|setting| !OWN.iter().any(|own| name(own) == name(setting)));
@@ -114,16 +114,17 @@ fn staging_engine(target: &Engine, replication: Replication, id: &TableId) -> En
 }
 
 /// A table of just the supplied columns and each row's number, for choosing among duplicates.
-pub(crate) fn create_numbered(id: &TableId, blueprint: &Blueprint, comment: &str) -> Statement {
-    let columns = blueprint
-        .bindings
+pub(crate) fn create_numbered(id: &TableId, plan: &TablePlan, comment: &str) -> Statement {
+    let columns = plan
+        .mappings
         .iter()
         .map(|b| format!("{} {}, ", quote(&b.column.name), b.column.ty.plain()));
     definition(format!(
         "CREATE TABLE IF NOT EXISTS {} ({}{ORDINAL} UInt64) ENGINE = {} COMMENT {}",
         id.sql(),
         columns.collect::<String>(),
-        staging_engine(&Engine::parse("MergeTree ORDER BY tuple()"), Replication::None, id).sql(),
+        staging_engine(&Engine::parse("MergeTree ORDER BY tuple()"), StagingReplication::None, id)
+            .sql(),
         literal(comment)
     ))
 }
@@ -147,15 +148,15 @@ pub(crate) fn silence(id: &TableId) -> Statement {
     Statement::new(format!("SELECT toInt64(now()) - toInt64(max(at)) FROM {}", id.sql()))
 }
 
-/// The statements that make the blueprint's changes to `id`, each harmless to repeat. `has_rows`
+/// The statements that make the plan's changes to `id`, each harmless to repeat. `has_rows`
 /// adds those that keep old rows reading as they do.
-pub(crate) fn alter(id: &TableId, blueprint: &Blueprint, has_rows: bool) -> Vec<Statement> {
+pub(crate) fn alter(id: &TableId, plan: &TablePlan, has_rows: bool) -> Vec<Statement> {
     let (mut renames, mut before, mut changes, mut removals, mut after) =
         (vec![], vec![], vec![], vec![], vec![]);
     // Parts that lack a column compute it from its default of the day, so they are given it first.
     let freeze = |name: &str| format!("UPDATE {0} = {0} WHERE 1", quote(name));
     let mut modified = std::collections::HashSet::new();
-    for change in &blueprint.changes {
+    for change in &plan.changes {
         match change {
             SchemaChange::Rename { column, to } => {
                 renames.push(format!("RENAME COLUMN IF EXISTS {} TO {}", quote(column), quote(to)));
@@ -164,10 +165,9 @@ pub(crate) fn alter(id: &TableId, blueprint: &Blueprint, has_rows: bool) -> Vec<
                 changes.push(format!("DROP COLUMN IF EXISTS {}", quote(column)))
             }
             SchemaChange::Add { column: name, .. } => {
-                let added = blueprint.table.column(name);
-                changes.extend(
-                    added.map(|c| format!("ADD COLUMN IF NOT EXISTS {}", column(c, blueprint))),
-                );
+                let added = plan.table.column(name);
+                changes
+                    .extend(added.map(|c| format!("ADD COLUMN IF NOT EXISTS {}", column(c, plan))));
                 after.extend(added.filter(|c| c.computed.is_some()).map(|_| freeze(name)));
             }
             SchemaChange::RemoveDefault { column } => {
@@ -178,10 +178,10 @@ pub(crate) fn alter(id: &TableId, blueprint: &Blueprint, has_rows: bool) -> Vec<
             | SchemaChange::MakeNullable { column: name, .. }
             | SchemaChange::SetDefault { column: name, .. } => {
                 let new_default = |c: &SchemaChange| matches!(c, SchemaChange::SetDefault { column, .. } if column == name);
-                if let Some(own) = blueprint.table.column(name).filter(|_| modified.insert(name)) {
+                if let Some(own) = plan.table.column(name).filter(|_| modified.insert(name)) {
                     let mut sql = format!("MODIFY COLUMN {} {}", quote(name), own.ty);
                     if let Some(computed) =
-                        own.computed.as_ref().filter(|_| blueprint.changes.iter().any(new_default))
+                        own.computed.as_ref().filter(|_| plan.changes.iter().any(new_default))
                     {
                         before.push(freeze(name));
                         sql += &format!(" DEFAULT {}", computed.expression);
@@ -189,7 +189,7 @@ pub(crate) fn alter(id: &TableId, blueprint: &Blueprint, has_rows: bool) -> Vec<
                     // A part that lacks the column reads zero, and as a nullable one would read null.
                     let relaxes = |c: &SchemaChange| matches!(c, SchemaChange::MakeNullable { column, .. } if column == name);
                     if own.computed.is_none()
-                        && blueprint.changes.iter().any(relaxes)
+                        && plan.changes.iter().any(relaxes)
                         && !before.contains(&freeze(name))
                     {
                         before.push(freeze(name));

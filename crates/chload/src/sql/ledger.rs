@@ -1,7 +1,7 @@
 //! The ledger: a table of facts that are only ever added, so writing one twice is harmless.
 
 use super::Statement;
-use crate::name::{TableId, literal, literals};
+use crate::schema::name::{TableId, literal, literals};
 
 pub(crate) const NAME: &str = "_chload_ledger";
 

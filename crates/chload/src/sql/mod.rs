@@ -10,7 +10,7 @@ pub(crate) mod rows;
 
 use bytes::Bytes;
 
-use crate::name::escape;
+use crate::schema::name::escape;
 
 /// What every statement of ours relies on, whatever the user's profile says. A setting is sent only
 /// if the server knows it and has another value.

@@ -3,7 +3,7 @@
 use super::define::{ANY_SIZE, WAIT};
 use super::rows::Condition;
 use super::{Statement, WIDE};
-use crate::name::{TableId, literal, literals};
+use crate::schema::name::{TableId, literal, literals};
 
 /// Commands in one `ALTER`: many, since each statement has a cost, but far below the parser's limit.
 const BATCH: usize = 500;

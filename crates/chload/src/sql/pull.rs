@@ -2,9 +2,9 @@
 
 use super::Statement;
 use super::rows::into_staging;
-use crate::name::{TableId, literal, quote, quote_all};
 use crate::native::Layout;
-use crate::types::{ColumnType, Member};
+use crate::schema::name::{TableId, literal, quote, quote_all};
+use crate::schema::types::{ColumnType, Member};
 
 /// An object, and how the server gets at it. It holds secrets, and so has no `Debug`.
 pub(crate) enum Remote {
@@ -103,7 +103,7 @@ pub(crate) fn pull(
     statement
 }
 
-/// The type in the file: see [`crate::bucket::to_parquet`].
+/// The type in the file: see [`crate::input::bucket::to_parquet`].
 fn raw(ty: &ColumnType) -> ColumnType {
     let tuple = |members: Vec<&ColumnType>| {
         let member = |(at, ty)| Member { name: Some(format!("m{at}")), ty: raw(ty) };

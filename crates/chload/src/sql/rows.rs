@@ -3,11 +3,11 @@
 use super::define::{ORDINAL, WAIT};
 use super::partitions::{stored, within};
 use super::{Statement, WIDE};
-use crate::name::{TableId, literals, quote, quote_all};
 use crate::native::Layout;
-use crate::scope::Resolved;
-use crate::table::{Column, Table};
-use crate::types::ColumnType;
+use crate::options::scope::Resolved;
+use crate::schema::name::{TableId, literals, quote, quote_all};
+use crate::schema::table::{Column, Table};
+use crate::schema::types::ColumnType;
 
 /// A scope as SQL.
 #[derive(Clone, Debug)]

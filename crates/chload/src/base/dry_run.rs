@@ -1,0 +1,88 @@
+//! The plan as callers see it.
+
+use std::fmt;
+
+use serde::Serialize;
+
+use crate::base::error::{brief, counted};
+use crate::base::report::SchemaChange;
+
+/// What a write or a delete would do. It serialises to the command's `--dry-run --json` output.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Plan {
+    /// The table, as `database.table`.
+    pub table: String,
+    /// `append`, `replace`, `upsert` or `delete`.
+    pub mode: String,
+    /// The rows that give way, in words.
+    pub scope: Option<String>,
+    /// What was detected about the input.
+    pub input: Vec<String>,
+    /// Whether the table would be created.
+    pub created: bool,
+    /// How the table's columns would change.
+    pub schema_changes: Vec<SchemaChange>,
+    /// Whether the rows were read and checked. Only then are the rows and partitions filled in.
+    pub dry_run: bool,
+    /// Input rows that would be written.
+    pub rows_written: u64,
+    /// Input rows outside the scope.
+    pub rows_outside: u64,
+    /// Bad input rows that would be left out.
+    pub rows_rejected: u64,
+    /// Rows that a delete would remove.
+    pub rows_deleted: u64,
+    /// Ids of the partitions that an append would add rows to.
+    pub partitions_appended: Vec<String>,
+    /// Ids of the partitions that would get new contents.
+    pub partitions_replaced: Vec<String>,
+    /// Ids of the partitions that would be left with no rows.
+    pub partitions_cleared: Vec<String>,
+    /// What the caller should know.
+    pub warnings: Vec<String>,
+    /// Whether there would be nothing to do.
+    pub skipped: bool,
+    /// The statements that would change something, without those for the lease and the ledger.
+    pub sql: Vec<String>,
+}
+
+impl fmt::Display for Plan {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}", self.mode, self.table)?;
+        self.scope.iter().try_for_each(|scope| write!(f, ": {scope}"))?;
+        let mut line = |label: &str, text: &dyn fmt::Display| write!(f, "\n  {label:<9}{text}");
+        if self.skipped {
+            return line("skip", &"there is nothing new to load");
+        }
+        self.input.iter().try_for_each(|note| line("input", note))?;
+        if self.created {
+            line("create", &"the table")?;
+        }
+        self.schema_changes.iter().try_for_each(|change| line("schema", change))?;
+        for (label, rows) in [
+            ("write", self.rows_written),
+            ("outside", self.rows_outside),
+            ("reject", self.rows_rejected),
+            ("delete", self.rows_deleted),
+        ] {
+            if rows > 0 {
+                line(label, &counted(rows, "row"))?;
+            }
+        }
+        for (label, ids) in [
+            ("append", &self.partitions_appended),
+            ("replace", &self.partitions_replaced),
+            ("clear", &self.partitions_cleared),
+        ] {
+            if !ids.is_empty() {
+                line(
+                    label,
+                    &format!("{}: {}", counted(ids.len() as u64, "partition"), brief(ids)),
+                )?;
+            }
+        }
+        self.warnings.iter().try_for_each(|warning| line("warning", warning))?;
+        self.sql.iter().try_for_each(|statement| write!(f, "\n\n{statement};"))
+    }
+}

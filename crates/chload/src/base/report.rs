@@ -1,0 +1,114 @@
+//! What a write did.
+
+use std::fmt;
+
+use serde::Serialize;
+
+use crate::base::error::counted;
+
+/// The outcome of a write or a delete. It serialises to the command's `--json` report.
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Report {
+    /// The table, as `database.table`.
+    pub table: String,
+    /// `append`, `replace`, `upsert` or `delete`.
+    pub mode: String,
+    /// Input rows that were written.
+    pub rows_written: u64,
+    /// Input rows outside the scope, which were not written.
+    pub rows_outside: u64,
+    /// Bad input rows that went to the rejects file.
+    pub rows_rejected: u64,
+    /// Rows that a delete removed.
+    pub rows_deleted: u64,
+    /// Ids of the partitions that an append added rows to.
+    pub partitions_appended: Vec<String>,
+    /// Ids of the partitions that were swapped for new contents.
+    pub partitions_replaced: Vec<String>,
+    /// Ids of the partitions that were left with no rows.
+    pub partitions_cleared: Vec<String>,
+    /// Whether the write created the table.
+    pub created: bool,
+    /// How the table's columns changed.
+    pub schema_changes: Vec<SchemaChange>,
+    /// What the caller should know, though the write succeeded.
+    pub warnings: Vec<String>,
+    /// Whether there was nothing to do: the input is absent, or has already landed.
+    pub skipped: bool,
+    /// Whether readers saw the whole write at once.
+    pub atomic: bool,
+    /// Wall time.
+    pub seconds: f64,
+}
+
+/// One change to a table's columns. Types and defaults are ClickHouse SQL.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[serde(tag = "change", rename_all = "snake_case")]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "the fields are described by their variants")]
+pub enum SchemaChange {
+    /// A new column.
+    Add {
+        column: String,
+        #[serde(rename = "type")]
+        ty: String,
+    },
+    /// A column that goes, with its data.
+    Drop { column: String },
+    /// A column that keeps its data under the name `to`.
+    Rename { column: String, to: String },
+    /// A wider integer or float.
+    Widen { column: String, from: String, to: String },
+    /// A column that now holds nulls.
+    MakeNullable { column: String, from: String, to: String },
+    /// A new or changed default. Old rows read as before.
+    SetDefault { column: String, default: String },
+    /// A default that goes. Old rows read as before.
+    RemoveDefault { column: String },
+}
+
+impl fmt::Display for SchemaChange {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Add { column, ty } => write!(f, "add `{column}` {ty}"),
+            Self::Drop { column } => write!(f, "drop `{column}`"),
+            Self::Rename { column, to } => write!(f, "rename `{column}` to `{to}`"),
+            Self::Widen { column, from, to } => write!(f, "widen `{column}` from {from} to {to}"),
+            Self::MakeNullable { column, .. } => write!(f, "make `{column}` nullable"),
+            Self::SetDefault { column, default } => write!(f, "default `{column}` to {default}"),
+            Self::RemoveDefault { column } => write!(f, "remove the default of `{column}`"),
+        }
+    }
+}
+
+/// The one-line summary.
+impl fmt::Display for Report {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.skipped {
+            return write!(f, "{}: skipped, nothing new to load", self.table);
+        }
+        let mut parts = vec![match &*self.mode {
+            "delete" => format!("deleted {}", counted(self.rows_deleted, "row")),
+            _ => format!("wrote {}", counted(self.rows_written, "row")),
+        }];
+        for (verb, count, noun) in [
+            ("replaced", self.partitions_replaced.len() as u64, "partition"),
+            ("cleared", self.partitions_cleared.len() as u64, "partition"),
+            ("left out", self.rows_outside, "row"),
+            ("rejected", self.rows_rejected, "row"),
+        ] {
+            if count > 0 {
+                parts.push(format!("{verb} {}", counted(count, noun)));
+            }
+        }
+        if self.created {
+            parts.insert(0, "created".to_owned());
+        }
+        write!(f, "{}: {} in {:.2} s", self.table, parts.join(", "), self.seconds)?;
+        if !self.schema_changes.is_empty() {
+            write!(f, "; schema: {}", crate::base::error::brief(&self.schema_changes))?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,205 @@
+//! Dates and times as people write them.
+
+use std::sync::Arc;
+
+use chrono::format::{Fixed, Item, Numeric, Parsed, StrftimeItems, parse_and_remainder};
+use chrono::{Datelike, Month, NaiveDate, NaiveTime, Timelike};
+
+use crate::base::error::{Error, Result};
+use crate::base::time::{Grain, Moment};
+
+/// How the dates of a column are written. ISO 8601 is read beside each of the others.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Dates {
+    #[default]
+    Iso,
+    /// `31/12/2024`, and all that has the year first or names the month.
+    DayFirst,
+    /// `12/31/2024`, and all that has the year first or names the month.
+    MonthFirst,
+    Pattern {
+        items: Arc<[Item<'static>]>,
+        /// False for a pattern such as `%Y-%d-%m`, beside which ISO dates cannot be told.
+        allows_iso: bool,
+    },
+}
+
+impl Dates {
+    /// The dates of a `strftime` pattern, which must name a whole day.
+    pub fn pattern(pattern: &str) -> Result<Self> {
+        use std::fmt::Write;
+        let bad = || {
+            Error::config(format!("--date-format {pattern:?} does not describe a date"))
+                .with_hint("name the day, month and year, as in '%d/%m/%Y' or '%m/%d/%y %H:%M'")
+        };
+        // In Python `%f` is a fraction. In chrono it counts nanoseconds, and `%.f` is the fraction.
+        let own = pattern.replace(".%f", "%.f");
+        let items: Arc<[_]> = StrftimeItems::new(&own).parse_to_owned().map_err(|_| bad())?.into();
+        if let Some((why, hint)) = items.iter().find_map(misreading) {
+            return Err(Error::config(format!("--date-format {pattern:?}: {why}")).with_hint(hint));
+        }
+        let day = NaiveDate::from_ymd_opt(2001, 2, 3).ok_or_else(bad)?;
+        let mut example = String::new();
+        let noon = day.and_hms_opt(12, 0, 0).ok_or_else(bad)?.and_utc();
+        write!(example, "{}", noon.format_with_items(items.iter())).map_err(|_| bad())?;
+        let numbers = example.split('-').map(|part| {
+            part.trim_start().split(|c: char| !c.is_ascii_digit()).next()?.parse::<u32>().ok()
+        });
+        let dates = Self::Pattern { items, allows_iso: numbers.take(3).ne([2001, 3, 2].map(Some)) };
+        let read = dates.by_pattern(example.as_bytes());
+        read.is_some_and(|moment| moment.clock.date() == day).then_some(dates).ok_or_else(bad)
+    }
+
+    /// Whether the pattern is a count of seconds, which reads any integer.
+    pub fn is_epoch(&self) -> bool {
+        let counts = |item: &Item<'_>| matches!(item, Item::Numeric(Numeric::Timestamp, _));
+        matches!(self, Self::Pattern { items, .. } if items.iter().any(counts))
+    }
+
+    pub fn reads_iso(&self) -> bool {
+        !matches!(self, Self::Pattern { allows_iso: false, .. })
+    }
+
+    pub fn moment(&self, text: &[u8]) -> Option<Moment> {
+        let iso = || Moment::parse_value(text).filter(|_| self.reads_iso());
+        match self {
+            Self::Iso => iso(),
+            Self::Pattern { .. } => self.by_pattern(text).or_else(iso),
+            _ => iso().or_else(|| spelled(text, *self == Self::DayFirst)),
+        }
+    }
+
+    /// What a pattern makes of `text`. After one for a date alone, a time of day may follow.
+    #[inline]
+    pub fn by_pattern(&self, text: &[u8]) -> Option<Moment> {
+        match self {
+            Self::Pattern { items, .. } => patterned(str::from_utf8(text).ok()?, items),
+            _ => None,
+        }
+    }
+}
+
+/// Why an item of a pattern would change values, and what to do.
+fn misreading(item: &Item<'_>) -> Option<(&'static str, &'static str)> {
+    match item {
+        Item::Numeric(Numeric::Nanosecond, _) => Some((
+            "%f is only read as a fraction after a point",
+            "%3f, %6f and %9f read a fraction of so many digits",
+        )),
+        Item::Fixed(Fixed::TimezoneName) => Some((
+            "%Z does not say which zone a name such as CST is",
+            "write the name itself into the pattern and give --timezone, or use %z for offsets",
+        )),
+        _ => None,
+    }
+}
+
+fn patterned(text: &str, items: &[Item<'_>]) -> Option<Moment> {
+    let mut parsed = Parsed::new();
+    let rest = parse_and_remainder(&mut parsed, text, items.iter()).ok()?;
+    // `%Y` takes `24` for the year 24, and `%Y%m%d` takes `202411` for 1 January.
+    let is_packed = items.len() == 3 && text.len() - rest.len() < 8 && parsed.year().is_some();
+    // Digits past the nanoseconds would be dropped unseen.
+    let is_too_fine = parsed.nanosecond().is_some()
+        && text
+            .split('.')
+            .skip(1)
+            .any(|part| part.bytes().take_while(u8::is_ascii_digit).count() > 9);
+    if parsed.year().is_some_and(|year| year < 1000) || is_packed || is_too_fine {
+        return None;
+    }
+    if parsed.hour_mod_12().is_none() && parsed.timestamp().is_none() {
+        return with_time(parsed.to_naive_date().ok()?, rest.as_bytes());
+    }
+    if parsed.minute().is_none() && parsed.timestamp().is_none() {
+        parsed.set_minute(0).ok()?;
+    }
+    let offset = parsed.offset().or(parsed.timestamp().map(|_| 0));
+    let clock = parsed.to_naive_datetime_with_offset(offset.unwrap_or(0)).ok()?;
+    let is_leap_second = clock.nanosecond() >= 1_000_000_000;
+    (rest.is_empty() && !is_leap_second).then_some(Moment {
+        clock,
+        offset,
+        grain: Grain::Second(9),
+    })
+}
+
+/// The three parts of a date, and the text after them.
+fn parts(text: &[u8]) -> Option<([&[u8]; 3], &[u8])> {
+    let (mut rest, mut parts, mut gaps) = (text, [&text[..0]; 3], [&text[..0]; 2]);
+    for at in 0..3 {
+        let is_number = rest.first()?.is_ascii_digit();
+        let is_same =
+            |b: &&u8| if is_number { b.is_ascii_digit() } else { b.is_ascii_alphabetic() };
+        (parts[at], rest) = rest.split_at(rest.iter().take_while(is_same).count());
+        if at < 2 {
+            let gap = rest.iter().take(2).take_while(|byte| b"/.-, ".contains(byte)).count();
+            (gaps[at], rest) = rest.split_at(gap);
+        }
+    }
+    let is_named = parts[..2].iter().any(|part| month(part).is_some());
+    let is_even = gaps[0] == gaps[1] && matches!(gaps[0], b"/" | b"." | b"-" | b". ");
+    (is_named || is_even).then_some((parts, rest))
+}
+
+fn month(name: &[u8]) -> Option<u32> {
+    let name = str::from_utf8(name).ok().filter(|name| name.len() > 2)?;
+    name.parse::<Month>().ok().map(|month| month.number_from_month())
+}
+
+fn number(part: &[u8], lengths: std::ops::RangeInclusive<usize>) -> Option<u32> {
+    let is_number = lengths.contains(&part.len()) && part.iter().all(u8::is_ascii_digit);
+    is_number.then(|| part.iter().fold(0, |number, digit| number * 10 + u32::from(digit - b'0')))
+}
+
+fn date([a, b, c]: [&[u8]; 3], day_first: bool) -> Option<NaiveDate> {
+    let (year, named, day) = match (a.len() == 4 && a[0].is_ascii_digit(), day_first) {
+        (true, _) => (a, b, c),
+        _ if month(a).is_some() => (c, a, b),
+        _ if day_first || month(b).is_some() => (c, b, a),
+        _ => (c, a, b),
+    };
+    let month = number(named, 1..=2).or_else(|| month(named))?;
+    let date = NaiveDate::from_ymd_opt(number(year, 4..=4)? as i32, month, number(day, 1..=2)?)?;
+    (date.year() >= 1000).then_some(date)
+}
+
+fn spelled(text: &[u8], day_first: bool) -> Option<Moment> {
+    let (parts, rest) = parts(text)?;
+    with_time(date(parts, day_first)?, rest)
+}
+
+/// Whether `text` would be a date, if it said which century its year is in.
+pub(crate) fn has_short_year(text: &[u8]) -> bool {
+    let Some(([a, b, c], rest)) = parts(text).filter(|([.., year], _)| year.len() == 2) else {
+        return false;
+    };
+    let year = [b"20", c].concat();
+    let date = date([a, b, &year], true).or_else(|| date([a, b, &year], false));
+    date.and_then(|date| with_time(date, rest)).is_some()
+}
+
+/// `date`, at the time that `text` has after it: `9:05`, `09:05:30.25 +01:00`, `9:05 PM`.
+fn with_time(date: NaiveDate, text: &[u8]) -> Option<Moment> {
+    let time = match text {
+        [] => {
+            return Some(Moment {
+                clock: date.and_time(NaiveTime::MIN),
+                offset: None,
+                grain: Grain::Day,
+            });
+        }
+        [b',', b' ', time @ ..] | [b' ' | b'T', time @ ..] => time.trim_ascii_start(),
+        _ => return None,
+    };
+    let colon = time.iter().position(|byte| *byte == b':')?;
+    let (mut hour, mut rest) = (number(&time[..colon], 1..=2)?, &time[colon..]);
+    if let [before @ .., half @ (b'A' | b'a' | b'P' | b'p'), b'M' | b'm'] = rest {
+        (1..=12).contains(&hour).then_some(())?;
+        hour = hour % 12 + if half.eq_ignore_ascii_case(&b'p') { 12 } else { 0 };
+        rest = before.strip_suffix("\u{202f}".as_bytes()).unwrap_or(before).trim_ascii_end();
+    }
+    let hour = [b'0' + (hour / 10) as u8, b'0' + (hour % 10) as u8];
+    let moment = Moment::parse(&[b"1970-01-01T", &hour[..], rest].concat())?;
+    Some(Moment { clock: date.and_time(moment.clock.time()), ..moment })
+}

@@ -1,0 +1,61 @@
+//! What is known about the columns of an input before they are converted.
+
+use arrow_schema::FieldRef;
+
+use super::{Notation, NumberExtent};
+use crate::schema::types::{ColumnType, Nested, column_type};
+
+/// What is known about one column of an input.
+#[derive(Clone, Debug)]
+pub(crate) struct InputColumn {
+    pub field: FieldRef,
+    pub nulls: Nulls,
+    /// Set for a column of a text file, whose cells are parsed as the target column's type.
+    pub cells: Option<Notation>,
+    /// Set for a column of a text file once it has been surveyed.
+    pub inferred: Option<Inferred>,
+}
+
+/// Whether a column holds a null. A later variant wins when files differ.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Nulls {
+    Absent,
+    /// Only reading the rows would tell.
+    Unknown,
+    /// A Parquet file has no statistics for it.
+    Unstated,
+    Present,
+}
+
+/// What a survey has found that the cells of a column need.
+#[derive(Clone, Debug)]
+pub(crate) struct Inferred {
+    pub ty: ColumnType,
+    pub span: NumberExtent,
+}
+
+impl InputColumn {
+    pub fn typed(field: &FieldRef, nulls: Nulls) -> Self {
+        let optional = field.is_nullable() || field.data_type().is_null();
+        Self {
+            field: field.clone(),
+            nulls: if optional { nulls } else { Nulls::Absent },
+            cells: None,
+            inferred: None,
+        }
+    }
+
+    /// The type of a new column for this one, not yet nullable.
+    pub fn new_type(&self, nested: Nested) -> Option<ColumnType> {
+        let inferred = self.inferred.as_ref().map(|inferred| inferred.ty.clone());
+        inferred.or_else(|| column_type(&self.field, nested))
+    }
+
+    /// The type that a column of the base type `ty` is widened to for this one, if any.
+    pub fn widens(&self, ty: &ColumnType) -> Option<ColumnType> {
+        match &self.inferred {
+            Some(inferred) => inferred.span.wider(ty),
+            None => self.new_type(Nested::Json).filter(|own| ty.widens_to(own)),
+        }
+    }
+}

@@ -1,0 +1,140 @@
+//! How a text column spells its values.
+
+use std::borrow::Cow;
+
+use super::Dates;
+use crate::base::time::Moment;
+
+/// The spelling of one column of a text input.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Notation {
+    pub marks: DecimalStyle,
+    pub dates: Dates,
+    /// Set for a column that does not take text, and has cells that stand for null.
+    pub placeholders: Option<Placeholders>,
+}
+
+/// ISO dates, a decimal point, and no thousands separators.
+pub(super) static PLAIN: Notation =
+    Notation { marks: DecimalStyle::Plain, dates: Dates::Iso, placeholders: None };
+
+/// The decimal mark and thousands separators of numbers.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum DecimalStyle {
+    /// `1234.5`
+    #[default]
+    Plain,
+    /// Like `Plain`, but not `1.234`, which may be a thousand and more.
+    Wary,
+    /// `1,234.5`, or with spaces or apostrophes between the thousands.
+    Point,
+    /// `1.234,5`, or with spaces or apostrophes between the thousands.
+    Comma,
+}
+
+/// The cells that stand for null where text cannot be meant.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Placeholders {
+    /// Those with nothing but spaces.
+    Blank,
+    /// Those too that statistics programs, spreadsheets and databases write.
+    Usual,
+}
+
+impl Placeholders {
+    pub fn holds(self, cell: &[u8]) -> bool {
+        const WORDS: [&str; 7] = ["NA", "N/A", "#N/A", "<NA>", "NULL", "None", "\\N"];
+        let cell = cell.trim_ascii();
+        let is_word = || WORDS.iter().any(|word| cell.eq_ignore_ascii_case(word.as_bytes()));
+        cell.is_empty() || (self == Self::Usual && is_word())
+    }
+}
+
+impl DecimalStyle {
+    /// A number's text in the plain spelling, or `None` if it breaks these rules. Text that is no
+    /// number in any spelling may come back as it is.
+    #[inline]
+    pub fn plain(self, cell: &[u8]) -> Option<Cow<'_, [u8]>> {
+        match self {
+            Self::Plain => Some(cell.into()),
+            Self::Wary => {
+                let is_grouped =
+                    matches!(cell, [.., b'.', _, _, _]) && regrouped(cell, b',').is_some();
+                (!is_grouped).then_some(cell.into())
+            }
+            Self::Point => regrouped(cell, b'.'),
+            Self::Comma => regrouped(cell, b','),
+        }
+    }
+}
+
+/// `cell` without thousands separators, and with a point for the decimal `mark`.
+fn regrouped(cell: &[u8], mark: u8) -> Option<Cow<'_, [u8]>> {
+    let other = if mark == b'.' { "," } else { "." };
+    if cell.iter().all(|byte| byte.is_ascii_digit() || (*byte == b'.' && mark == b'.')) {
+        return Some(cell.into());
+    }
+    let (sign, mut rest): (&[u8], _) = match cell {
+        [b'-' | b'+', rest @ ..] => (&cell[..1], rest),
+        // The typographic minus.
+        [0xe2, 0x88, 0x92, rest @ ..] => (b"-", rest),
+        _ => (b"", cell),
+    };
+    let digits = |text: &[u8]| text.iter().take_while(|byte| byte.is_ascii_digit()).count();
+    let (first, mut plain) = (digits(rest), Vec::with_capacity(cell.len()));
+    plain.extend(sign.iter().chain(&rest[..first]));
+    let may_group = (1..=3).contains(&first) && rest[0] != b'0';
+    rest = &rest[first..];
+    let separators = [other, " ", "'", "\u{a0}", "\u{202f}", "\u{2009}", "\u{2019}"];
+    if let Some(separator) = separators.into_iter().find(|own| rest.starts_with(own.as_bytes())) {
+        let mut last = 0;
+        while let Some(after) = rest.strip_prefix(separator.as_bytes()) {
+            last = digits(after);
+            // Lakhs and crores are grouped in twos: 12,34,567.
+            (last == 3 || (last == 2 && separator == "," && first < 3)).then_some(())?;
+            plain.extend(&after[..last]);
+            rest = &after[last..];
+        }
+        (may_group && last == 3 && !rest.iter().any(u8::is_ascii_alphabetic)).then_some(())?;
+    }
+    if rest.contains(&other.as_bytes()[0]) {
+        return None;
+    }
+    plain.extend(rest.iter().map(|byte| if *byte == mark { b'.' } else { *byte }));
+    Some(plain.into())
+}
+
+impl Notation {
+    /// A number's text in the plain spelling, or `None` if it breaks this notation.
+    #[inline]
+    pub fn number<'a>(&self, cell: &'a [u8]) -> Option<Cow<'a, [u8]>> {
+        self.marks.plain(cell.trim_ascii())
+    }
+
+    pub fn moment(&self, cell: &[u8]) -> Option<Moment> {
+        self.dates.moment(cell.trim_ascii())
+    }
+
+    /// Whether `YYYY-MM-DD` means what it does in ISO 8601.
+    pub fn reads_iso_dates(&self) -> bool {
+        self.dates.reads_iso()
+    }
+
+    pub fn boolean(&self, cell: &[u8]) -> Option<bool> {
+        let cell = cell.trim_ascii();
+        let is_any = |words: &[&str]| words.iter().any(|w| cell.eq_ignore_ascii_case(w.as_bytes()));
+        let truth = is_any(&["true", "t", "yes", "y", "1"]);
+        (truth || is_any(&["false", "f", "no", "n", "0"])).then_some(truth)
+    }
+
+    /// How it differs from the plain spelling, if it does.
+    pub fn describe(&self) -> Option<&'static str> {
+        match (self.marks, &self.dates) {
+            (DecimalStyle::Point, _) => Some("numbers like 1,234.5"),
+            (DecimalStyle::Comma, _) => Some("numbers like 1.234,5"),
+            (_, Dates::DayFirst) => Some("dates with the day before the month"),
+            (_, Dates::MonthFirst) => Some("dates with the month before the day"),
+            _ => None,
+        }
+    }
+}

@@ -1,0 +1,213 @@
+//! A number of any family, held exactly, and what it takes to store it in another.
+
+use std::fmt::LowerExp;
+use std::str::FromStr;
+
+use ethnum::U256;
+
+use super::{LOSES_DIGITS, Why};
+use crate::schema::types::ColumnType;
+
+/// `±digits × 10^exponent`, where `digits` does not end in a zero.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Number {
+    negative: bool,
+    digits: U256,
+    exponent: i32,
+}
+
+/// What conversion needs of `f32` and `f64`.
+pub(crate) trait Float: Copy + FromStr + LowerExp + Into<f64> {
+    /// Any decimal of this many digits survives a trip through the type.
+    const SAFE_DIGITS: usize;
+}
+
+impl Float for f32 {
+    const SAFE_DIGITS: usize = f32::DIGITS as usize;
+}
+
+impl Float for f64 {
+    const SAFE_DIGITS: usize = f64::DIGITS as usize;
+}
+
+impl Number {
+    pub fn new(negative: bool, mut digits: U256, mut exponent: i32) -> Self {
+        if digits == 0 {
+            exponent = 0;
+        }
+        while digits != 0 && digits % 10 == 0 {
+            digits /= 10;
+            exponent = exponent.saturating_add(1);
+        }
+        Self { negative, digits, exponent }
+    }
+
+    /// Reads `[+-]digits[.digits][e[+-]digits]`, of at most 77 significant digits.
+    pub fn parse(text: &[u8]) -> Option<Self> {
+        let (negative, text) = split_sign(text);
+        let (mantissa, mut exponent) = match text.iter().position(|b| matches!(b, b'e' | b'E')) {
+            Some(at) => (&text[..at], str::from_utf8(&text[at + 1..]).ok()?.parse::<i32>().ok()?),
+            None => (text, 0),
+        };
+        let (whole, fraction) = match mantissa.iter().position(|b| *b == b'.') {
+            Some(at) => (&mantissa[..at], &mantissa[at + 1..]),
+            None => (mantissa, &[][..]),
+        };
+        if whole.is_empty() && fraction.is_empty() {
+            return None;
+        }
+        exponent = exponent.checked_sub(fraction.len().try_into().ok()?)?;
+        if whole.len() + fraction.len() <= 38 {
+            let digit = |byte: &u8| byte.is_ascii_digit().then(|| u128::from(byte - b'0'));
+            let mut bytes = whole.iter().chain(fraction);
+            let digits = bytes.try_fold(0, |digits, byte| Some(digits * 10 + digit(byte)?))?;
+            return Some(Self::new(negative, U256::new(digits), exponent));
+        }
+        // Zeros are multiplied in only once another digit follows, so trailing ones take no room.
+        let (mut digits, mut zeros) = (U256::ZERO, 0u32);
+        for byte in whole.iter().chain(fraction) {
+            match byte {
+                b'0' => zeros += u32::from(digits != 0),
+                b'1'..=b'9' => {
+                    let room = digits.checked_mul(power(zeros + 1)?)?;
+                    (digits, zeros) = (room.checked_add(U256::from(byte - b'0'))?, 0);
+                }
+                _ => return None,
+            }
+        }
+        Some(Self::new(negative, digits, exponent.checked_add_unsigned(zeros)?))
+    }
+
+    /// A whole float is its exact value. Any other is the shortest decimal that reads back as it,
+    /// which is the number that people see and meant: the float 75.57 is the decimal 75.57.
+    pub fn of_float(float: impl Float) -> Option<Self> {
+        let wide: f64 = float.into();
+        let text = if wide.fract() == 0.0 { format!("{wide:.0}") } else { format!("{float:e}") };
+        Self::parse(text.as_bytes())
+    }
+
+    /// The float that is this number: it prints with the same digits, to the last one that the
+    /// number has, and for a whole number to the units.
+    pub fn to_float<F: Float>(self) -> Result<F, Why> {
+        let sign = if self.negative { "-" } else { "" };
+        let digits = self.digits.to_string();
+        let float: F = format!("{sign}{digits}e{}", self.exponent).parse().map_err(|_| None)?;
+        let wide: f64 = float.into();
+        let prints_as = |text: String| Self::parse(text.as_bytes()) == Some(self);
+        match wide.is_finite() {
+            true if prints_as(format!("{wide:.*e}", digits.len() - 1)) => Ok(float),
+            true if prints_as(format!("{float:e}")) => Ok(float),
+            true => Err(LOSES_DIGITS),
+            false => Err(None),
+        }
+    }
+
+    /// Like [`Number::to_float`] for a value known to its last digit, as a typed integer is: a
+    /// whole number must be the float's exact value.
+    pub fn to_same_float<F: Float>(self) -> Result<F, Why> {
+        let float = self.to_float()?;
+        let same = self.exponent < 0 || Self::of_float(float) == Some(self);
+        same.then_some(float).ok_or(LOSES_DIGITS)
+    }
+
+    /// How many digits it has before the point, and after it.
+    pub fn extent(self) -> (i64, i64) {
+        let length = match u128::try_from(self.digits) {
+            Ok(digits) => digits.checked_ilog10().map_or(0, |log| i64::from(log) + 1),
+            Err(_) => self.digits.to_string().len() as i64,
+        };
+        ((length + i64::from(self.exponent)).max(0), (-i64::from(self.exponent)).max(0))
+    }
+
+    /// The two's complement of what an integer, decimal or boolean column stores for this number.
+    pub fn to_stored(self, ty: &ColumnType) -> Result<U256, Why> {
+        let (scale, most_negative, most_positive) = match *ty {
+            ColumnType::Int { signed: true, bits } => {
+                let half = U256::ONE << (bits - 1);
+                (0, half, half - 1)
+            }
+            ColumnType::Int { bits, .. } => (0, U256::ZERO, U256::MAX >> (256 - bits)),
+            ColumnType::Decimal { precision, scale } => {
+                let limit = power(precision.into()).ok_or(None)? - 1;
+                (scale, limit, limit)
+            }
+            _ => (0, U256::ZERO, U256::ONE),
+        };
+        let shift = u32::try_from(self.exponent.saturating_add(scale.into()));
+        let factor = power(shift.map_err(|_| LOSES_DIGITS)?).ok_or(None)?;
+        match self.digits.checked_mul(factor).ok_or(None)? {
+            size if self.negative && size <= most_negative => Ok(size.wrapping_neg()),
+            size if !self.negative && size <= most_positive => Ok(size),
+            _ => Err(None),
+        }
+    }
+}
+
+fn power(exponent: u32) -> Option<U256> {
+    U256::new(10).checked_pow(exponent)
+}
+
+#[inline]
+fn split_sign(text: &[u8]) -> (bool, &[u8]) {
+    match text {
+        [b'-', rest @ ..] => (true, rest),
+        [b'+', rest @ ..] => (false, rest),
+        _ => (false, text),
+    }
+}
+
+/// The digits and count of decimals of a plain number of at most 18 characters. Nearly every cell
+/// is one, and needs no more than this.
+#[inline]
+pub(crate) fn parse_short(text: &[u8]) -> Option<(i64, i32)> {
+    let (negative, text) = split_sign(text);
+    if text.len() > 18 {
+        return None;
+    }
+    let (mut digits, mut point) = (0i64, None);
+    for (at, byte) in text.iter().enumerate() {
+        match byte.wrapping_sub(b'0') {
+            digit @ 0..=9 => digits = digits * 10 + i64::from(digit),
+            _ if *byte == b'.' && point.is_none() => point = Some(at),
+            _ => return None,
+        }
+    }
+    let decimals = point.map_or(0, |at| text.len() - at - 1) as i32;
+    (text.len() > usize::from(point.is_some()))
+        .then_some((if negative { -digits } else { digits }, decimals))
+}
+
+pub(super) const NOT_A_NUMBER: Why = Some(std::borrow::Cow::Borrowed("it is not a number"));
+
+/// Whether `text` has just the digits that `float` is printed with, as what programs write has.
+fn is_shortest(text: &[u8], float: impl Float) -> bool {
+    use std::io::Write;
+    fn digits(text: &[u8]) -> impl Iterator<Item = &u8> {
+        let mantissa = text.iter().take_while(|byte| !matches!(byte, b'e' | b'E'));
+        mantissa.filter(|byte| byte.is_ascii_digit()).skip_while(|byte| **byte == b'0')
+    }
+    let mut printed = [b'e'; 32];
+    float.into().is_normal()
+        && write!(&mut printed[..], "{float:e}").is_ok()
+        && digits(text).eq(digits(&printed))
+}
+
+/// The float that `text` spells, if the float keeps every digit of it.
+pub(crate) fn parse_float<F: Float>(text: &[u8]) -> Result<F, Why> {
+    let parsed = || str::from_utf8(text).ok().and_then(|text| text.parse::<F>().ok());
+    let short = parse_short(text)
+        .filter(|(digits, _)| digits.unsigned_abs() < 10u64.pow(F::SAFE_DIGITS as u32));
+    // `nan` and `inf` end in a letter, which no number does.
+    if short.is_some() || text.last().is_some_and(u8::is_ascii_alphabetic) {
+        return parsed().ok_or(NOT_A_NUMBER);
+    }
+    let has_fraction = text.iter().any(|byte| matches!(byte, b'.' | b'e' | b'E'));
+    if has_fraction && let Some(float) = parsed().filter(|float| is_shortest(text, *float)) {
+        return Ok(float);
+    }
+    let number = Number::parse(text).ok_or(NOT_A_NUMBER)?;
+    match has_fraction {
+        true => number.to_float(),
+        false => number.to_same_float(),
+    }
+}

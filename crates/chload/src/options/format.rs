@@ -1,0 +1,45 @@
+//! The file formats that are read and written.
+
+use std::path::Path;
+
+use crate::base::choice::choice;
+
+choice! {
+    /// The format of a file.
+    Format {
+        /// Apache Parquet.
+        Parquet = "parquet",
+        /// Arrow IPC, as a file (also called Feather) or a stream.
+        Arrow = "arrow",
+        /// Values separated by commas or another delimiter.
+        Csv = "csv",
+        /// Values separated by tabs.
+        Tsv = "tsv",
+        /// One JSON object per line.
+        Jsonl = "jsonl",
+        /// One JSON array of objects.
+        Json = "json",
+    }
+}
+
+impl Format {
+    /// The format that a file's extension stands for.
+    pub fn of_path(path: impl AsRef<Path>) -> Option<Self> {
+        Some(match &*path.as_ref().extension()?.to_str()?.to_lowercase() {
+            "parquet" | "parq" | "pq" => Self::Parquet,
+            "arrow" | "arrows" | "feather" | "ipc" => Self::Arrow,
+            "csv" => Self::Csv,
+            "tsv" | "tab" => Self::Tsv,
+            "jsonl" | "ndjson" => Self::Jsonl,
+            "json" => Self::Json,
+            _ => return None,
+        })
+    }
+
+    /// The format that a name stands for, behind any extension for compression.
+    pub(crate) fn of_packed(name: &str) -> Option<Self> {
+        let is_packed = |ending: &str| matches!(&*ending.to_lowercase(), "gz" | "zst" | "zstd");
+        let packed = name.rsplit_once('.').filter(|(_, ending)| is_packed(ending));
+        Self::of_path(packed.map_or(name, |(stem, _)| stem))
+    }
+}

@@ -1,0 +1,79 @@
+//! Checking the options of a write against the columns of its input and its table.
+
+use std::collections::HashSet;
+
+use super::request::Request;
+use crate::base::error::{Error, Result};
+use crate::options::{Mode, fragment};
+use crate::schema::name::RESERVED;
+use crate::schema::table::{Table, unknown_column};
+
+pub(super) fn check_request(request: &Request, table: Option<&Table>) -> Result<()> {
+    if request.target.table.starts_with(RESERVED) {
+        return Err(Error::config(format!("names that start with {RESERVED} are reserved")));
+    }
+    let mut seen = HashSet::new();
+    if let Some(name) = request.names().find(|name| !seen.insert(*name)) {
+        return Err(Error::config(format!("--rename gives the input two columns named `{name}`")));
+    }
+    check_column_options(request, table)?;
+    check_mode(request)
+}
+
+/// Every column that an option names must be one of the input or of the table.
+fn check_column_options(request: &Request, table: Option<&Table>) -> Result<()> {
+    let options = &request.options;
+    let mut known: Vec<&str> = request.names().collect();
+    if let Some(table) = table {
+        known.extend(table.columns.iter().map(|column| column.name.as_str()));
+    }
+    let require = |name: &str, option: &str| {
+        if known.contains(&name) {
+            return Ok(());
+        }
+        Err(unknown_column(name, option, "the input or the table", known.iter().copied()))
+    };
+
+    for (old, new) in &options.renames {
+        if !known.contains(&new.as_str()) {
+            require(old, "--rename")?;
+        }
+        if options.renames.contains_key(new) {
+            let message = format!("--rename has `{new}` as both an old and a new name");
+            return Err(Error::config(message));
+        }
+    }
+    for name in options.types.keys() {
+        require(name, "--type")?;
+    }
+    for (name, codec) in &options.codecs {
+        require(name, "--codec")?;
+        fragment(codec, "--codec")?;
+    }
+    for name in options.defaults.keys() {
+        require(name, "--default")?;
+    }
+    for name in &options.no_default {
+        require(name, "--no-default")?;
+        if options.defaults.contains_key(name) {
+            return Err(Error::config(format!("`{name}` has both --default and --no-default")));
+        }
+    }
+    Ok(())
+}
+
+fn check_mode(request: &Request) -> Result<()> {
+    match &request.mode {
+        Mode::AppendOnce(id) if id.is_empty() => return Err(Error::config("the load id is empty")),
+        Mode::Upsert { key, .. } if key.is_empty() => {
+            return Err(Error::config("an upsert needs --key"));
+        }
+        _ => {}
+    }
+    for name in request.mode.key() {
+        if !request.names().any(|known| known == name) {
+            return Err(unknown_column(name, "--key", "the input", request.names()));
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,95 @@
+//! From a request and a table to a plan.
+
+use super::request::Request;
+use super::route::{self, Route};
+use super::shape::{ColumnMapping, Problem, TableShape, refuse};
+use super::table_plan::{StagingReplication, TablePlan};
+use super::{checks, create, evolve};
+use crate::base::error::{Error, ErrorKind, Result};
+use crate::convert::{self, Misfit};
+use crate::options::Mode;
+use crate::options::scope::Resolved;
+use crate::schema::name::quote;
+use crate::schema::table::{Column, Engine, Replication, Table};
+
+/// Plans `request` for the table as it is `before` the write; `None` if there is no table yet.
+pub(crate) fn plan_table(request: &Request, before: Option<&Table>) -> Result<TablePlan> {
+    checks::check_request(request, before)?;
+    let TableShape { table, changes, mappings, mut warnings, mut problems } = match before {
+        Some(table) => evolve::shape(request, table)?,
+        None => create::shape(request)?,
+    };
+    problems.extend(mappings.iter().filter_map(|mapping| type_problem(request, mapping)));
+    refuse(&problems, &request.target)?;
+    if mappings.is_empty() {
+        let message = format!("no column of the input is a column of {}", request.target);
+        return Err(Error::new(ErrorKind::Schema, message));
+    }
+
+    let route = route::choose(request, &table, before.is_none())?;
+    warnings.extend(route::warning(request, &table));
+    Ok(TablePlan {
+        scope: scope(request, &table, &mappings)?,
+        codecs: request.options.codecs.clone(),
+        staging_replication: staging_replication(request, &table.engine, route),
+        before: before.cloned(),
+        table,
+        changes,
+        mappings,
+        route,
+        warnings,
+    })
+}
+
+/// Why the input's type cannot go into a column, whatever its values.
+fn type_problem(request: &Request, mapping: &ColumnMapping) -> Option<Problem> {
+    let Column { name, ty, .. } = &mapping.column;
+    let mut field = request.columns[mapping.input].field.as_ref().clone();
+    if let Some(member) = &mapping.member {
+        let empty = arrow_array::new_empty_array(field.data_type());
+        field = convert::member_of(&empty, member).ok()?.0;
+    }
+    let misfit = request.converter(mapping).check(&field, ty).err()?;
+    let mut hint = None;
+    if let Misfit::Family { castable: true } = misfit {
+        hint = Some("--cast converts across type families, as long as every value stays exact");
+    }
+    Some(Problem {
+        column: name.clone(),
+        what: misfit.explain("", field.data_type(), ty),
+        hint: hint.map(str::to_owned),
+    })
+}
+
+/// The rows of `table` that the write replaces; `None` for an append.
+fn scope(request: &Request, table: &Table, mappings: &[ColumnMapping]) -> Result<Option<Resolved>> {
+    match &request.mode {
+        Mode::Append | Mode::AppendOnce(_) => Ok(None),
+        Mode::Replace(scope) => scope.resolve(table, &request.rules).map(Some),
+        Mode::Upsert { key, .. } => {
+            for name in key {
+                let mapping = mappings.iter().find(|mapping| mapping.column.name == *name);
+                if !mapping.is_some_and(|mapping| mapping.column.is_stored()) {
+                    let target = &request.target;
+                    let message = format!("--key names `{name}`, which {target} does not store");
+                    return Err(Error::config(message));
+                }
+            }
+            Ok(Some(Resolved::matching(key.iter().map(|name| quote(name)).collect())))
+        }
+    }
+}
+
+fn staging_replication(request: &Request, engine: &Engine, route: Route) -> StagingReplication {
+    if !engine.is_replicated() {
+        return StagingReplication::None;
+    }
+    if request.replication == Replication::ByDatabase || engine.name.starts_with("Shared") {
+        return StagingReplication::ByDatabase;
+    }
+    if route == Route::Move {
+        let shard = request.sharding.as_ref().map_or(0, |sharding| sharding.index);
+        return StagingReplication::OwnPath { shard };
+    }
+    StagingReplication::None
+}

@@ -1,0 +1,111 @@
+//! What a write asks for.
+
+use super::shape::ColumnMapping;
+use crate::base::error::{Error, Result};
+use crate::convert::{Converter, InputColumn, Nulls, Rules};
+use crate::options::{Mode, Nullability, WriteOptions};
+use crate::schema::name::TableId;
+use crate::schema::table::{Column, Replication, Table};
+use crate::schema::types::ColumnType;
+
+/// Everything about a write to one table on one server that does not depend on the table's state.
+#[derive(Clone, Debug)]
+pub(crate) struct Request {
+    pub target: TableId,
+    pub mode: Mode,
+    pub options: WriteOptions,
+    pub rules: Rules,
+    pub columns: Vec<InputColumn>,
+    /// Whether this is an append that the ledger must keep from landing twice.
+    pub exactly_once: bool,
+    pub replication: Replication,
+    /// Set if the target is a shard of a `Distributed` table.
+    pub sharding: Option<Sharding>,
+}
+
+/// A target's place under a `Distributed` table.
+#[derive(Clone, Debug)]
+pub(crate) struct Sharding {
+    /// The sharding key as SQL. It is empty if the table has none.
+    pub key: String,
+    /// The position among the shards, from 0.
+    pub index: usize,
+}
+
+impl Request {
+    /// The name of an input column in the table.
+    pub(super) fn name_of<'a>(&'a self, column: &'a InputColumn) -> &'a str {
+        self.options.renames.get(column.field.name()).unwrap_or(column.field.name())
+    }
+
+    pub(super) fn names(&self) -> impl Iterator<Item = &str> + Clone {
+        self.columns.iter().map(|column| self.name_of(column))
+    }
+
+    pub(super) fn sharding_key(&self) -> Option<&String> {
+        self.sharding.as_ref().map(|sharding| &sharding.key)
+    }
+
+    /// The column of `table` that an input column goes into, under its new name or its old one.
+    fn column_for<'a>(&self, input: &InputColumn, table: &'a Table) -> Option<&'a Column> {
+        let name = self.name_of(input);
+        table.column(name).or_else(|| table.column(self.old_name(name)?))
+    }
+
+    /// The name that `--rename` turns into `name`.
+    pub(super) fn old_name(&self, name: &str) -> Option<&str> {
+        let (old, _) = self.options.renames.iter().find(|(_, new)| *new == name)?;
+        Some(old)
+    }
+
+    /// For each input column, the type that it is declared to have, or has in `table`.
+    pub fn target_types(&self, table: Option<&Table>) -> Vec<Option<ColumnType>> {
+        let target_type = |input| {
+            let declared = self.declared(self.name_of(input)).ok().flatten();
+            declared.or_else(|| Some(self.column_for(input, table?)?.ty.clone()))
+        };
+        self.columns.iter().map(target_type).collect()
+    }
+
+    /// Whether the plan depends on something that only reading all rows can tell. Columns that are
+    /// `provisional` are tried as they are, unless a column must be created for one.
+    pub fn needs_survey(&self, table: Option<&Table>, provisional: bool) -> bool {
+        let Some(table) = table else {
+            let by_data = self.options.nullability() == Nullability::Data;
+            let is_unknown = |column: &InputColumn| column.nulls == Nulls::Unknown;
+            return provisional || (by_data && self.columns.iter().any(is_unknown));
+        };
+        let may_change = |input: &InputColumn| match self.column_for(input, table) {
+            None => provisional,
+            Some(column) => {
+                let may_relax = column.ty.nullable().is_some_and(|ty| ty != column.ty);
+                !provisional && may_relax && matches!(input.nulls, Nulls::Unknown | Nulls::Unstated)
+            }
+        };
+        self.options.schema_evolution.alters() && self.columns.iter().any(may_change)
+    }
+
+    pub fn converter<'a>(&'a self, mapping: &ColumnMapping) -> Converter<'a> {
+        Converter {
+            rules: &self.rules,
+            cells: self.columns[mapping.input].cells.as_ref(),
+            note: mapping.column.note,
+        }
+    }
+
+    /// The type that `--type` gives the column `name`.
+    pub(super) fn declared(&self, name: &str) -> Result<Option<ColumnType>> {
+        let Some(text) = self.options.types.get(name) else {
+            return Ok(None);
+        };
+        let ty = ColumnType::parse(text);
+        if !ty.is_writable() {
+            let message =
+                format!("--type gives `{name}` the type {ty}, which is not one that chload writes");
+            return Err(Error::config(message).with_hint(
+                "spell it as ClickHouse prints it, such as Int64, Decimal(10, 2) or Nullable(String)",
+            ));
+        }
+        Ok(Some(ty))
+    }
+}

@@ -1,0 +1,194 @@
+//! What a write will do to one table.
+
+use std::collections::BTreeMap;
+
+use super::request::Request;
+use super::route::Route;
+use super::shape::ColumnMapping;
+use crate::base::report::SchemaChange;
+use crate::options::scope::Resolved;
+use crate::options::{SchemaEvolution, WriteOptions};
+use crate::schema::lex;
+use crate::schema::name::quote;
+use crate::schema::table::{Column, Table};
+
+#[derive(Clone, Debug)]
+pub(crate) struct TablePlan {
+    /// The table that the decisions rest on; `None` if it is to be created.
+    pub before: Option<Table>,
+    /// The table as it will be.
+    pub table: Table,
+    pub changes: Vec<SchemaChange>,
+    /// The codecs of columns that are created or added.
+    pub codecs: BTreeMap<String, String>,
+    pub mappings: Vec<ColumnMapping>,
+    /// The target's rows that the input replaces; `None` for an append.
+    pub scope: Option<Resolved>,
+    pub route: Route,
+    pub staging_replication: StagingReplication,
+    pub warnings: Vec<String>,
+}
+
+/// How the staging table replicates. `MOVE PARTITION` needs both of its tables to, or neither.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum StagingReplication {
+    None,
+    /// The database gives each table its own Keeper path.
+    ByDatabase,
+    /// Under a Keeper path of its own, which differs among shards that share a Keeper.
+    OwnPath {
+        shard: usize,
+    },
+}
+
+impl TablePlan {
+    /// How the input supplies the column `name`, if it does.
+    pub fn mapping(&self, name: &str) -> Option<&ColumnMapping> {
+        self.mappings.iter().find(|mapping| mapping.column.name == name)
+    }
+
+    /// Whether the same encoded rows suit both tables.
+    pub fn takes_same_rows_as(&self, other: &Self) -> bool {
+        let encoding = |mapping: &ColumnMapping| {
+            (mapping.input, mapping.column.name.clone(), mapping.column.ty.clone())
+        };
+        self.mappings.iter().map(encoding).eq(other.mappings.iter().map(encoding))
+    }
+
+    /// Whether rows that were staged under the `earlier` plan can be copied into this one's table
+    /// with no value changed, and were filtered by the same scope.
+    pub fn takes_rows_staged_for(&self, earlier: &Self) -> bool {
+        if let Some(Resolved::Filter(now)) = &self.scope
+            && let Some(Resolved::Filter(then)) = &earlier.scope
+            && (now.column != then.column || now.params != then.params)
+        {
+            return false;
+        }
+        self.mappings.iter().all(|ColumnMapping { column, .. }| {
+            earlier.mapping(&column.name).is_some_and(|staged| holds_all(column, &staged.column))
+        })
+    }
+
+    /// The columns that the input supplies, each paired with itself for a copy.
+    pub fn supplied_columns(&self) -> Vec<(String, String)> {
+        let names = self.mappings.iter().map(|mapping| &mapping.column.name);
+        names.map(|name| (name.clone(), name.clone())).collect()
+    }
+
+    /// The stored columns that rows of `old` bring into the table, each as its new and its old name.
+    pub fn columns_carried_from(&self, old: &Table) -> Vec<(String, String)> {
+        let renamed = |name: &str| {
+            self.changes.iter().find_map(|change| match change {
+                SchemaChange::Rename { column, to } if to == name => old.column(column),
+                _ => None,
+            })
+        };
+        let mut pairs = Vec::new();
+        for column in self.table.columns.iter().filter(|column| column.is_stored()) {
+            if let Some(source) = old.column(&column.name).or_else(|| renamed(&column.name)) {
+                pairs.push((column.name.clone(), source.name.clone()));
+            }
+        }
+        pairs
+    }
+
+    /// The scope as it applies to the table before its columns are renamed or added.
+    pub fn scope_before(&self) -> Option<Resolved> {
+        let mut scope = self.scope.clone()?;
+        match &mut scope {
+            Resolved::All => {}
+            Resolved::Filter(filter) => filter.sql = self.in_old_columns(&filter.sql),
+            Resolved::Matching { target, .. } => {
+                for expression in target {
+                    *expression = self.in_old_columns(expression);
+                }
+            }
+        }
+        Some(scope)
+    }
+
+    /// `expression` with the old name of each renamed column, and the default of each added one.
+    fn in_old_columns(&self, expression: &str) -> String {
+        let mut sql = expression.to_owned();
+        for change in &self.changes {
+            match change {
+                SchemaChange::Rename { column, to } => {
+                    sql = lex::replace_name(&sql, to, &quote(column));
+                }
+                SchemaChange::Add { column, ty } => {
+                    let default = self.table.column(column).and_then(|c| c.computed.as_ref());
+                    let value = default.map_or("NULL", |default| &default.expression);
+                    sql = lex::replace_name(&sql, column, &format!("CAST({value} AS {ty})"));
+                }
+                _ => {}
+            }
+        }
+        sql
+    }
+
+    /// The plan that gives a `Distributed` table the columns of the shards' tables. It follows from
+    /// their difference, so the next run completes one that stopped between the shards and it.
+    pub fn for_distributed(&self, distributed: &Table, request: &Request) -> Self {
+        let options = &request.options;
+        let mut changes = Vec::new();
+        if !options.schema_evolution.alters() {
+            return Self { changes, ..self.clone() };
+        }
+        for wanted in &self.table.columns {
+            let renamed = request.old_name(&wanted.name).and_then(|old| distributed.column(old));
+            if let Some(current) = distributed.column(&wanted.name).or(renamed) {
+                changes.extend(differences(current, wanted, options));
+            } else if self.mapping(&wanted.name).is_some() {
+                let ty = wanted.ty.to_string();
+                changes.push(SchemaChange::Add { column: wanted.name.clone(), ty });
+            }
+        }
+        for current in &distributed.columns {
+            let is_gone = current.computed.is_none()
+                && self.table.column(&current.name).is_none()
+                && !options.renames.contains_key(&current.name);
+            if is_gone && options.schema_evolution == SchemaEvolution::Iceberg {
+                changes.push(SchemaChange::Drop { column: current.name.clone() });
+            }
+        }
+        Self { changes, ..self.clone() }
+    }
+}
+
+/// Whether `column` holds every value of the `staged` one, with the same meaning.
+fn holds_all(column: &Column, staged: &Column) -> bool {
+    let from = staged.ty.base();
+    let to = column.ty.base();
+    let fits = from.plain() == to.plain() || from.widens_to(to);
+    let keeps_nulls = column.ty.is_nullable() || !staged.ty.is_nullable();
+    fits && keeps_nulls && staged.note == column.note && staged.is_stored()
+}
+
+/// The changes that turn the `current` column of a `Distributed` table into the `wanted` one.
+fn differences(current: &Column, wanted: &Column, options: &WriteOptions) -> Vec<SchemaChange> {
+    let column = wanted.name.clone();
+    let mut changes = Vec::new();
+    if current.name != column {
+        changes.push(SchemaChange::Rename { column: current.name.clone(), to: column.clone() });
+    }
+    if current.ty != wanted.ty {
+        changes.push(SchemaChange::Widen {
+            column: column.clone(),
+            from: current.ty.to_string(),
+            to: wanted.ty.to_string(),
+        });
+    }
+    if current.computed == wanted.computed {
+        return changes;
+    }
+    match &wanted.computed {
+        Some(new) if options.defaults.contains_key(&column) => {
+            changes.push(SchemaChange::SetDefault { column, default: new.expression.clone() });
+        }
+        None if options.no_default.contains(&column) => {
+            changes.push(SchemaChange::RemoveDefault { column });
+        }
+        _ => {}
+    }
+    changes
+}

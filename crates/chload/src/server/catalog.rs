@@ -1,0 +1,91 @@
+//! Observing tables, databases and the server.
+
+use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::time;
+use crate::convert::Rules;
+use crate::schema::name::TableId;
+use crate::schema::table::{Column, Computed, ComputedKind, Engine, Table, View, extras_of};
+use crate::schema::types::{ColumnType, Note};
+use crate::server::http::Client;
+use crate::sql;
+
+type TableRow = (String, String, String, String, Vec<String>, Vec<String>, Vec<[String; 5]>);
+
+/// The table `id`, or `None` if there is none that the user can see.
+pub(crate) async fn observe(client: &Client, id: &TableId) -> Result<Option<Table>> {
+    let Some(row) = client.rows::<TableRow>(&sql::catalog::table(id)).await?.pop() else {
+        return Ok(None);
+    };
+    let (engine, partition_key, sorting_key, definition, databases, dependents, columns) = row;
+    let mut views = Vec::new();
+    for (database, name) in databases.iter().zip(&dependents) {
+        let id = TableId::new(database, name);
+        match client.rows::<(String, String)>(&sql::catalog::view(&id)).await?.pop() {
+            Some((engine, _)) if engine == "View" => {}
+            seen => {
+                views.push(View { id, query: seen.map(|(_, query)| query).unwrap_or_default() })
+            }
+        }
+    }
+    views.sort_by_key(|view| view.id.to_string());
+    Ok(Some(Table {
+        id: id.clone(),
+        engine: Engine::parse(&engine),
+        columns: columns.into_iter().map(column).collect(),
+        partition_key: if partition_key == "tuple()" { String::new() } else { partition_key },
+        sorting_key,
+        extras: extras_of(&definition),
+        views,
+    }))
+}
+
+/// The table `id`, which must exist.
+pub(crate) async fn require(client: &Client, id: &TableId) -> Result<Table> {
+    observe(client, id).await?.ok_or_else(|| {
+        Error::new(
+            ErrorKind::TableNotFound,
+            format!("there is no table {id} that this user can see"),
+        )
+    })
+}
+
+fn column([name, ty, kind, expression, comment]: [String; 5]) -> Column {
+    let kind = match &*kind {
+        "DEFAULT" => Some(ComputedKind::Default),
+        "MATERIALIZED" => Some(ComputedKind::Materialized),
+        "ALIAS" => Some(ComputedKind::Alias),
+        "EPHEMERAL" => Some(ComputedKind::Ephemeral),
+        _ => None,
+    };
+    Column {
+        name,
+        ty: ColumnType::parse(&ty),
+        computed: kind.map(|kind| Computed { kind, expression }),
+        note: Note::in_comment(&comment),
+    }
+}
+
+/// The engine of `database`, if it exists.
+pub(crate) async fn database_engine(client: &Client, database: &str) -> Result<Option<String>> {
+    Ok(client.column(&sql::catalog::database_engine(database)).await?.pop())
+}
+
+/// Creates `database` only if it is missing, since the user may lack the grant for that.
+pub(crate) async fn ensure_database(client: &Client, database: &str) -> Result<()> {
+    if database_engine(client, database).await?.is_none() {
+        client.run(&sql::define::create_database(database)).await?;
+    }
+    Ok(())
+}
+
+/// Whether `database` copies every new table to all replicas.
+pub(crate) async fn replicates(client: &Client, database: &str) -> Result<bool> {
+    Ok(matches!(database_engine(client, database).await?.as_deref(), Some("Replicated" | "Shared")))
+}
+
+/// The rules for converting values for this server. `zone` is that of times which have none.
+pub(crate) async fn rules(client: &Client, zone: Option<&str>, cast: bool) -> Result<Rules> {
+    let zone = zone.map(time::zone).transpose()?;
+    let server = client.server().await?;
+    Ok(Rules { cast, zone, server_zone: server.zone, calendar: server.calendar })
+}
