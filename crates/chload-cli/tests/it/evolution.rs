@@ -15,61 +15,51 @@ fn table(columns: &str, rest: &str, values: &str) -> Db {
 
 #[test]
 fn each_policy_does_what_its_table_says() {
-    const KEPT: Option<&str> = Some("c Int32: 1 5 | 2 6");
-    // The table's column, the input's, flags, and under each policy the outcome or a refusal.
-    let cases: [(&str, &str, &str, [Option<&str>; 4]); 12] = [
-        (
-            "Int32",
-            ", toInt32(6) AS c, 'x' AS s",
-            "",
-            [
-                None,
-                KEPT,
-                Some("c Int32 | s Nullable(String): 1 5 \\N | 2 6 x"),
-                Some("c Int32 | s Nullable(String): 1 5 \\N | 2 6 x"),
-            ],
-        ),
-        (
-            "Nullable(Int32)",
-            "",
-            "",
-            [
-                None,
-                Some("c Nullable(Int32): 1 5 | 2 \\N"),
-                Some("c Nullable(Int32): 1 5 | 2 \\N"),
-                Some(": 1 | 2"),
-            ],
-        ),
-        ("Int32", "", "", [None, None, Some("c Nullable(Int32): 1 5 | 2 \\N"), Some(": 1 | 2")]),
-        (
-            "Int32",
-            ", toInt64(6) AS c",
-            "",
-            [KEPT, KEPT, Some("c Int64: 1 5 | 2 6"), Some("c Int64: 1 5 | 2 6")],
-        ),
+    /// The table's columns and rows after a load, or the cause that a refusal must give.
+    type Outcome = Result<&'static str, &'static str>;
+    const KEPT: Outcome = Ok("c Int32: 1 5 | 2 6");
+    const ADDED: Outcome = Ok("c Int32 | s Nullable(String): 1 5 \\N | 2 6 x");
+    const WITH_NULL: Outcome = Ok("c Nullable(Int32): 1 5 | 2 \\N");
+    const DROPPED: Outcome = Ok(": 1 | 2");
+    const WIDENED: Outcome = Ok("c Int64: 1 5 | 2 6");
+    const WIDENED_TO_FIT: Outcome = Ok("c Int64: 1 5 | 2 5000000000");
+    const UNKNOWN: Outcome = Err("`s`: the table has no such column");
+    const LACKING: Outcome = Err("`c`: the input lacks it\n");
+    const LACKING_AND_REQUIRED: Outcome = Err("`c`: the input lacks it, and Int32 holds no null");
+    const TOO_LARGE: Outcome = Err("`c`: 5000000000 does not fit Int32");
+    const NULL: Outcome = Err("`c`: null does not fit Int32");
+    const OTHER_DEFAULT: Outcome = Err("`c`: its default in the table is not the declared one");
+    const NARROWER: Outcome = Err("`c`: --type declares Int8, but it is Int32");
+    const OTHER_FAMILY: Outcome = Err("`c`: the input is Utf8, and the column is Int32");
+    // The table's column, the input's, flags, and the outcome under each policy.
+    let cases: [(&str, &str, &str, [Outcome; 4]); 12] = [
+        ("Int32", ", toInt32(6) AS c, 'x' AS s", "", [UNKNOWN, KEPT, ADDED, ADDED]),
+        ("Nullable(Int32)", "", "", [LACKING, WITH_NULL, WITH_NULL, DROPPED]),
+        ("Int32", "", "", [LACKING, LACKING_AND_REQUIRED, WITH_NULL, DROPPED]),
+        ("Int32", ", toInt64(6) AS c", "", [KEPT, KEPT, WIDENED, WIDENED]),
         (
             "Int32",
             ", toInt64(5000000000) AS c",
             "",
-            [None, None, Some("c Int64: 1 5 | 2 5000000000"), Some("c Int64: 1 5 | 2 5000000000")],
+            [TOO_LARGE, TOO_LARGE, WIDENED_TO_FIT, WIDENED_TO_FIT],
+        ),
+        ("Int32", ", NULL::Nullable(Int32) AS c", "", [NULL, NULL, WITH_NULL, WITH_NULL]),
+        ("Int32", ", 6::Nullable(Int32) AS c", "", [KEPT; 4]),
+        (
+            "Int32 DEFAULT 7",
+            "",
+            "--default c=6",
+            [OTHER_DEFAULT, Ok("c Int32: 1 5 | 2 7"), KEPT, KEPT],
         ),
         (
-            "Int32",
-            ", NULL::Nullable(Int32) AS c",
-            "",
-            [
-                None,
-                None,
-                Some("c Nullable(Int32): 1 5 | 2 \\N"),
-                Some("c Nullable(Int32): 1 5 | 2 \\N"),
-            ],
+            "Int32 DEFAULT 7",
+            ", toInt32(6) AS c",
+            "--no-default c",
+            [OTHER_DEFAULT, KEPT, KEPT, KEPT],
         ),
-        ("Int32", ", 6::Nullable(Int32) AS c", "", [KEPT; 4]),
-        ("Int32 DEFAULT 7", "", "--default c=6", [None, Some("c Int32: 1 5 | 2 7"), KEPT, KEPT]),
-        ("Int32 DEFAULT 7", ", toInt32(6) AS c", "--no-default c", [None, KEPT, KEPT, KEPT]),
         ("Int32", ", toInt8(6) AS c", "", [KEPT; 4]),
-        ("Int32", ", toInt8(6) AS c", "--type c=Int8", [None; 4]),
-        ("Int32", ", '6' AS c", "", [None; 4]),
+        ("Int32", ", toInt8(6) AS c", "--type c=Int8", [NARROWER; 4]),
+        ("Int32", ", '6' AS c", "", [OTHER_FAMILY; 4]),
     ];
     for (column, input, flags, outcomes) in cases {
         for (policy, outcome) in POLICIES.into_iter().zip(outcomes) {
@@ -77,8 +67,15 @@ fn each_policy_does_what_its_table_says() {
             db.input(&format!("SELECT toInt32(2) AS id {input}"));
             let command = format!("append t in.parquet --schema-evolution {policy} {flags}");
             match outcome {
-                None => db.refuses(&command, &[]),
-                Some(outcome) => {
+                Err(cause) => {
+                    db.refuses(&command, &[cause]);
+                    assert_eq!(
+                        db.columns(),
+                        format!("id Int32 | c {}", column.replace(" DEFAULT 7", ""))
+                    );
+                    assert_eq!(db.rows(), "1 5");
+                }
+                Ok(outcome) => {
                     db.load(&command);
                     let columns = db.columns();
                     let columns = columns.trim_start_matches("id Int32").trim_start_matches(" | ");
@@ -206,7 +203,8 @@ fn a_renamed_column_keeps_its_data_in_every_mode() {
             run.stderr
         );
         assert_eq!((db.columns(), db.rows()), ("id Int32 | new Int64".into(), "1 5 | 2 6".into()));
-        db.load(&format!("{command} --rename old=new --schema-evolution iceberg"));
+        let again = db.load(&format!("{command} --rename old=new --schema-evolution iceberg"));
+        assert_eq!(again["schema_changes"], serde_json::json!([]));
     }
 }
 
@@ -273,7 +271,8 @@ fn a_dry_run_shows_the_write_and_changes_nothing() {
         "replace t in.parquet --present",
         "append u in.parquet --partition-by s",
     ] {
-        let (plan, report) = (db.load(&format!("{command} --dry-run")), db.load(command));
+        let plan = db.load(&format!("{command} --dry-run"));
+        let report = db.load(command);
         for key in [
             "rows_written",
             "rows_outside",
@@ -283,6 +282,7 @@ fn a_dry_run_shows_the_write_and_changes_nothing() {
             "schema_changes",
             "created",
         ] {
+            assert!(report.get(key).is_some(), "{command}: the report has no {key}");
             assert_eq!(plan[key], report[key], "{command}: {key}");
         }
         assert_eq!(listed(&plan["warnings"]), listed(&report["warnings"]));

@@ -2,7 +2,7 @@
 
 use arrow_array::{StringArray, TimestampSecondArray};
 
-use crate::rig::{Db, Server, listed};
+use crate::rig::{Db, Run, Server, listed};
 
 const TIMES: &str = "SELECT toDateTime64(s, 3, 'UTC') AS at, toDate32(at) AS d, s, toInt32(length(s)) AS n \
     FROM (SELECT arrayJoin(['1960-05-05 01:00:00', '2024-01-01 23:30:00', '2203-10-10 00:00:00']) AS s)";
@@ -60,7 +60,9 @@ fn the_default_database_works_too() {
         assert_eq!(db.sql(&format!("SELECT count() FROM {table}")), "3");
     }
     let racing: Vec<_> = (0..6).map(|_| db.spawn(&format!("append {table} in.parquet"))).collect();
-    racing.into_iter().for_each(|child| drop(crate::rig::Run::of(child).ok()));
+    for child in racing {
+        Run::of(child).ok();
+    }
     assert_eq!(db.sql(&format!("SELECT count() FROM {table}")), "21");
     db.sql(&format!("DROP TABLE {table}"));
 }
@@ -184,7 +186,11 @@ fn rows_past_the_memory_budget_arrive_whole_by_way_of_the_disk() {
     let db = Db::new();
     let rows = "SELECT toInt32(number % 40) AS p, number AS id, repeat(toString(number), 12) AS s, range(number % 3) AS l FROM numbers(200000)";
     db.input(&format!("{rows} SETTINGS output_format_parquet_row_group_size = 10000"));
-    db.load("append t in.parquet --partition-by p --memory 16MiB --nested native");
+    let append = "append t in.parquet --partition-by p --memory 16MiB --nested native";
+    // The load must need the disk, or the rest proves nothing.
+    let without_disk = db.command(append).env("TMPDIR", db.path("absent")).spawn().unwrap();
+    Run::of(without_disk).fails(1, &["temporary"]);
+    db.load(append);
     let digest = "SELECT count(), sum(cityHash64(p, id, s, toString(l))) FROM";
     assert_eq!(db.sql(&format!("{digest} t")), db.sql(&format!("{digest} ({rows})")));
     assert_eq!(db.sql("SELECT uniqExact(_part) FROM t"), "40");
@@ -204,7 +210,7 @@ fn a_large_partition_is_sent_early_when_memory_is_short() {
     // No partition fills a block of 22 MiB, and no temporary file can be made.
     let mut command = db.command("append t in.parquet --memory 440MiB --threads 1 --json");
     assert_eq!(
-        crate::rig::Run::of(command.env("TMPDIR", db.path("absent")).spawn().unwrap()).json()["rows_written"],
+        Run::of(command.env("TMPDIR", db.path("absent")).spawn().unwrap()).json()["rows_written"],
         2600
     );
     let sum = "SELECT sum(cityHash64(k, s))";

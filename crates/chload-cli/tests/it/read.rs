@@ -34,6 +34,7 @@ fn a_file_that_was_read_loads_back_the_same() {
         db.run(&format!("read t -o {name}")).ok();
         db.load(&format!("replace u {name} --all"));
         assert_eq!(db.sql("SELECT * FROM u ORDER BY d"), db.rows());
+        db.sql("TRUNCATE TABLE u");
     }
 }
 
@@ -149,13 +150,17 @@ fn a_merge_during_a_delete_costs_no_row_outside_the_scope() {
         INSERT INTO t VALUES (1), (2);\nINSERT INTO t VALUES (1)",
     );
     // Two rows are in scope before the merge, and two rows are all that is left after it.
-    let (server, name) = (db.server.clone(), db.name.clone());
+    let server = db.server.clone();
+    let name = db.name.clone();
+    let (merged, was_merged) = std::sync::mpsc::channel();
     let proxy = Proxy::once(&db.server, "_partition_id IN", move || {
         for statement in ["SYSTEM START MERGES t", "OPTIMIZE TABLE t FINAL"] {
             server.query(&name, statement).unwrap();
         }
+        merged.send(()).unwrap();
         Fault::Pass
     });
     db.load(&format!("delete t --on n --value 1 --url {}", proxy.url));
+    assert!(was_merged.try_recv().is_ok(), "no statement set off the merge: {:?}", proxy.seen());
     assert_eq!(db.rows(), "2");
 }

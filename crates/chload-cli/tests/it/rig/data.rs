@@ -18,7 +18,9 @@ pub fn parquet_bytes(batch: &RecordBatch, properties: Option<WriterProperties>) 
 /// An IPC stream, whose last 8 bytes are its end marker.
 pub fn ipc_bytes(batches: &[RecordBatch]) -> Vec<u8> {
     let mut writer = StreamWriter::try_new(Vec::new(), &batches[0].schema()).unwrap();
-    batches.iter().for_each(|batch| writer.write(batch).unwrap());
+    for batch in batches {
+        writer.write(batch).unwrap();
+    }
     writer.into_inner().unwrap()
 }
 
@@ -30,19 +32,26 @@ pub fn from_ipc(bytes: &[u8]) -> RecordBatch {
         .unwrap()
 }
 
-/// A folder of public test files, under `CHLOAD_TEST_DATA`. Without it, the test says that it is skipped.
-pub fn public_data(name: &str) -> Option<PathBuf> {
-    let folder = std::env::var_os("CHLOAD_TEST_DATA")
-        .map(|root| Path::new(&root).join(name))
-        .filter(|folder| folder.is_dir());
-    if folder.is_none() {
-        // Written past the harness's capture, so that it shows.
-        let _ = std::io::Write::write_all(
-            &mut std::io::stderr(),
-            format!("skipped: CHLOAD_TEST_DATA has no {name}\n").as_bytes(),
-        );
-    }
+/// A folder of public test files, under `CHLOAD_TEST_DATA`. The test fails if it is absent.
+#[track_caller]
+pub fn public_data(name: &str) -> PathBuf {
+    let root = std::env::var_os("CHLOAD_TEST_DATA").expect("CHLOAD_TEST_DATA is not set");
+    let folder = Path::new(&root).join(name);
+    assert!(folder.is_dir(), "CHLOAD_TEST_DATA has no folder {name}");
     folder
+}
+
+/// The files with one extension in a folder of [`public_data`]. The test fails if there is none.
+#[track_caller]
+pub fn public_files(name: &str, extension: &str) -> Vec<PathBuf> {
+    let mut files: Vec<PathBuf> = std::fs::read_dir(public_data(name))
+        .unwrap()
+        .map(|entry| entry.unwrap().path())
+        .filter(|path| path.extension().is_some_and(|found| found == extension))
+        .collect();
+    assert!(!files.is_empty(), "CHLOAD_TEST_DATA has no .{extension} file in {name}");
+    files.sort();
+    files
 }
 
 /// Property tests run the same cases every time, unless `CHLOAD_TEST_SEED` names others.

@@ -5,7 +5,7 @@ use std::io::Write;
 use serde_json::Value;
 
 use super::{bare_columns, create, table};
-use crate::rig::{Db, listed, public_data};
+use crate::rig::{Db, listed, public_data, public_files};
 
 const CLEAN: &str = "id,name,price\n1,Zoë,1.5\n2,\"a\"\"b\",20.25\n";
 
@@ -146,10 +146,9 @@ fn what_read_writes_loads_back() {
 }
 
 #[test]
+#[ignore = "needs CHLOAD_TEST_DATA with csv-spectrum"]
 fn csv_spectrum_is_read_as_its_json_says() {
-    let Some(folder) = public_data("csv-spectrum") else { return };
-    let files = std::fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
-    for csv in files.filter(|path| path.extension().is_some_and(|ending| ending == "csv")) {
+    for csv in public_files("csv-spectrum", "csv") {
         let json = std::fs::read(csv.with_extension("json")).unwrap();
         let expected: Vec<Value> = serde_json::from_slice(&json).unwrap();
         let names = expected[0].as_object().unwrap().keys();
@@ -162,8 +161,9 @@ fn csv_spectrum_is_read_as_its_json_says() {
 }
 
 #[test]
+#[ignore = "needs CHLOAD_TEST_DATA with vega"]
 fn vega_data_sets_load_as_the_server_reads_them() {
-    let Some(folder) = public_data("vega") else { return };
+    let folder = public_data("vega");
     for (name, types) in [
         ("weather", "date Date32 | precipitation Float64"),
         ("seattle-weather-hourly-normals", "date DateTime64(6, 'UTC') | pressure Float64"),
