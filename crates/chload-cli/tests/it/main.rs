@@ -19,6 +19,7 @@ mod input;
 mod jobs;
 mod layout;
 mod read;
+mod released;
 mod replace;
 mod roundtrip;
 mod text;
