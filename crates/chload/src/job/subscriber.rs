@@ -92,6 +92,8 @@ pub struct Subscriber {
     pub(super) base: PathBuf,
     /// A backfill consumes no version.
     pub(super) is_backfill: bool,
+    /// What is amiss in its job file. Every report and plan repeats it.
+    pub(super) warnings: Vec<String>,
 }
 
 /// The files of one run.
@@ -129,7 +131,17 @@ impl Subscriber {
 
     pub(super) fn of(inputs: Vec<PathBuf>, outputs: Vec<Output>, action: Action) -> Self {
         let (triggers, input_options, base) = Default::default();
-        Self { inputs, triggers, outputs, action, input_options, base, is_backfill: false }
+        let warnings = Vec::new();
+        Self {
+            inputs,
+            triggers,
+            outputs,
+            action,
+            input_options,
+            base,
+            is_backfill: false,
+            warnings,
+        }
     }
 
     /// Runs only when one of `paths` has a new version, not when any input has.
@@ -260,7 +272,8 @@ impl Subscriber {
         for (Output { table, mode, options }, source) in self.outputs.iter().zip(sources) {
             let name = destination.resolve(table)?.to_string();
             let earlier = steps.iter().filter(|step| step.skipped.table == name).count();
-            let NewFiles { receipt, warnings, leaves_more } = new.take().unwrap_or_default();
+            let NewFiles { receipt, mut warnings, leaves_more } = new.take().unwrap_or_default();
+            warnings.extend_from_slice(&self.warnings);
             let receipt = receipt.or(id.map(|id| version::receipt(id, earlier)));
             let write = source.map(|source| {
                 let write = Write::new(table.clone(), source).mode(mode.clone());
