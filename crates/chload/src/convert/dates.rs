@@ -8,18 +8,18 @@ use chrono::{Datelike, Month, NaiveDate, NaiveTime, Timelike};
 use crate::base::error::{Error, Result};
 use crate::base::time::{Grain, Moment};
 
-/// How the dates of a column are written. ISO 8601 is read beside each of the others.
+/// How the dates of a column are written. Dates in ISO 8601 are read under every variant.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) enum Dates {
     #[default]
     Iso,
-    /// `31/12/2024`, and all that has the year first or names the month.
+    /// `31/12/2024`, and any date that has the year first or names its month.
     DayFirst,
-    /// `12/31/2024`, and all that has the year first or names the month.
+    /// `12/31/2024`, and any date that has the year first or names its month.
     MonthFirst,
     Pattern {
         items: Arc<[Item<'static>]>,
-        /// False for a pattern such as `%Y-%d-%m`, beside which ISO dates cannot be told.
+        /// False for a pattern such as `%Y-%d-%m`, whose dates look like ISO dates but differ.
         allows_iso: bool,
     },
 }
@@ -33,11 +33,13 @@ impl Dates {
                 .with_hint("name the day, month and year, as in '%d/%m/%Y' or '%m/%d/%y %H:%M'")
         };
         // In Python `%f` is a fraction. In chrono it counts nanoseconds, and `%.f` is the fraction.
-        let own = pattern.replace(".%f", "%.f");
-        let items: Arc<[_]> = StrftimeItems::new(&own).parse_to_owned().map_err(|_| bad())?.into();
+        let for_chrono = pattern.replace(".%f", "%.f");
+        let items: Arc<[_]> =
+            StrftimeItems::new(&for_chrono).parse_to_owned().map_err(|_| bad())?.into();
         if let Some((why, hint)) = items.iter().find_map(misreading) {
             return Err(Error::config(format!("--date-format {pattern:?}: {why}")).with_hint(hint));
         }
+        // The pattern names a whole day if a date that is printed with it reads back the same.
         let day = NaiveDate::from_ymd_opt(2001, 2, 3).ok_or_else(bad)?;
         let mut example = String::new();
         let noon = day.and_hms_opt(12, 0, 0).ok_or_else(bad)?.and_utc();
@@ -45,9 +47,12 @@ impl Dates {
         let numbers = example.split('-').map(|part| {
             part.trim_start().split(|c: char| !c.is_ascii_digit()).next()?.parse::<u32>().ok()
         });
-        let dates = Self::Pattern { items, allows_iso: numbers.take(3).ne([2001, 3, 2].map(Some)) };
-        let read = dates.by_pattern(example.as_bytes());
-        read.is_some_and(|moment| moment.clock.date() == day).then_some(dates).ok_or_else(bad)
+        let swaps_iso_order = numbers.take(3).eq([2001, 3, 2].map(Some));
+        let dates = Self::Pattern { items, allows_iso: !swaps_iso_order };
+        match dates.by_pattern(example.as_bytes()) {
+            Some(moment) if moment.clock.date() == day => Ok(dates),
+            _ => Err(bad()),
+        }
     }
 
     /// Whether the pattern is a count of seconds, which reads any integer.
@@ -61,19 +66,19 @@ impl Dates {
     }
 
     pub fn moment(&self, text: &[u8]) -> Option<Moment> {
-        let iso = || Moment::parse_value(text).filter(|_| self.reads_iso());
+        let iso = || if self.reads_iso() { Moment::parse_value(text) } else { None };
         match self {
             Self::Iso => iso(),
             Self::Pattern { .. } => self.by_pattern(text).or_else(iso),
-            _ => iso().or_else(|| spelled(text, *self == Self::DayFirst)),
+            _ => iso().or_else(|| parse_without_pattern(text, *self == Self::DayFirst)),
         }
     }
 
-    /// What a pattern makes of `text`. After one for a date alone, a time of day may follow.
+    /// Reads `text` by the pattern, if there is one. If the pattern has no time, one may follow.
     #[inline]
     pub fn by_pattern(&self, text: &[u8]) -> Option<Moment> {
         match self {
-            Self::Pattern { items, .. } => patterned(str::from_utf8(text).ok()?, items),
+            Self::Pattern { items, .. } => parse_with_pattern(str::from_utf8(text).ok()?, items),
             _ => None,
         }
     }
@@ -94,7 +99,7 @@ fn misreading(item: &Item<'_>) -> Option<(&'static str, &'static str)> {
     }
 }
 
-fn patterned(text: &str, items: &[Item<'_>]) -> Option<Moment> {
+fn parse_with_pattern(text: &str, items: &[Item<'_>]) -> Option<Moment> {
     let mut parsed = Parsed::new();
     let rest = parse_and_remainder(&mut parsed, text, items.iter()).ok()?;
     // `%Y` takes `24` for the year 24, and `%Y%m%d` takes `202411` for 1 January.
@@ -114,68 +119,93 @@ fn patterned(text: &str, items: &[Item<'_>]) -> Option<Moment> {
     if parsed.minute().is_none() && parsed.timestamp().is_none() {
         parsed.set_minute(0).ok()?;
     }
-    let offset = parsed.offset().or(parsed.timestamp().map(|_| 0));
+    let mut offset = parsed.offset();
+    if offset.is_none() && parsed.timestamp().is_some() {
+        // A count of seconds is in UTC.
+        offset = Some(0);
+    }
     let clock = parsed.to_naive_datetime_with_offset(offset.unwrap_or(0)).ok()?;
     let is_leap_second = clock.nanosecond() >= 1_000_000_000;
-    (rest.is_empty() && !is_leap_second).then_some(Moment {
-        clock,
-        offset,
-        grain: Grain::Second(9),
-    })
+    if !rest.is_empty() || is_leap_second {
+        return None;
+    }
+    Some(Moment { clock, offset, grain: Grain::Second(9) })
 }
 
 /// The three parts of a date, and the text after them.
-fn parts(text: &[u8]) -> Option<([&[u8]; 3], &[u8])> {
-    let (mut rest, mut parts, mut gaps) = (text, [&text[..0]; 3], [&text[..0]; 2]);
-    for at in 0..3 {
-        let is_number = rest.first()?.is_ascii_digit();
-        let is_same =
-            |b: &&u8| if is_number { b.is_ascii_digit() } else { b.is_ascii_alphabetic() };
-        (parts[at], rest) = rest.split_at(rest.iter().take_while(is_same).count());
-        if at < 2 {
-            let gap = rest.iter().take(2).take_while(|byte| b"/.-, ".contains(byte)).count();
-            (gaps[at], rest) = rest.split_at(gap);
-        }
+fn split_date(text: &[u8]) -> Option<([&[u8]; 3], &[u8])> {
+    let (first, rest) = split_part(text)?;
+    let (first_gap, rest) = split_gap(rest);
+    let (second, rest) = split_part(rest)?;
+    let (second_gap, rest) = split_gap(rest);
+    let (third, rest) = split_part(rest)?;
+    let names_month = month(first).is_some() || month(second).is_some();
+    let has_even_gaps = first_gap == second_gap && matches!(first_gap, b"/" | b"." | b"-" | b". ");
+    if !names_month && !has_even_gaps {
+        return None;
     }
-    let is_named = parts[..2].iter().any(|part| month(part).is_some());
-    let is_even = gaps[0] == gaps[1] && matches!(gaps[0], b"/" | b"." | b"-" | b". ");
-    (is_named || is_even).then_some((parts, rest))
+    Some(([first, second, third], rest))
 }
 
+/// Splits off the digits, or else the letters, that `text` starts with.
+fn split_part(text: &[u8]) -> Option<(&[u8], &[u8])> {
+    let length = if text.first()?.is_ascii_digit() {
+        text.iter().take_while(|byte| byte.is_ascii_digit()).count()
+    } else {
+        text.iter().take_while(|byte| byte.is_ascii_alphabetic()).count()
+    };
+    Some(text.split_at(length))
+}
+
+/// Splits off up to two separators.
+fn split_gap(text: &[u8]) -> (&[u8], &[u8]) {
+    text.split_at(text.iter().take(2).take_while(|byte| b"/.-, ".contains(byte)).count())
+}
+
+/// The number of the month with this English name.
 fn month(name: &[u8]) -> Option<u32> {
     let name = str::from_utf8(name).ok().filter(|name| name.len() > 2)?;
     name.parse::<Month>().ok().map(|month| month.number_from_month())
 }
 
 fn number(part: &[u8], lengths: std::ops::RangeInclusive<usize>) -> Option<u32> {
-    let is_number = lengths.contains(&part.len()) && part.iter().all(u8::is_ascii_digit);
-    is_number.then(|| part.iter().fold(0, |number, digit| number * 10 + u32::from(digit - b'0')))
+    if !lengths.contains(&part.len()) || !part.iter().all(u8::is_ascii_digit) {
+        return None;
+    }
+    Some(part.iter().fold(0, |number, digit| number * 10 + u32::from(digit - b'0')))
 }
 
-fn date([a, b, c]: [&[u8]; 3], day_first: bool) -> Option<NaiveDate> {
-    let (year, named, day) = match (a.len() == 4 && a[0].is_ascii_digit(), day_first) {
-        (true, _) => (a, b, c),
-        _ if month(a).is_some() => (c, a, b),
-        _ if day_first || month(b).is_some() => (c, b, a),
-        _ => (c, a, b),
+/// The date of three parts. `day_first` decides only if no leading year or month's name does.
+fn date([first, second, third]: [&[u8]; 3], day_first: bool) -> Option<NaiveDate> {
+    let [year, month_part, day] = if first.len() == 4 && first[0].is_ascii_digit() {
+        [first, second, third]
+    } else if month(first).is_none() && (day_first || month(second).is_some()) {
+        [third, second, first]
+    } else {
+        [third, first, second]
     };
-    let month = number(named, 1..=2).or_else(|| month(named))?;
+    let month = number(month_part, 1..=2).or_else(|| month(month_part))?;
     let date = NaiveDate::from_ymd_opt(number(year, 4..=4)? as i32, month, number(day, 1..=2)?)?;
-    (date.year() >= 1000).then_some(date)
+    if date.year() < 1000 {
+        return None;
+    }
+    Some(date)
 }
 
-fn spelled(text: &[u8], day_first: bool) -> Option<Moment> {
-    let (parts, rest) = parts(text)?;
+/// Reads a date such as `31/12/2024` or `Dec 31, 2024`, and any time after it.
+fn parse_without_pattern(text: &[u8], day_first: bool) -> Option<Moment> {
+    let (parts, rest) = split_date(text)?;
     with_time(date(parts, day_first)?, rest)
 }
 
 /// Whether `text` would be a date, if it said which century its year is in.
 pub(crate) fn has_short_year(text: &[u8]) -> bool {
-    let Some(([a, b, c], rest)) = parts(text).filter(|([.., year], _)| year.len() == 2) else {
+    let Some(([first, second, short_year @ [_, _]], rest)) = split_date(text) else {
         return false;
     };
-    let year = [b"20", c].concat();
-    let date = date([a, b, &year], true).or_else(|| date([a, b, &year], false));
+    let year = [b"20", short_year].concat();
+    let parts = [first, second, &year];
+    let date = date(parts, true).or_else(|| date(parts, false));
     date.and_then(|date| with_time(date, rest)).is_some()
 }
 
@@ -193,12 +223,16 @@ fn with_time(date: NaiveDate, text: &[u8]) -> Option<Moment> {
         _ => return None,
     };
     let colon = time.iter().position(|byte| *byte == b':')?;
-    let (mut hour, mut rest) = (number(&time[..colon], 1..=2)?, &time[colon..]);
+    let mut hour = number(&time[..colon], 1..=2)?;
+    let mut rest = &time[colon..];
     if let [before @ .., half @ (b'A' | b'a' | b'P' | b'p'), b'M' | b'm'] = rest {
-        (1..=12).contains(&hour).then_some(())?;
+        if !(1..=12).contains(&hour) {
+            return None;
+        }
         hour = hour % 12 + if half.eq_ignore_ascii_case(&b'p') { 12 } else { 0 };
         rest = before.strip_suffix("\u{202f}".as_bytes()).unwrap_or(before).trim_ascii_end();
     }
+    // With an hour of two digits, the time is in the form that the ISO parser reads.
     let hour = [b'0' + (hour / 10) as u8, b'0' + (hour % 10) as u8];
     let moment = Moment::parse(&[b"1970-01-01T", &hour[..], rest].concat())?;
     Some(Moment { clock: date.and_time(moment.clock.time()), ..moment })

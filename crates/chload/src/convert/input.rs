@@ -16,7 +16,7 @@ pub(crate) struct InputColumn {
     pub inferred: Option<Inferred>,
 }
 
-/// Whether a column holds a null. A later variant wins when files differ.
+/// Whether a column holds a null. Where files differ, the greatest variant holds for the input.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Nulls {
     Absent,
@@ -27,10 +27,11 @@ pub(crate) enum Nulls {
     Present,
 }
 
-/// What a survey has found that the cells of a column need.
+/// The type that the cells of a text column need, as a survey of the files found it.
 #[derive(Clone, Debug)]
 pub(crate) struct Inferred {
     pub ty: ColumnType,
+    /// The numbers among the cells, by which an existing column may have to be widened.
     pub span: NumberExtent,
 }
 
@@ -55,7 +56,7 @@ impl InputColumn {
     pub fn widens(&self, ty: &ColumnType) -> Option<ColumnType> {
         match &self.inferred {
             Some(inferred) => inferred.span.wider(ty),
-            None => self.new_type(Nested::Json).filter(|own| ty.widens_to(own)),
+            None => self.new_type(Nested::Json).filter(|input_type| ty.widens_to(input_type)),
         }
     }
 }

@@ -10,7 +10,7 @@ use crate::base::time::Moment;
 pub(crate) struct Notation {
     pub marks: DecimalStyle,
     pub dates: Dates,
-    /// Set for a column that does not take text, and has cells that stand for null.
+    /// Set if the column is not a text column and some of its cells stand for null.
     pub placeholders: Option<Placeholders>,
 }
 
@@ -24,7 +24,7 @@ pub(crate) enum DecimalStyle {
     /// `1234.5`
     #[default]
     Plain,
-    /// Like `Plain`, but not `1.234`, which may be a thousand and more.
+    /// Like `Plain`, but refuses `1.234`, whose point may be a thousands separator.
     Wary,
     /// `1,234.5`, or with spaces or apostrophes between the thousands.
     Point,
@@ -32,16 +32,17 @@ pub(crate) enum DecimalStyle {
     Comma,
 }
 
-/// The cells that stand for null where text cannot be meant.
+/// The cells that stand for null in a column that does not hold text.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Placeholders {
-    /// Those with nothing but spaces.
+    /// Cells with nothing but spaces.
     Blank,
-    /// Those too that statistics programs, spreadsheets and databases write.
+    /// Blank cells, and words such as `NA` and `NULL` that other programs write for null.
     Usual,
 }
 
 impl Placeholders {
+    /// Whether `cell` stands for null.
     pub fn holds(self, cell: &[u8]) -> bool {
         const WORDS: [&str; 7] = ["NA", "N/A", "#N/A", "<NA>", "NULL", "None", "\\N"];
         let cell = cell.trim_ascii();
@@ -59,18 +60,19 @@ impl DecimalStyle {
             Self::Plain => Some(cell.into()),
             Self::Wary => {
                 let is_grouped =
-                    matches!(cell, [.., b'.', _, _, _]) && regrouped(cell, b',').is_some();
-                (!is_grouped).then_some(cell.into())
+                    matches!(cell, [.., b'.', _, _, _]) && ungrouped(cell, b',').is_some();
+                if is_grouped { None } else { Some(cell.into()) }
             }
-            Self::Point => regrouped(cell, b'.'),
-            Self::Comma => regrouped(cell, b','),
+            Self::Point => ungrouped(cell, b'.'),
+            Self::Comma => ungrouped(cell, b','),
         }
     }
 }
 
-/// `cell` without thousands separators, and with a point for the decimal `mark`.
-fn regrouped(cell: &[u8], mark: u8) -> Option<Cow<'_, [u8]>> {
-    let other = if mark == b'.' { "," } else { "." };
+/// `cell` without thousands separators, and with a point for the decimal `mark`. It is `None` if
+/// the digits are not grouped as thousands are.
+fn ungrouped(cell: &[u8], mark: u8) -> Option<Cow<'_, [u8]>> {
+    let other_mark = if mark == b'.' { "," } else { "." };
     if cell.iter().all(|byte| byte.is_ascii_digit() || (*byte == b'.' && mark == b'.')) {
         return Some(cell.into());
     }
@@ -81,23 +83,30 @@ fn regrouped(cell: &[u8], mark: u8) -> Option<Cow<'_, [u8]>> {
         _ => (b"", cell),
     };
     let digits = |text: &[u8]| text.iter().take_while(|byte| byte.is_ascii_digit()).count();
-    let (first, mut plain) = (digits(rest), Vec::with_capacity(cell.len()));
-    plain.extend(sign.iter().chain(&rest[..first]));
-    let may_group = (1..=3).contains(&first) && rest[0] != b'0';
-    rest = &rest[first..];
-    let separators = [other, " ", "'", "\u{a0}", "\u{202f}", "\u{2009}", "\u{2019}"];
-    if let Some(separator) = separators.into_iter().find(|own| rest.starts_with(own.as_bytes())) {
-        let mut last = 0;
+    let first_group = digits(rest);
+    let mut plain = Vec::with_capacity(cell.len());
+    plain.extend(sign.iter().chain(&rest[..first_group]));
+    let may_group = (1..=3).contains(&first_group) && rest[0] != b'0';
+    rest = &rest[first_group..];
+    let separators = [other_mark, " ", "'", "\u{a0}", "\u{202f}", "\u{2009}", "\u{2019}"];
+    let separator = separators.into_iter().find(|text| rest.starts_with(text.as_bytes()));
+    if let Some(separator) = separator {
+        let mut last_group = 0;
         while let Some(after) = rest.strip_prefix(separator.as_bytes()) {
-            last = digits(after);
+            last_group = digits(after);
             // Lakhs and crores are grouped in twos: 12,34,567.
-            (last == 3 || (last == 2 && separator == "," && first < 3)).then_some(())?;
-            plain.extend(&after[..last]);
-            rest = &after[last..];
+            let is_indian_group = last_group == 2 && separator == "," && first_group < 3;
+            if last_group != 3 && !is_indian_group {
+                return None;
+            }
+            plain.extend(&after[..last_group]);
+            rest = &after[last_group..];
         }
-        (may_group && last == 3 && !rest.iter().any(u8::is_ascii_alphabetic)).then_some(())?;
+        if !may_group || last_group != 3 || rest.iter().any(u8::is_ascii_alphabetic) {
+            return None;
+        }
     }
-    if rest.contains(&other.as_bytes()[0]) {
+    if rest.contains(&other_mark.as_bytes()[0]) {
         return None;
     }
     plain.extend(rest.iter().map(|byte| if *byte == mark { b'.' } else { *byte }));
@@ -123,8 +132,13 @@ impl Notation {
     pub fn boolean(&self, cell: &[u8]) -> Option<bool> {
         let cell = cell.trim_ascii();
         let is_any = |words: &[&str]| words.iter().any(|w| cell.eq_ignore_ascii_case(w.as_bytes()));
-        let truth = is_any(&["true", "t", "yes", "y", "1"]);
-        (truth || is_any(&["false", "f", "no", "n", "0"])).then_some(truth)
+        if is_any(&["true", "t", "yes", "y", "1"]) {
+            Some(true)
+        } else if is_any(&["false", "f", "no", "n", "0"]) {
+            Some(false)
+        } else {
+            None
+        }
     }
 
     /// How it differs from the plain spelling, if it does.

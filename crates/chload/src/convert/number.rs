@@ -5,7 +5,7 @@ use std::str::FromStr;
 
 use ethnum::U256;
 
-use super::{LOSES_DIGITS, Why};
+use super::misfit::{LOSES_DIGITS, Why};
 use crate::schema::types::ColumnType;
 
 /// `±digits × 10^exponent`, where `digits` does not end in a zero.
@@ -45,12 +45,14 @@ impl Number {
     /// Reads `[+-]digits[.digits][e[+-]digits]`, of at most 77 significant digits.
     pub fn parse(text: &[u8]) -> Option<Self> {
         let (negative, text) = split_sign(text);
-        let (mantissa, mut exponent) = match text.iter().position(|b| matches!(b, b'e' | b'E')) {
-            Some(at) => (&text[..at], str::from_utf8(&text[at + 1..]).ok()?.parse::<i32>().ok()?),
-            None => (text, 0),
-        };
-        let (whole, fraction) = match mantissa.iter().position(|b| *b == b'.') {
-            Some(at) => (&mantissa[..at], &mantissa[at + 1..]),
+        let mut mantissa = text;
+        let mut exponent = 0i32;
+        if let Some(letter) = text.iter().position(|byte| matches!(byte, b'e' | b'E')) {
+            mantissa = &text[..letter];
+            exponent = str::from_utf8(&text[letter + 1..]).ok()?.parse().ok()?;
+        }
+        let (whole, fraction) = match mantissa.iter().position(|byte| *byte == b'.') {
+            Some(point) => (&mantissa[..point], &mantissa[point + 1..]),
             None => (mantissa, &[][..]),
         };
         if whole.is_empty() && fraction.is_empty() {
@@ -58,19 +60,25 @@ impl Number {
         }
         exponent = exponent.checked_sub(fraction.len().try_into().ok()?)?;
         if whole.len() + fraction.len() <= 38 {
-            let digit = |byte: &u8| byte.is_ascii_digit().then(|| u128::from(byte - b'0'));
-            let mut bytes = whole.iter().chain(fraction);
-            let digits = bytes.try_fold(0, |digits, byte| Some(digits * 10 + digit(byte)?))?;
+            let mut digits = 0u128;
+            for byte in whole.iter().chain(fraction) {
+                if !byte.is_ascii_digit() {
+                    return None;
+                }
+                digits = digits * 10 + u128::from(byte - b'0');
+            }
             return Some(Self::new(negative, U256::new(digits), exponent));
         }
         // Zeros are multiplied in only once another digit follows, so trailing ones take no room.
-        let (mut digits, mut zeros) = (U256::ZERO, 0u32);
+        let mut digits = U256::ZERO;
+        let mut zeros = 0u32;
         for byte in whole.iter().chain(fraction) {
             match byte {
                 b'0' => zeros += u32::from(digits != 0),
                 b'1'..=b'9' => {
-                    let room = digits.checked_mul(power(zeros + 1)?)?;
-                    (digits, zeros) = (room.checked_add(U256::from(byte - b'0'))?, 0);
+                    digits = digits.checked_mul(power_of_ten(zeros + 1)?)?;
+                    digits = digits.checked_add(U256::from(byte - b'0'))?;
+                    zeros = 0;
                 }
                 _ => return None,
             }
@@ -86,28 +94,32 @@ impl Number {
         Self::parse(text.as_bytes())
     }
 
-    /// The float that is this number: it prints with the same digits, to the last one that the
-    /// number has, and for a whole number to the units.
+    /// The nearest float, if it prints as this number: either in its shortest form, or with as
+    /// many significant digits as the number has.
     pub fn to_float<F: Float>(self) -> Result<F, Why> {
         let sign = if self.negative { "-" } else { "" };
         let digits = self.digits.to_string();
         let float: F = format!("{sign}{digits}e{}", self.exponent).parse().map_err(|_| None)?;
         let wide: f64 = float.into();
-        let prints_as = |text: String| Self::parse(text.as_bytes()) == Some(self);
-        match wide.is_finite() {
-            true if prints_as(format!("{wide:.*e}", digits.len() - 1)) => Ok(float),
-            true if prints_as(format!("{float:e}")) => Ok(float),
-            true => Err(LOSES_DIGITS),
-            false => Err(None),
+        if !wide.is_finite() {
+            return Err(None);
         }
+        let prints_as = |text: String| Self::parse(text.as_bytes()) == Some(self);
+        if prints_as(format!("{wide:.*e}", digits.len() - 1)) || prints_as(format!("{float:e}")) {
+            return Ok(float);
+        }
+        Err(LOSES_DIGITS)
     }
 
-    /// Like [`Number::to_float`] for a value known to its last digit, as a typed integer is: a
-    /// whole number must be the float's exact value.
-    pub fn to_same_float<F: Float>(self) -> Result<F, Why> {
+    /// Like [`Number::to_float`], but a whole number must be the float's exact value. This is for
+    /// integers, whose trailing zeros are significant too.
+    pub fn to_exact_float<F: Float>(self) -> Result<F, Why> {
         let float = self.to_float()?;
-        let same = self.exponent < 0 || Self::of_float(float) == Some(self);
-        same.then_some(float).ok_or(LOSES_DIGITS)
+        let is_whole = self.exponent >= 0;
+        if is_whole && Self::of_float(float) != Some(self) {
+            return Err(LOSES_DIGITS);
+        }
+        Ok(float)
     }
 
     /// How many digits it has before the point, and after it.
@@ -116,7 +128,10 @@ impl Number {
             Ok(digits) => digits.checked_ilog10().map_or(0, |log| i64::from(log) + 1),
             Err(_) => self.digits.to_string().len() as i64,
         };
-        ((length + i64::from(self.exponent)).max(0), (-i64::from(self.exponent)).max(0))
+        let exponent = i64::from(self.exponent);
+        let before = (length + exponent).max(0);
+        let after = (-exponent).max(0);
+        (before, after)
     }
 
     /// The two's complement of what an integer, decimal or boolean column stores for this number.
@@ -128,22 +143,23 @@ impl Number {
             }
             ColumnType::Int { bits, .. } => (0, U256::ZERO, U256::MAX >> (256 - bits)),
             ColumnType::Decimal { precision, scale } => {
-                let limit = power(precision.into()).ok_or(None)? - 1;
+                let limit = power_of_ten(precision.into()).ok_or(None)? - 1;
                 (scale, limit, limit)
             }
             _ => (0, U256::ZERO, U256::ONE),
         };
         let shift = u32::try_from(self.exponent.saturating_add(scale.into()));
-        let factor = power(shift.map_err(|_| LOSES_DIGITS)?).ok_or(None)?;
-        match self.digits.checked_mul(factor).ok_or(None)? {
-            size if self.negative && size <= most_negative => Ok(size.wrapping_neg()),
-            size if !self.negative && size <= most_positive => Ok(size),
-            _ => Err(None),
+        let factor = power_of_ten(shift.map_err(|_| LOSES_DIGITS)?).ok_or(None)?;
+        let magnitude = self.digits.checked_mul(factor).ok_or(None)?;
+        let limit = if self.negative { most_negative } else { most_positive };
+        if magnitude > limit {
+            return Err(None);
         }
+        Ok(if self.negative { magnitude.wrapping_neg() } else { magnitude })
     }
 }
 
-fn power(exponent: u32) -> Option<U256> {
+fn power_of_ten(exponent: u32) -> Option<U256> {
     U256::new(10).checked_pow(exponent)
 }
 
@@ -156,36 +172,41 @@ fn split_sign(text: &[u8]) -> (bool, &[u8]) {
     }
 }
 
-/// The digits and count of decimals of a plain number of at most 18 characters. Nearly every cell
-/// is one, and needs no more than this.
+/// The digits and count of decimals of a plain number of at most 18 characters. Nearly every
+/// numeric cell is such a number, so this spares it the slower [`Number::parse`].
 #[inline]
 pub(crate) fn parse_short(text: &[u8]) -> Option<(i64, i32)> {
     let (negative, text) = split_sign(text);
     if text.len() > 18 {
         return None;
     }
-    let (mut digits, mut point) = (0i64, None);
-    for (at, byte) in text.iter().enumerate() {
+    let mut digits = 0i64;
+    let mut point = None;
+    for (index, byte) in text.iter().enumerate() {
         match byte.wrapping_sub(b'0') {
             digit @ 0..=9 => digits = digits * 10 + i64::from(digit),
-            _ if *byte == b'.' && point.is_none() => point = Some(at),
+            _ if *byte == b'.' && point.is_none() => point = Some(index),
             _ => return None,
         }
     }
-    let decimals = point.map_or(0, |at| text.len() - at - 1) as i32;
-    (text.len() > usize::from(point.is_some()))
-        .then_some((if negative { -digits } else { digits }, decimals))
+    let has_digit = text.len() > usize::from(point.is_some());
+    if !has_digit {
+        return None;
+    }
+    let decimals = point.map_or(0, |index| text.len() - index - 1) as i32;
+    Some((if negative { -digits } else { digits }, decimals))
 }
 
 pub(super) const NOT_A_NUMBER: Why = Some(std::borrow::Cow::Borrowed("it is not a number"));
 
-/// Whether `text` has just the digits that `float` is printed with, as what programs write has.
+/// Whether `text` has the digits of the shortest form of `float`, which most programs print.
 fn is_shortest(text: &[u8], float: impl Float) -> bool {
     use std::io::Write;
     fn digits(text: &[u8]) -> impl Iterator<Item = &u8> {
         let mantissa = text.iter().take_while(|byte| !matches!(byte, b'e' | b'E'));
         mantissa.filter(|byte| byte.is_ascii_digit()).skip_while(|byte| **byte == b'0')
     }
+    // The padding ends the mantissa, as an exponent would.
     let mut printed = [b'e'; 32];
     float.into().is_normal()
         && write!(&mut printed[..], "{float:e}").is_ok()
@@ -195,19 +216,19 @@ fn is_shortest(text: &[u8], float: impl Float) -> bool {
 /// The float that `text` spells, if the float keeps every digit of it.
 pub(crate) fn parse_float<F: Float>(text: &[u8]) -> Result<F, Why> {
     let parsed = || str::from_utf8(text).ok().and_then(|text| text.parse::<F>().ok());
-    let short = parse_short(text)
-        .filter(|(digits, _)| digits.unsigned_abs() < 10u64.pow(F::SAFE_DIGITS as u32));
+    let is_short = parse_short(text)
+        .is_some_and(|(digits, _)| digits.unsigned_abs() < 10u64.pow(F::SAFE_DIGITS as u32));
     // `nan` and `inf` end in a letter, which no number does.
-    if short.is_some() || text.last().is_some_and(u8::is_ascii_alphabetic) {
+    if is_short || text.last().is_some_and(u8::is_ascii_alphabetic) {
         return parsed().ok_or(NOT_A_NUMBER);
     }
     let has_fraction = text.iter().any(|byte| matches!(byte, b'.' | b'e' | b'E'));
-    if has_fraction && let Some(float) = parsed().filter(|float| is_shortest(text, *float)) {
+    if has_fraction
+        && let Some(float) = parsed()
+        && is_shortest(text, float)
+    {
         return Ok(float);
     }
     let number = Number::parse(text).ok_or(NOT_A_NUMBER)?;
-    match has_fraction {
-        true => number.to_float(),
-        false => number.to_same_float(),
-    }
+    if has_fraction { number.to_float() } else { number.to_exact_float() }
 }

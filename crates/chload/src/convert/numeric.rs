@@ -2,25 +2,29 @@
 
 use arrow_array::cast::AsArray;
 use arrow_array::{Array, ArrayRef};
-use arrow_buffer::i256;
+use arrow_buffer::{ArrowNativeType, i256};
 use arrow_schema::DataType;
 use ethnum::{I256, U256};
 
+use super::context::ValueContext;
+use super::fast_parse;
+use super::misfit::{Converted, LOSES_DIGITS, NOT_CASTABLE, Why};
+use super::notation::DecimalStyle;
 use super::number::{Float, NOT_A_NUMBER, Number, parse_float, parse_short};
-use super::{
-    Converted, Converter, LOSES_DIGITS, Misfit, StoredRange, Why, fixed, raw, shifted, strings,
-};
-use super::{DecimalStyle, fast_parse};
+use super::stored_range::{StoredRange, fixed, raw, shifted};
+use super::text::strings;
 use crate::native::ColumnData;
 use crate::schema::types::{ColumnType, Note, unit_digits};
 
-pub(super) fn convert(converter: Converter<'_>, array: &ArrayRef, ty: &ColumnType) -> Converted {
+pub(super) fn convert(context: ValueContext<'_>, array: &ArrayRef, ty: &ColumnType) -> Converted {
     let input = array.data_type();
+    // Times of day and durations are stored as counts of their unit.
     let is_count =
         matches!(input, DataType::Time32(_) | DataType::Time64(_) | DataType::Duration(_));
-    if !(input.is_numeric() || is_count || converter.is_text(input) || input == &DataType::Boolean)
-    {
-        return Err(Misfit::Family { castable: false });
+    let is_convertible =
+        input.is_numeric() || is_count || context.is_text(input) || input == &DataType::Boolean;
+    if !is_convertible {
+        return Err(NOT_CASTABLE);
     }
     let same_family = match ty {
         ColumnType::Bool => input == &DataType::Boolean,
@@ -31,13 +35,13 @@ pub(super) fn convert(converter: Converter<'_>, array: &ArrayRef, ty: &ColumnTyp
         _ => input.is_floating(),
     };
     if !same_family {
-        converter.cross()?;
+        context.require_cast()?;
     }
     match ty {
-        ColumnType::Float32 => to_f32(converter, array),
-        ColumnType::Float64 => to_f64(converter, array),
-        _ if converter.is_text(input) => parse(converter, array, ty),
-        _ => to_scaled(converter, array, ty),
+        ColumnType::Float32 => to_f32(context, array),
+        ColumnType::Float64 => to_f64(context, array),
+        _ if context.is_text(input) => parse(context, array, ty),
+        _ => to_scaled(context, array, ty),
     }
 }
 
@@ -58,52 +62,62 @@ fn column_scale(ty: &ColumnType) -> i32 {
     }
 }
 
-/// The input's integers count this many decimals of the column's unit.
-fn input_scale(converter: Converter<'_>, input: &DataType) -> i32 {
-    match (input, converter.note) {
+/// How many of the last digits of the input's integers are decimals of the column's unit. It is 3
+/// for milliseconds that go into a column of seconds.
+fn input_scale(context: ValueContext<'_>, input: &DataType) -> i32 {
+    match (input, context.note) {
         (
             DataType::Time32(unit) | DataType::Time64(unit) | DataType::Duration(unit),
-            Some(Note::Time(own) | Note::Duration(own)),
-        ) => i32::from(unit_digits(*unit)) - i32::from(unit_digits(own)),
+            Some(Note::Time(column_unit) | Note::Duration(column_unit)),
+        ) => i32::from(unit_digits(*unit)) - i32::from(unit_digits(column_unit)),
         _ => decimal_scale(input).unwrap_or(0),
     }
 }
 
-fn to_scaled(converter: Converter<'_>, array: &ArrayRef, ty: &ColumnType) -> Converted {
+/// Converts to a column that stores integers: an integer, a decimal or a boolean.
+fn to_scaled(context: ValueContext<'_>, array: &ArrayRef, ty: &ColumnType) -> Converted {
     let input = array.data_type();
-    let shift = column_scale(ty) - input_scale(converter, input);
-    let width = input.primitive_width().filter(|_| !input.is_floating());
-    match (StoredRange::of(ty, converter.rules), width, input.is_unsigned_integer()) {
-        (Some(slot), Some(1), true) => slot.rescale::<u8>(array, shift),
-        (Some(slot), Some(2), true) => slot.rescale::<u16>(array, shift),
-        (Some(slot), Some(4), true) => slot.rescale::<u32>(array, shift),
-        (Some(slot), Some(8), true) => slot.rescale::<u64>(array, shift),
-        (Some(slot), Some(1), _) => slot.rescale::<i8>(array, shift),
-        (Some(slot), Some(2), _) => slot.rescale::<i16>(array, shift),
-        (Some(slot), Some(4), _) => slot.rescale::<i32>(array, shift),
-        (Some(slot), Some(8), _) => slot.rescale::<i64>(array, shift),
-        (Some(slot), Some(16), _) => slot.rescale::<i128>(array, shift),
-        (Some(slot), None, _) if input == &DataType::Boolean => {
-            let truths = array.as_boolean();
-            slot.fill(array, |row| shifted(truths.value(row).into(), shift))
+    let Some(range) = StoredRange::of(ty, context.rules) else {
+        return store_numbers(array, ty, &number_reader(context, array)?);
+    };
+    let shift = column_scale(ty) - input_scale(context, input);
+    match input {
+        DataType::Boolean => {
+            let booleans = array.as_boolean();
+            range.fill(array, |row| shifted(booleans.value(row).into(), shift))
         }
-        _ => store(array, ty, &numbers(converter, array)?),
+        DataType::UInt8 => range.rescale::<u8>(array, shift),
+        DataType::UInt16 => range.rescale::<u16>(array, shift),
+        DataType::UInt32 => range.rescale::<u32>(array, shift),
+        DataType::UInt64 => range.rescale::<u64>(array, shift),
+        _ if input.is_floating() => store_numbers(array, ty, &number_reader(context, array)?),
+        _ => match input.primitive_width() {
+            Some(1) => range.rescale::<i8>(array, shift),
+            Some(2) => range.rescale::<i16>(array, shift),
+            Some(4) => range.rescale::<i32>(array, shift),
+            Some(8) => range.rescale::<i64>(array, shift),
+            Some(16) => range.rescale::<i128>(array, shift),
+            _ => store_numbers(array, ty, &number_reader(context, array)?),
+        },
     }
 }
 
-/// Reads any value as an exact number: slow, and right for everything.
-type Numbers<'a> = Box<dyn Fn(usize) -> Result<Number, Why> + 'a>;
+/// Reads a row's value as an exact number. It is slow, but works for every numeric type.
+type NumberReader<'a> = Box<dyn Fn(usize) -> Result<Number, Why> + 'a>;
 
-fn numbers<'a>(converter: Converter<'a>, array: &'a ArrayRef) -> Converted<Numbers<'a>> {
-    fn floats<F: Float + arrow_buffer::ArrowNativeType>(array: &dyn Array) -> Numbers<'static> {
+fn number_reader<'a>(
+    context: ValueContext<'a>,
+    array: &'a ArrayRef,
+) -> Converted<NumberReader<'a>> {
+    fn floats<F: Float + ArrowNativeType>(array: &dyn Array) -> NumberReader<'static> {
         let values = raw::<F>(array);
         Box::new(move |row| Number::of_float(values[row]).ok_or(None))
     }
-    fn integers<T: arrow_buffer::ArrowNativeType>(
+    fn integers<T: ArrowNativeType>(
         array: &dyn Array,
         scale: i32,
         widen: fn(T) -> I256,
-    ) -> Numbers<'static> {
+    ) -> NumberReader<'static> {
         let values = raw::<T>(array);
         Box::new(move |row| {
             let number = widen(values[row]);
@@ -111,7 +125,7 @@ fn numbers<'a>(converter: Converter<'a>, array: &'a ArrayRef) -> Converted<Numbe
         })
     }
     let input = array.data_type();
-    let scale = input_scale(converter, input);
+    let scale = input_scale(context, input);
     let as_type = |ty| arrow_cast::cast(array, &ty);
     Ok(match (input, input.primitive_width()) {
         (DataType::Float64, _) => floats::<f64>(array),
@@ -127,74 +141,82 @@ fn numbers<'a>(converter: Converter<'a>, array: &'a ArrayRef) -> Converted<Numbe
     })
 }
 
-fn store(array: &dyn Array, ty: &ColumnType, number: &Numbers<'_>) -> Converted {
-    fn low<const N: usize>(stored: U256) -> [u8; N] {
+/// Builds an integer or decimal column of any width from exact numbers.
+fn store_numbers(array: &dyn Array, ty: &ColumnType, number: &NumberReader<'_>) -> Converted {
+    fn low_bytes<const N: usize>(stored: U256) -> [u8; N] {
         let bytes = stored.to_le_bytes();
-        std::array::from_fn(|at| bytes[at])
+        std::array::from_fn(|index| bytes[index])
     }
-    let (rows, nulls) = (array.len(), array.nulls());
+    let rows = array.len();
+    let nulls = array.nulls();
     let stored = |row| number(row)?.to_stored(ty);
     match ty.width() {
-        Some(1) => fixed(rows, nulls, |row| stored(row).map(low::<1>)),
-        Some(2) => fixed(rows, nulls, |row| stored(row).map(low::<2>)),
-        Some(4) => fixed(rows, nulls, |row| stored(row).map(low::<4>)),
-        Some(8) => fixed(rows, nulls, |row| stored(row).map(low::<8>)),
-        Some(16) => fixed(rows, nulls, |row| stored(row).map(low::<16>)),
-        _ => fixed(rows, nulls, |row| stored(row).map(low::<32>)),
+        Some(1) => fixed(rows, nulls, |row| stored(row).map(low_bytes::<1>)),
+        Some(2) => fixed(rows, nulls, |row| stored(row).map(low_bytes::<2>)),
+        Some(4) => fixed(rows, nulls, |row| stored(row).map(low_bytes::<4>)),
+        Some(8) => fixed(rows, nulls, |row| stored(row).map(low_bytes::<8>)),
+        Some(16) => fixed(rows, nulls, |row| stored(row).map(low_bytes::<16>)),
+        _ => fixed(rows, nulls, |row| stored(row).map(low_bytes::<32>)),
     }
 }
 
-fn parse(converter: Converter<'_>, array: &ArrayRef, ty: &ColumnType) -> Converted {
-    let (cells, notation) = (strings(array)?, converter.notation());
+/// Parses text for an integer, decimal or boolean column.
+fn parse(context: ValueContext<'_>, array: &ArrayRef, ty: &ColumnType) -> Converted {
+    let cells = strings(array)?;
+    let notation = context.notation();
     let text = |row| notation.number(cells.value(row)).ok_or(NOT_A_NUMBER);
     let number = |row| Number::parse(&text(row)?).ok_or(NOT_A_NUMBER);
+    let Some(range) = StoredRange::of(ty, context.rules) else {
+        return store_numbers(array, ty, &(Box::new(number) as NumberReader<'_>));
+    };
+    if ty == &ColumnType::Bool {
+        return range.fill(array, |row| match notation.boolean(cells.value(row)) {
+            Some(boolean) => Ok(boolean.into()),
+            None => Err(Some("it is neither true nor false".into())),
+        });
+    }
     let scale = column_scale(ty);
-    match StoredRange::of(ty, converter.rules) {
-        Some(slot) if ty == &ColumnType::Bool => slot.fill(array, |row| {
-            let truth = notation.boolean(cells.value(row));
-            truth.map(i128::from).ok_or(Some("it is neither true nor false".into()))
-        }),
-        Some(slot) => {
-            let value = |row| match parse_short(&text(row)?) {
-                Some((digits, decimals)) => shifted(digits.into(), scale - decimals),
-                None => Ok(number(row)?.to_stored(ty)?.as_i128()),
-            };
-            let is_plain = notation.marks == DecimalStyle::Plain;
-            let quick = |view| fast_parse::scaled(view, scale as u32).filter(|_| is_plain);
-            slot.fill_cells(&cells, quick, &value)
-        }
-        None => store(array, ty, &(Box::new(number) as Numbers<'_>)),
-    }
+    let is_plain = notation.marks == DecimalStyle::Plain;
+    let parse_view = |view| if is_plain { fast_parse::scaled(view, scale as u32) } else { None };
+    let parse_row = |row| match parse_short(&text(row)?) {
+        Some((digits, decimals)) => shifted(digits.into(), scale - decimals),
+        None => Ok(number(row)?.to_stored(ty)?.as_i128()),
+    };
+    range.fill_cells(&cells, parse_view, &parse_row)
 }
 
-fn to_f64(converter: Converter<'_>, array: &ArrayRef) -> Converted {
+fn to_f64(context: ValueContext<'_>, array: &ArrayRef) -> Converted {
     if array.data_type().is_floating() {
-        return shared(&arrow_cast::cast(array, &DataType::Float64)?, f64::to_le_bytes);
+        return store_floats(&arrow_cast::cast(array, &DataType::Float64)?, f64::to_le_bytes);
     }
-    to_float(converter, array, f64::to_le_bytes)
+    to_float(context, array, f64::to_le_bytes)
 }
 
-fn to_f32(converter: Converter<'_>, array: &ArrayRef) -> Converted {
+fn to_f32(context: ValueContext<'_>, array: &ArrayRef) -> Converted {
     match array.data_type() {
         DataType::Float64 => {
             let values = raw::<f64>(array);
-            fixed(array.len(), array.nulls(), |row| match (values[row], values[row] as f32) {
-                (wide, narrow) if wide.is_nan() || f64::from(narrow) == wide => {
+            fixed(array.len(), array.nulls(), |row| {
+                let wide = values[row];
+                let narrow = wide as f32;
+                if wide.is_nan() || f64::from(narrow) == wide {
                     Ok(narrow.to_le_bytes())
+                } else if narrow.is_infinite() {
+                    Err(None)
+                } else {
+                    Err(LOSES_DIGITS)
                 }
-                (_, narrow) if narrow.is_infinite() => Err(None),
-                _ => Err(LOSES_DIGITS),
             })
         }
         ty if ty.is_floating() => {
-            shared(&arrow_cast::cast(array, &DataType::Float32)?, f32::to_le_bytes)
+            store_floats(&arrow_cast::cast(array, &DataType::Float32)?, f32::to_le_bytes)
         }
-        _ => to_float(converter, array, f32::to_le_bytes),
+        _ => to_float(context, array, f32::to_le_bytes),
     }
 }
 
-/// Floats that are already of the column's width.
-fn shared<F: arrow_buffer::ArrowNativeType, const N: usize>(
+/// Stores floats that already have the column's width. Without nulls, their buffer is not copied.
+fn store_floats<F: ArrowNativeType, const N: usize>(
     array: &dyn Array,
     bytes: fn(F) -> [u8; N],
 ) -> Converted {
@@ -206,17 +228,20 @@ fn shared<F: arrow_buffer::ArrowNativeType, const N: usize>(
     Ok(ColumnData::Fixed { width: N, bytes })
 }
 
+/// Converts text, integers, decimals or booleans to floats.
 fn to_float<F: Float, const N: usize>(
-    converter: Converter<'_>,
+    context: ValueContext<'_>,
     array: &ArrayRef,
     bytes: fn(F) -> [u8; N],
 ) -> Converted {
-    let (rows, nulls) = (array.len(), array.nulls());
-    if converter.is_text(array.data_type()) {
-        let (cells, notation) = (strings(array)?, converter.notation());
+    let rows = array.len();
+    let nulls = array.nulls();
+    if context.is_text(array.data_type()) {
+        let cells = strings(array)?;
+        let notation = context.notation();
         let text = |row| notation.number(cells.value(row)).ok_or(NOT_A_NUMBER);
         return fixed(rows, nulls, |row| parse_float(&text(row)?).map(bytes));
     }
-    let number = numbers(converter, array)?;
-    fixed(rows, nulls, |row| number(row)?.to_same_float().map(bytes))
+    let number = number_reader(context, array)?;
+    fixed(rows, nulls, |row| number(row)?.to_exact_float().map(bytes))
 }

@@ -1,11 +1,12 @@
 //! Arrow values as exact text and JSON, for nested columns, exports and messages.
+//!
+//! The fingerprints in users' ledgers are computed from this text, so it must never change.
 
 use std::io::Write;
 use std::ops::Range;
 
 use arrow_array::cast::AsArray;
-use arrow_array::types::Int64Type;
-use arrow_array::{Array, ArrayRef};
+use arrow_array::{Array, ArrayRef, Int64Array};
 use arrow_buffer::NullBuffer;
 use arrow_cast::display::{ArrayFormatter, FormatOptions};
 use arrow_schema::{ArrowError, DataType, Field, FieldRef};
@@ -13,10 +14,8 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 
 use crate::schema::types::{is_binary, is_text, is_uuid, list_item, unit_digits, value_type};
 
-type Result<T> = std::result::Result<T, ArrowError>;
-
 /// `array` without dictionary or run-length encoding, and with lists in one form.
-pub(crate) fn decoded(array: &ArrayRef) -> Result<ArrayRef> {
+pub(crate) fn decoded(array: &ArrayRef) -> Result<ArrayRef, ArrowError> {
     let ty = value_type(array.data_type());
     if ty != array.data_type() {
         return decoded(&arrow_cast::cast(array, ty)?);
@@ -32,12 +31,12 @@ pub(crate) fn items(array: &dyn Array) -> Option<(FieldRef, ArrayRef, Vec<usize>
     Some(match array.data_type() {
         DataType::LargeList(item) => {
             let list = array.as_list::<i64>();
-            let offsets = list.offsets().iter().map(|at| *at as usize).collect();
+            let offsets = list.offsets().iter().map(|offset| *offset as usize).collect();
             (item.clone(), list.values().clone(), offsets)
         }
         DataType::Map(entry, _) => {
             let map = array.as_map();
-            let offsets = map.offsets().iter().map(|at| *at as usize).collect();
+            let offsets = map.offsets().iter().map(|offset| *offset as usize).collect();
             (entry.clone(), std::sync::Arc::new(map.entries().clone()), offsets)
         }
         _ => return None,
@@ -47,54 +46,80 @@ pub(crate) fn items(array: &dyn Array) -> Option<(FieldRef, ArrayRef, Vec<usize>
 /// Writes the values of one array.
 pub(crate) struct Renderer {
     nulls: Option<NullBuffer>,
-    shape: Shape,
+    rendering: Rendering,
 }
 
-enum Shape {
+/// The values of an array, in the form from which they are written.
+enum Rendering {
     Text(ArrayRef),
     Binary(ArrayRef),
     Uuid(ArrayRef),
     /// Numbers and booleans, which JSON holds as they are printed.
-    Bare(Vec<u8>, Vec<usize>),
+    Bare(PrintedValues),
     /// Dates and times, which JSON holds as strings.
-    Quoted(Vec<u8>, Vec<usize>),
-    List(Vec<usize>, Box<Renderer>),
-    Map(Vec<usize>, Box<(Renderer, Renderer)>),
+    Quoted(PrintedValues),
+    List {
+        offsets: Vec<usize>,
+        items: Box<Renderer>,
+    },
+    Map {
+        offsets: Vec<usize>,
+        keys: Box<Renderer>,
+        values: Box<Renderer>,
+    },
     Struct(Vec<(String, Renderer)>),
 }
 
+/// The text of every row, end to end.
+struct PrintedValues {
+    text: Vec<u8>,
+    offsets: Vec<usize>,
+}
+
+impl PrintedValues {
+    fn get(&self, row: usize) -> &[u8] {
+        &self.text[self.offsets[row]..self.offsets[row + 1]]
+    }
+
+    /// Whether the number is printed as `NaN`, `inf` or `-inf`, which JSON has no literal for.
+    fn is_non_finite(&self, row: usize) -> bool {
+        matches!(self.get(row).last(), Some(b'N' | b'f'))
+    }
+}
+
 impl Renderer {
-    pub fn new(field: &Field, array: &ArrayRef) -> Result<Self> {
+    pub fn new(field: &Field, array: &ArrayRef) -> Result<Self, ArrowError> {
         let array = decoded(array)?;
         let nulls = array.logical_nulls();
         let ty = array.data_type();
-        let shape = if is_uuid(field) {
-            Shape::Uuid(array)
+        let rendering = if is_uuid(field) {
+            Rendering::Uuid(array)
         } else if is_text(ty) {
-            Shape::Text(arrow_cast::cast(&array, &DataType::Utf8View)?)
+            Rendering::Text(arrow_cast::cast(&array, &DataType::Utf8View)?)
         } else if is_binary(ty) {
-            Shape::Binary(arrow_cast::cast(&array, &DataType::LargeBinary)?)
-        } else if let Some(members) = array.as_struct_opt() {
-            let member = |(field, array): (&FieldRef, &ArrayRef)| {
-                // What lies under a null struct is arbitrary, and must not be judged.
-                let array = masked(array, nulls.as_ref())?;
-                Ok((field.name().clone(), Self::new(field, &array)?))
-            };
-            let members = members.fields().iter().zip(members.columns());
-            Shape::Struct(members.map(member).collect::<Result<_>>()?)
+            Rendering::Binary(arrow_cast::cast(&array, &DataType::LargeBinary)?)
+        } else if let Some(structs) = array.as_struct_opt() {
+            let mut members = Vec::with_capacity(structs.num_columns());
+            for (field, column) in structs.fields().iter().zip(structs.columns()) {
+                // The members of a null struct hold arbitrary values, which may not be printable.
+                let column = with_parent_nulls(column, nulls.as_ref())?;
+                members.push((field.name().clone(), Self::new(field, &column)?));
+            }
+            Rendering::Struct(members)
         } else if let Some((item, items, offsets)) = items(&array) {
             let (items, offsets) = used(&items, offsets);
             match (ty, items.as_struct_opt()) {
                 (DataType::Map(..), Some(entries)) if entries.num_columns() == 2 => {
-                    let side = |at: usize| Self::new(&entries.fields()[at], entries.column(at));
-                    Shape::Map(offsets, Box::new((side(0)?, side(1)?)))
+                    let keys = Box::new(Self::new(&entries.fields()[0], entries.column(0))?);
+                    let values = Box::new(Self::new(&entries.fields()[1], entries.column(1))?);
+                    Rendering::Map { offsets, keys, values }
                 }
-                _ => Shape::List(offsets, Box::new(Self::new(&item, &items)?)),
+                _ => Rendering::List { offsets, items: Box::new(Self::new(&item, &items)?) },
             }
         } else {
-            printed(&array, nulls.as_ref())?
+            print_values(&array, nulls.as_ref())?
         };
-        Ok(Self { nulls, shape })
+        Ok(Self { nulls, rendering })
     }
 
     pub fn is_null(&self, row: usize) -> bool {
@@ -103,63 +128,72 @@ impl Renderer {
 
     /// Appends a value as text: strings and bytes as they are, nested values as JSON, null as nothing.
     pub fn text(&self, row: usize, out: &mut Vec<u8>) {
-        match &self.shape {
-            _ if self.is_null(row) => {}
-            Shape::Text(array) => {
+        if self.is_null(row) {
+            return;
+        }
+        match &self.rendering {
+            Rendering::Text(array) => {
                 out.extend_from_slice(array.as_string_view().value(row).as_bytes())
             }
-            Shape::Binary(array) => out.extend_from_slice(array.as_binary::<i64>().value(row)),
-            Shape::Uuid(array) => {
-                for (at, byte) in array.as_fixed_size_binary().value(row).iter().enumerate() {
-                    let dash = if matches!(at, 4 | 6 | 8 | 10) { "-" } else { "" };
+            Rendering::Binary(array) => out.extend_from_slice(array.as_binary::<i64>().value(row)),
+            Rendering::Uuid(array) => {
+                for (index, byte) in array.as_fixed_size_binary().value(row).iter().enumerate() {
+                    let dash = if matches!(index, 4 | 6 | 8 | 10) { "-" } else { "" };
                     // Writing to a `Vec` cannot fail.
                     let _ = write!(out, "{dash}{byte:02x}");
                 }
             }
-            Shape::Bare(text, ends) | Shape::Quoted(text, ends) => {
-                out.extend_from_slice(&text[ends[row]..ends[row + 1]]);
+            Rendering::Bare(printed) | Rendering::Quoted(printed) => {
+                out.extend_from_slice(printed.get(row))
             }
-            Shape::List(..) | Shape::Map(..) | Shape::Struct(_) => self.json(row, out),
+            Rendering::List { .. } | Rendering::Map { .. } | Rendering::Struct(_) => {
+                self.json(row, out)
+            }
         }
     }
 
     /// Appends a value as compact JSON. Bytes become base64, and floats that JSON cannot hold
     /// become the strings `"NaN"`, `"inf"` and `"-inf"`.
     pub fn json(&self, row: usize, out: &mut Vec<u8>) {
-        match &self.shape {
-            _ if self.is_null(row) => out.extend_from_slice(b"null"),
-            Shape::Text(array) => json_string(array.as_string_view().value(row), out),
-            Shape::Binary(array) => {
+        if self.is_null(row) {
+            out.extend_from_slice(b"null");
+            return;
+        }
+        match &self.rendering {
+            Rendering::Text(array) => json_string(array.as_string_view().value(row), out),
+            Rendering::Binary(array) => {
                 json_string(&BASE64_STANDARD.encode(array.as_binary::<i64>().value(row)), out);
             }
-            Shape::Bare(text, ends) if !matches!(text[ends[row + 1] - 1], b'N' | b'f') => {
-                self.text(row, out);
+            Rendering::Bare(printed) if !printed.is_non_finite(row) => {
+                out.extend_from_slice(printed.get(row))
             }
-            Shape::Bare(..) | Shape::Quoted(..) | Shape::Uuid(_) => {
+            Rendering::Bare(..) | Rendering::Quoted(..) | Rendering::Uuid(_) => {
                 out.push(b'"');
                 self.text(row, out);
                 out.push(b'"');
             }
-            Shape::List(offsets, items) => {
-                enclosed(*b"[]", offsets[row]..offsets[row + 1], out, |at, out| {
-                    items.json(at, out)
+            Rendering::List { offsets, items } => {
+                enclosed(*b"[]", offsets[row]..offsets[row + 1], out, |index, out| {
+                    items.json(index, out)
                 });
             }
-            Shape::Map(offsets, entries) => {
-                enclosed(*b"{}", offsets[row]..offsets[row + 1], out, |at, out| {
-                    entries.0.json_key(at, out);
+            Rendering::Map { offsets, keys, values } => {
+                enclosed(*b"{}", offsets[row]..offsets[row + 1], out, |index, out| {
+                    keys.json_key(index, out);
                     out.push(b':');
-                    entries.1.json(at, out);
+                    values.json(index, out);
                 });
             }
-            Shape::Struct(members) => enclosed(*b"{}", 0..members.len(), out, |at, out| {
-                json_string(&members[at].0, out);
+            Rendering::Struct(members) => enclosed(*b"{}", 0..members.len(), out, |index, out| {
+                let (name, member) = &members[index];
+                json_string(name, out);
                 out.push(b':');
-                members[at].1.json(row, out);
+                member.json(row, out);
             }),
         }
     }
 
+    /// Appends a value as the key of an object, which JSON requires to be a string.
     fn json_key(&self, row: usize, out: &mut Vec<u8>) {
         let start = out.len();
         self.json(row, out);
@@ -172,12 +206,19 @@ impl Renderer {
 
 /// The items that `offsets` reach, and the offsets counted from the first of them.
 pub(crate) fn used(items: &ArrayRef, mut offsets: Vec<usize>) -> (ArrayRef, Vec<usize>) {
-    let (first, last) = (offsets[0], offsets[offsets.len() - 1]);
-    offsets.iter_mut().for_each(|offset| *offset -= first);
+    let first = offsets[0];
+    let last = offsets[offsets.len() - 1];
+    for offset in &mut offsets {
+        *offset -= first;
+    }
     (items.slice(first, last - first), offsets)
 }
 
-fn masked(array: &ArrayRef, parent: Option<&NullBuffer>) -> Result<ArrayRef> {
+/// `array`, with a null in each row where its parent has one.
+fn with_parent_nulls(
+    array: &ArrayRef,
+    parent: Option<&NullBuffer>,
+) -> Result<ArrayRef, ArrowError> {
     match parent {
         Some(parent) if !array.data_type().is_null() => {
             let hidden = arrow_array::BooleanArray::new(!parent.inner(), None);
@@ -187,39 +228,64 @@ fn masked(array: &ArrayRef, parent: Option<&NullBuffer>) -> Result<ArrayRef> {
     }
 }
 
-fn printed(array: &ArrayRef, nulls: Option<&NullBuffer>) -> Result<Shape> {
-    let (array, bare) = match array.data_type() {
-        // A count of the unit, as in a column of its own.
-        DataType::Duration(_) => (arrow_cast::cast(array, &DataType::Int64)?, true),
-        DataType::Float16 => (arrow_cast::cast(array, &DataType::Float32)?, true),
-        ty => (array.clone(), !ty.is_temporal()),
+/// Prints numbers, booleans, dates and times as Arrow displays them.
+fn print_values(array: &ArrayRef, nulls: Option<&NullBuffer>) -> Result<Rendering, ArrowError> {
+    let array = match array.data_type() {
+        // A duration is written as a count of its unit, as it is in a column of its own.
+        DataType::Duration(_) => arrow_cast::cast(array, &DataType::Int64)?,
+        DataType::Float16 => arrow_cast::cast(array, &DataType::Float32)?,
+        _ => array.clone(),
     };
-    // An offset is printed to the minute, but until 1973 some had seconds: UTC keeps those exact.
-    let in_utc = match array.data_type() {
-        DataType::Timestamp(unit, Some(_)) => {
-            let limit = 94_694_400 * 10i64.pow(unit_digits(*unit).into());
-            let ticks = arrow_cast::cast(&array, &DataType::Int64)?;
-            let utc = arrow_cast::cast(&array, &DataType::Timestamp(*unit, Some("UTC".into())))?;
-            Some((ticks.as_primitive::<Int64Type>().clone(), limit, utc))
-        }
-        _ => None,
-    };
+    let early = EarlyTimestamps::of(&array)?;
     let options = FormatOptions::new().with_display_error(false);
     let usual = ArrayFormatter::try_new(&array, &options)?;
-    let old = ArrayFormatter::try_new(in_utc.as_ref().map_or(&array, |(.., utc)| utc), &options)?;
-    let is_old = |row| in_utc.as_ref().is_some_and(|(ticks, limit, _)| ticks.value(row) < *limit);
+    let in_utc =
+        ArrayFormatter::try_new(early.as_ref().map_or(&array, |early| &early.utc), &options)?;
     let mut text = String::new();
-    let mut ends = vec![0];
+    let mut offsets = vec![0];
     for row in 0..array.len() {
         if nulls.is_none_or(|nulls| nulls.is_valid(row)) {
-            if is_old(row) { &old } else { &usual }.value(row).write(&mut text)?;
+            let is_early = early.as_ref().is_some_and(|early| early.contains(row));
+            let formatter = if is_early { &in_utc } else { &usual };
+            formatter.value(row).write(&mut text)?;
         }
-        ends.push(text.len());
+        offsets.push(text.len());
     }
-    let shape = if bare { Shape::Bare } else { Shape::Quoted };
-    Ok(shape(text.into_bytes(), ends))
+    let printed = PrintedValues { text: text.into_bytes(), offsets };
+    if array.data_type().is_temporal() {
+        return Ok(Rendering::Quoted(printed));
+    }
+    Ok(Rendering::Bare(printed))
 }
 
+/// The timestamps before 1973 in an array with a zone. They are printed in UTC, because Arrow
+/// prints an offset to the minute, and until then some zones had offsets with seconds.
+struct EarlyTimestamps {
+    ticks: Int64Array,
+    ticks_at_1973: i64,
+    /// The whole array, with UTC as its zone.
+    utc: ArrayRef,
+}
+
+impl EarlyTimestamps {
+    fn of(array: &ArrayRef) -> Result<Option<Self>, ArrowError> {
+        const SECONDS_AT_1973: i64 = 94_694_400;
+        let DataType::Timestamp(unit, Some(_)) = array.data_type() else {
+            return Ok(None);
+        };
+        Ok(Some(Self {
+            ticks: arrow_cast::cast(array, &DataType::Int64)?.as_primitive().clone(),
+            ticks_at_1973: SECONDS_AT_1973 * 10i64.pow(unit_digits(*unit).into()),
+            utc: arrow_cast::cast(array, &DataType::Timestamp(*unit, Some("UTC".into())))?,
+        }))
+    }
+
+    fn contains(&self, row: usize) -> bool {
+        self.ticks.value(row) < self.ticks_at_1973
+    }
+}
+
+/// Writes `items` between two brackets, with commas between them.
 fn enclosed(
     [open, close]: [u8; 2],
     items: Range<usize>,
@@ -227,11 +293,11 @@ fn enclosed(
     mut write: impl FnMut(usize, &mut Vec<u8>),
 ) {
     out.push(open);
-    for at in items.clone() {
-        if at > items.start {
+    for index in items.clone() {
+        if index > items.start {
             out.push(b',');
         }
-        write(at, out);
+        write(index, out);
     }
     out.push(close);
 }
@@ -258,9 +324,10 @@ pub(crate) fn describe(field: &Field, array: &ArrayRef, row: usize) -> String {
             return format!("{} ({ty})", count.unwrap_or_else(|_| "a value".to_owned()));
         }
     }
-    let text = match is_binary(ty) {
-        true => out.escape_ascii().to_string(),
-        false => String::from_utf8_lossy(&out).into_owned(),
+    let text = if is_binary(ty) {
+        out.escape_ascii().to_string()
+    } else {
+        String::from_utf8_lossy(&out).into_owned()
     };
     crate::base::error::shorten(&text, 80)
 }

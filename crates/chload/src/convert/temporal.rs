@@ -6,7 +6,11 @@ use arrow_array::{Array, ArrayRef};
 use arrow_schema::DataType;
 use chrono_tz::Tz;
 
-use super::{Converted, Converter, Misfit, StoredRange, Why, fast_parse, raw, shifted, strings};
+use super::context::ValueContext;
+use super::fast_parse;
+use super::misfit::{Converted, Misfit, NOT_CASTABLE, Why};
+use super::stored_range::{StoredRange, raw, shifted};
+use super::text::strings;
 use crate::base::time::{self, DAY, NANOS};
 use crate::schema::types::{ColumnType, unit_digits};
 
@@ -21,115 +25,133 @@ enum Clock {
     Zone(Tz),
 }
 
-/// What a column makes of a time.
+/// The unit in which a column stores a time.
 #[derive(Clone, Copy)]
-enum Target {
-    /// Whole days on the value's own clock, or for an instant on that of this zone.
+enum StoredUnit {
+    /// Whole days since 1970. An instant is read in this zone, if one is given, and otherwise
+    /// with the offset or zone that it came with.
     Days(Option<Tz>),
-    /// Ticks since 1970 UTC, with the zone of wall clocks.
+    /// Ticks since 1970 UTC, with `digits` decimals of a second. Wall clocks are read in `zone`.
     Ticks { digits: u8, zone: Tz },
 }
 
-pub(super) fn convert(converter: Converter<'_>, array: &ArrayRef, ty: &ColumnType) -> Converted {
-    let rules = converter.rules;
-    let slot = StoredRange::of(ty, rules).ok_or(Misfit::Family { castable: false })?;
-    let target = match ty.timestamp() {
-        Some((digits, own)) => {
-            let zone = rules.zone.map_or_else(|| rules.zone_of(own), Ok);
-            let zone = zone.map_err(|error| Misfit::Type(error.message().to_owned()))?;
-            Target::Ticks { digits, zone }
+pub(super) fn convert(context: ValueContext<'_>, array: &ArrayRef, ty: &ColumnType) -> Converted {
+    let rules = context.rules;
+    let range = StoredRange::of(ty, rules).ok_or(NOT_CASTABLE)?;
+    let stored_unit = match ty.timestamp() {
+        Some((digits, column_zone)) => {
+            let zone = match rules.zone {
+                Some(zone) => zone,
+                None => rules
+                    .zone_of(column_zone)
+                    .map_err(|error| Misfit::Type(error.message().to_owned()))?,
+            };
+            StoredUnit::Ticks { digits, zone }
         }
-        None => Target::Days(rules.zone),
+        None => StoredUnit::Days(rules.zone),
     };
-    match (array.data_type(), target) {
-        (DataType::Date32, Target::Days(_)) => slot.rescale::<i32>(array, 0),
+    match (array.data_type(), stored_unit) {
+        (DataType::Date32, StoredUnit::Days(_)) => range.rescale::<i32>(array, 0),
         (DataType::Date32, _) => {
             let days = raw::<i32>(array);
             let nanos = |row: usize| i128::from(days[row]) * i128::from(DAY) * NANOS;
-            slot.fill(array, |row| target.store(nanos(row), Clock::Local))
+            range.fill(array, |row| stored_unit.store(nanos(row), Clock::Local))
         }
-        (DataType::Date64, _) => timestamps(array, 3, Clock::Local, target, slot),
+        (DataType::Date64, _) => timestamps(array, 3, Clock::Local, stored_unit, range),
         (DataType::Timestamp(unit, zone), _) => {
-            timestamps(array, unit_digits(*unit), clock(zone.as_deref())?, target, slot)
+            timestamps(array, unit_digits(*unit), clock(zone.as_deref())?, stored_unit, range)
         }
-        (input, _) if converter.is_text(input) => {
-            converter.cross()?;
-            parse(converter, array, target, slot)
+        (input, _) if context.is_text(input) => {
+            context.require_cast()?;
+            parse(context, array, stored_unit, range)
         }
-        _ => Err(Misfit::Family { castable: false }),
+        _ => Err(NOT_CASTABLE),
     }
 }
 
+/// The clock of an Arrow timestamp whose type names `zone`.
 fn clock(zone: Option<&str>) -> Converted<Clock> {
     let Some(zone) = zone.filter(|zone| !zone.is_empty()) else {
         return Ok(Clock::Local);
     };
-    let offset = time::offset(zone.as_bytes()).map(Clock::Offset);
-    let known = offset.or_else(|| zone.parse().ok().map(Clock::Zone));
-    known.ok_or_else(|| Misfit::Type(format!("the time zone {zone:?} is unknown")))
+    if let Some(offset) = time::offset(zone.as_bytes()) {
+        return Ok(Clock::Offset(offset));
+    }
+    match zone.parse() {
+        Ok(zone) => Ok(Clock::Zone(zone)),
+        Err(_) => Err(Misfit::Type(format!("the time zone {zone:?} is unknown"))),
+    }
 }
 
 fn timestamps(
     array: &ArrayRef,
     digits: u8,
     clock: Clock,
-    target: Target,
-    slot: StoredRange,
+    stored_unit: StoredUnit,
+    range: StoredRange,
 ) -> Converted {
-    if let Target::Ticks { digits: own, zone } = target
+    // Values that already count from 1970 UTC only change their unit.
+    if let StoredUnit::Ticks { digits: column_digits, zone } = stored_unit
         && (!matches!(clock, Clock::Local) || time::is_utc(zone))
     {
-        return slot.rescale::<i64>(array, i32::from(own) - i32::from(digits));
+        return range.rescale::<i64>(array, i32::from(column_digits) - i32::from(digits));
     }
-    let (ticks, tick) = (raw::<i64>(array), 10i128.pow(9 - u32::from(digits)));
-    slot.fill(array, |row| target.store(i128::from(ticks[row]) * tick, clock))
+    let ticks = raw::<i64>(array);
+    let nanos_per_tick = 10i128.pow(9 - u32::from(digits));
+    range.fill(array, |row| stored_unit.store(i128::from(ticks[row]) * nanos_per_tick, clock))
 }
 
 fn parse(
-    converter: Converter<'_>,
+    context: ValueContext<'_>,
     array: &ArrayRef,
-    target: Target,
-    slot: StoredRange,
+    stored_unit: StoredUnit,
+    range: StoredRange,
 ) -> Converted {
     const NOT_A_DATE: Why = Some(Cow::Borrowed("it is not a date or time in a known format"));
-    let (cells, notation) = (strings(array)?, converter.notation());
-    let plain_days = matches!(target, Target::Days(_)) && notation.reads_iso_dates();
-    let quick = |view| fast_parse::day(view).filter(|_| plain_days);
-    slot.fill_cells(&cells, quick, &|row| {
+    let cells = strings(array)?;
+    let notation = context.notation();
+    let takes_iso_days = matches!(stored_unit, StoredUnit::Days(_)) && notation.reads_iso_dates();
+    let parse_view = |view| if takes_iso_days { fast_parse::day(view) } else { None };
+    range.fill_cells(&cells, parse_view, &|row| {
         let cell = cells.value(row);
-        if plain_days && let Some(day) = time::iso_day(cell) {
+        if takes_iso_days && let Some(day) = time::iso_day(cell) {
             return Ok(day.into());
         }
         let moment = notation.moment(cell).ok_or(NOT_A_DATE)?;
-        let east = i128::from(moment.offset.unwrap_or(0)) * NANOS;
-        target.store(moment.clock_nanos() - east, moment.offset.map_or(Clock::Local, Clock::Offset))
+        let utc_offset = i128::from(moment.offset.unwrap_or(0)) * NANOS;
+        let clock = moment.offset.map_or(Clock::Local, Clock::Offset);
+        stored_unit.store(moment.clock_nanos() - utc_offset, clock)
     })
 }
 
-impl Target {
+impl StoredUnit {
     /// The number to store for `nanos` since 1970, in UTC unless the clock is local.
     fn store(self, nanos: i128, clock: Clock) -> Result<i128, Why> {
         let seconds = || i64::try_from(nanos.div_euclid(NANOS)).map_err(|_| None);
-        match (self, clock) {
-            (Self::Ticks { digits, zone }, clock) => {
-                let east = match clock {
+        match self {
+            Self::Ticks { digits, zone } => {
+                let utc_offset = match clock {
                     Clock::Local if !time::is_utc(zone) => {
                         time::offset_at_clock(zone, seconds()?).map_err(|why| Some(why.into()))?
                     }
                     _ => 0,
                 };
-                shifted(nanos - i128::from(east) * NANOS, i32::from(digits) - 9)
+                shifted(nanos - i128::from(utc_offset) * NANOS, i32::from(digits) - 9)
             }
-            (Self::Days(zone), clock) => {
-                let east = match (zone, clock) {
+            Self::Days(zone) => {
+                let utc_offset = match (zone, clock) {
                     (_, Clock::Local) => 0,
                     (Some(zone), _) | (None, Clock::Zone(zone)) => {
                         time::offset_at_instant(zone, seconds()?).ok_or(None)?
                     }
-                    (None, Clock::Offset(east)) => east,
+                    (None, Clock::Offset(utc_offset)) => utc_offset,
                 };
-                let (shown, day) = (nanos + i128::from(east) * NANOS, i128::from(DAY) * NANOS);
-                (shown % day == 0).then_some(shown / day).ok_or(Some("it has a time of day".into()))
+                let local = nanos + i128::from(utc_offset) * NANOS;
+                let nanos_per_day = i128::from(DAY) * NANOS;
+                if local % nanos_per_day != 0 {
+                    return Err(Some("it has a time of day".into()));
+                }
+                Ok(local / nanos_per_day)
             }
         }
     }

@@ -1,9 +1,15 @@
 //! Conversions, value by value.
 
-use arrow_array::{Decimal128Array, Float64Array, Int64Array};
+use std::sync::Arc;
+
+use arrow_array::{Array, ArrayRef, Decimal128Array, Float64Array, Int64Array, StringArray};
+use arrow_schema::Field;
+use chrono_tz::Tz;
 use proptest::prelude::*;
 
-use super::*;
+use super::{Converter, Rules};
+use crate::base::time::Calendar;
+use crate::schema::types::ColumnType;
 
 /// The bytes that `ty` stores for the one value of `array`, with `--cast`.
 fn stored(array: impl Array + 'static, ty: &str) -> Option<Vec<u8>> {
@@ -35,13 +41,10 @@ fn text_becomes_a_float_only_with_all_its_digits() {
 
 #[test]
 fn a_server_with_a_narrow_calendar_gets_no_date_it_would_clamp() {
-    assert!(
-        parsed("1900-01-01", "Date32").is_some()
-            && parsed("2299-12-31 23:59:59", "DateTime64(3)").is_some()
-    );
-    assert!(
-        parsed("1899-12-31", "Date32").is_none() && parsed("2300-01-01", "DateTime64(3)").is_none()
-    );
+    assert!(parsed("1900-01-01", "Date32").is_some());
+    assert!(parsed("2299-12-31 23:59:59", "DateTime64(3)").is_some());
+    assert!(parsed("1899-12-31", "Date32").is_none());
+    assert!(parsed("2300-01-01", "DateTime64(3)").is_none());
 }
 
 proptest! {
@@ -50,13 +53,15 @@ proptest! {
     #[test]
     fn an_integer_fits_exactly_where_rust_says_it_does(number in any::<i64>(), shift in 0..64u32) {
         let number = number >> shift;
+        let float = number as f64;
+        let is_exact = float as i128 == i128::from(number);
         for (ty, expected) in [
             ("Int8", i8::try_from(number).ok().map(|n| n.to_le_bytes().to_vec())),
             ("UInt16", u16::try_from(number).ok().map(|n| n.to_le_bytes().to_vec())),
             ("Int32", i32::try_from(number).ok().map(|n| n.to_le_bytes().to_vec())),
             ("UInt128", u128::try_from(number).ok().map(|n| n.to_le_bytes().to_vec())),
             ("Int256", Some(ethnum::I256::from(number).to_le_bytes().to_vec())),
-            ("Float64", (number as f64 as i128 == i128::from(number)).then(|| (number as f64).to_le_bytes().to_vec())),
+            ("Float64", if is_exact { Some(float.to_le_bytes().to_vec()) } else { None }),
         ] {
             prop_assert_eq!(stored(Int64Array::from(vec![number]), ty), expected.clone(), "{}", ty);
             prop_assert_eq!(parsed(&number.to_string(), ty), expected, "{} from text", ty);

@@ -1,5 +1,5 @@
-//! Into `String`, and the types that are written as text: `FixedString`, `Enum`, `UUID`, IP
-//! addresses and `JSON`.
+//! Into `String`, and the types that are written as text: `FixedString`, `Enum`, `UUID` and IP
+//! addresses.
 
 use std::collections::HashMap;
 use std::net::{IpAddr, Ipv4Addr};
@@ -10,42 +10,36 @@ use arrow_array::{Array, ArrayRef, BinaryViewArray};
 use arrow_buffer::Buffer;
 use arrow_schema::{ArrowError, DataType, Field};
 
-use super::{Converted, Converter, Misfit, fixed, json};
-use crate::convert::render::Renderer;
+use super::context::ValueContext;
+use super::misfit::{Converted, Misfit, NOT_CASTABLE};
+use super::render::Renderer;
+use super::stored_range::fixed;
 use crate::native::ColumnData;
 use crate::schema::types::{ColumnType, is_binary, is_text, is_uuid};
 
 pub(super) fn convert(
-    converter: Converter<'_>,
+    context: ValueContext<'_>,
     field: &Field,
     array: &ArrayRef,
     ty: &ColumnType,
 ) -> Converted {
-    let input = array.data_type();
-    let takes_nested = matches!(ty, ColumnType::String | ColumnType::Json(_));
-    let values = match (ty, input) {
-        (ColumnType::Uuid, DataType::FixedSizeBinary(16)) => {
-            let bytes = strings(array)?;
-            let number = |row| bytes.value(row).try_into().map(u128::from_be_bytes);
-            return fixed(array.len(), array.nulls(), |row| {
-                number(row).map(uuid).map_err(|_| None)
-            });
-        }
-        (ColumnType::FixedString(16), DataType::FixedSizeBinary(16)) => strings(array)?,
-        _ if is_uuid(field) || (input.is_nested() && takes_nested) => rendered(field, array)?,
-        _ if is_text(input) || is_binary(input) => strings(array)?,
-        (ColumnType::String | ColumnType::FixedString(_) | ColumnType::Enum { .. }, _) => {
-            converter.cross()?;
-            rendered(field, array)?
-        }
-        _ => return Err(Misfit::Family { castable: false }),
-    };
-    let (rows, nulls) = (values.len(), values.nulls());
+    if ty == &ColumnType::Uuid && array.data_type() == &DataType::FixedSizeBinary(16) {
+        let values = strings(array)?;
+        return fixed(array.len(), array.nulls(), |row| {
+            let bytes = values.value(row).try_into().map_err(|_| None)?;
+            Ok(stored_uuid(u128::from_be_bytes(bytes)))
+        });
+    }
+    let values = as_bytes(context, field, array, ty)?;
+    let rows = values.len();
+    let nulls = values.nulls();
     let text = |row| str::from_utf8(values.value(row)).unwrap_or_default().trim_ascii();
     match ty {
         ColumnType::FixedString(length) => fixed_strings(&values, *length),
         ColumnType::Enum { bits, members } => enumeration(&values, *bits, members),
-        ColumnType::Uuid => fixed(rows, nulls, |row| parse_uuid(text(row)).map(uuid).ok_or(None)),
+        ColumnType::Uuid => {
+            fixed(rows, nulls, |row| parse_uuid(text(row)).map(stored_uuid).ok_or(None))
+        }
         ColumnType::Ipv4 => fixed(rows, nulls, |row| {
             let address: Ipv4Addr = text(row).parse().map_err(|_| None)?;
             Ok(address.to_bits().to_le_bytes())
@@ -56,9 +50,35 @@ pub(super) fn convert(
                 IpAddr::V6(address) => Ok(address.octets()),
             })
         }
-        ColumnType::Json(parameters) => json::documents(converter, &values, parameters),
-        _ => Ok(ColumnData::Strings(emptied(values))),
+        _ => Ok(ColumnData::Strings(with_empty_nulls(values))),
     }
+}
+
+/// The values as the text or bytes that a column of `ty` is given. Other types are rendered as
+/// text, where the column and the options allow that.
+pub(super) fn as_bytes(
+    context: ValueContext<'_>,
+    field: &Field,
+    array: &ArrayRef,
+    ty: &ColumnType,
+) -> Converted<BinaryViewArray> {
+    let input = array.data_type();
+    // A `FixedString(16)` takes a UUID as its bytes, and not as its text.
+    if ty == &ColumnType::FixedString(16) && input == &DataType::FixedSizeBinary(16) {
+        return Ok(strings(array)?);
+    }
+    let takes_nested = matches!(ty, ColumnType::String | ColumnType::Json(_));
+    if is_uuid(field) || (input.is_nested() && takes_nested) {
+        return rendered(field, array);
+    }
+    if is_text(input) || is_binary(input) {
+        return Ok(strings(array)?);
+    }
+    if !matches!(ty, ColumnType::String | ColumnType::FixedString(_) | ColumnType::Enum { .. }) {
+        return Err(NOT_CASTABLE);
+    }
+    context.require_cast()?;
+    rendered(field, array)
 }
 
 /// Any text or binary array as views of bytes.
@@ -77,16 +97,17 @@ pub(crate) fn strings(array: &ArrayRef) -> Result<BinaryViewArray, ArrowError> {
     Ok(viewed.as_binary_view().clone())
 }
 
-/// `values` with nothing behind the nulls, where an array may keep any bytes.
-fn emptied(values: BinaryViewArray) -> BinaryViewArray {
+/// `values` with an empty string behind each null. Arrow lets an array keep any bytes there.
+fn with_empty_nulls(values: BinaryViewArray) -> BinaryViewArray {
     let Some(nulls) = values.nulls() else {
         return values;
     };
-    let hidden = !nulls.inner();
-    match hidden.set_indices().all(|row| values.views()[row] as u32 == 0) {
-        true => values,
-        false => values.iter().collect(),
+    let null_rows = !nulls.inner();
+    // The low 32 bits of a view are its length.
+    if null_rows.set_indices().all(|row| values.views()[row] as u32 == 0) {
+        return values;
     }
+    values.iter().collect()
 }
 
 fn rendered(field: &Field, array: &ArrayRef) -> Converted<BinaryViewArray> {
@@ -105,15 +126,17 @@ fn rendered(field: &Field, array: &ArrayRef) -> Converted<BinaryViewArray> {
     for row in 0..array.len() {
         text.clear();
         renderer.text(row, &mut text);
-        match renderer.is_null(row) {
-            true => builder.append_null(),
-            false => builder.try_append_value(&text)?,
+        if renderer.is_null(row) {
+            builder.append_null();
+        } else {
+            builder.try_append_value(&text)?;
         }
     }
     Ok(builder.finish())
 }
 
-/// The server would pad a shorter value with zero bytes, which then read back as part of it.
+/// Takes only values of exactly `width` bytes. The server would pad a shorter one with zero bytes,
+/// which then read back as part of it.
 fn fixed_strings(values: &BinaryViewArray, width: usize) -> Converted {
     let mut bytes = Vec::new();
     for (row, value) in values.iter().enumerate() {
@@ -133,10 +156,12 @@ fn fixed_strings(values: &BinaryViewArray, width: usize) -> Converted {
 fn enumeration(values: &BinaryViewArray, bits: u16, members: &[(String, i16)]) -> Converted {
     let numbers: HashMap<&[u8], i16> =
         members.iter().map(|(name, n)| (name.as_bytes(), *n)).collect();
-    // The slot of a null must hold a member too.
-    let number = |row| match values.is_null(row) {
-        true => members.first().map(|(_, number)| *number).ok_or(None),
-        false => numbers.get(values.value(row)).copied().ok_or(None),
+    let number = |row| {
+        if values.is_null(row) {
+            // The server checks that the number behind a null is a member too.
+            return members.first().map(|(_, number)| *number).ok_or(None);
+        }
+        numbers.get(values.value(row)).copied().ok_or(None)
     };
     match bits {
         8 => fixed(values.len(), None, |row| Ok([number(row)? as u8])),
@@ -145,16 +170,24 @@ fn enumeration(values: &BinaryViewArray, bits: u16, members: &[(String, i16)]) -
 }
 
 /// The server keeps a UUID as two little-endian halves, the high one first.
-fn uuid(number: u128) -> [u8; 16] {
+fn stored_uuid(number: u128) -> [u8; 16] {
     number.rotate_left(64).to_le_bytes()
 }
 
 /// Reads 32 hexadecimal digits, bare or grouped 8-4-4-4-12.
 fn parse_uuid(text: &str) -> Option<u128> {
-    let is_dash = |at: usize| text.len() == 36 && matches!(at, 8 | 13 | 18 | 23);
-    matches!(text.len(), 32 | 36).then_some(())?;
-    text.char_indices().try_fold(0, |number, (at, c)| match is_dash(at) {
-        true => (c == '-').then_some(number),
-        false => Some(number << 4 | u128::from(c.to_digit(16)?)),
-    })
+    if !matches!(text.len(), 32 | 36) {
+        return None;
+    }
+    let is_grouped = text.len() == 36;
+    let mut number = 0;
+    for (index, character) in text.char_indices() {
+        let expects_dash = is_grouped && matches!(index, 8 | 13 | 18 | 23);
+        if !expects_dash {
+            number = number << 4 | u128::from(character.to_digit(16)?);
+        } else if character != '-' {
+            return None;
+        }
+    }
+    Some(number)
 }

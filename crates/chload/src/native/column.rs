@@ -3,19 +3,21 @@
 use arrow_array::BinaryViewArray;
 use arrow_buffer::Buffer;
 
-use super::encoded_rows::{Draft, SLACK};
-use super::{RowAssignment, put_string, varint_length};
+use super::RowAssignment;
+use super::stream_writer::{SLACK, StreamWriter};
+use super::varint::{put_string, varint_length};
 
 /// The longest string that an Arrow view holds in itself.
 const INLINE: usize = 12;
 
+/// The converted values of one column.
 #[derive(Clone, Debug)]
 pub(crate) enum ColumnData {
     Fixed {
         width: usize,
         bytes: Buffer,
     },
-    /// Null slots are empty strings.
+    /// The string behind a null is empty.
     Strings(BinaryViewArray),
     /// `nulls` has one byte per row, 1 for null.
     Nullable {
@@ -77,97 +79,137 @@ impl ColumnData {
         }
     }
 
-    /// Adds to each of `sizes` the bytes that [`ColumnData::write`] gives its piece.
-    pub(super) fn measure(&self, deal: &RowAssignment, sizes: &mut [usize]) {
-        let mut each_row = |width: usize| {
-            sizes.iter_mut().zip(deal.counts()).for_each(|(size, rows)| *size += rows * width);
+    /// Adds to each group's size the bytes that [`ColumnData::write`] writes for it.
+    pub(super) fn measure(&self, assignment: &RowAssignment, sizes: &mut [usize]) {
+        let mut add_per_row = |width: usize| {
+            for (size, rows) in sizes.iter_mut().zip(assignment.counts()) {
+                *size += rows * width;
+            }
         };
         match self {
-            Self::Fixed { width, .. } => each_row(*width),
+            Self::Fixed { width, .. } => add_per_row(*width),
             Self::Strings(strings) => {
                 let lengths = strings.views().iter().map(|view| *view as u32 as usize);
                 let encoded = lengths.map(|length| varint_length(length) + length);
                 match sizes {
                     [only] => *only += encoded.sum::<usize>(),
-                    _ => deal.each(encoded, sizes, |size, own| *size += own),
+                    _ => assignment.distribute(encoded, sizes, |size, length| *size += length),
                 }
             }
             Self::Nullable { values, .. } => {
-                each_row(1);
-                values.measure(deal, sizes);
+                add_per_row(1);
+                values.measure(assignment, sizes);
             }
             Self::Array { offsets, items } => {
-                each_row(size_of::<u64>());
-                items.measure(&deal.of_items(offsets), sizes);
+                add_per_row(size_of::<u64>());
+                items.measure(&assignment.of_items(offsets), sizes);
             }
-            Self::Tuple(members) => members.iter().for_each(|member| member.measure(deal, sizes)),
+            Self::Tuple(members) => {
+                for member in members {
+                    member.measure(assignment, sizes);
+                }
+            }
         }
     }
 
-    /// Appends each stream to the `pieces` that its rows are dealt to. Arrays are written with their
-    /// lengths, which become offsets when pieces are joined.
-    pub(super) fn write(&self, deal: &RowAssignment, pieces: &mut [Draft]) {
+    /// Writes the column's streams, each row to the writer of its group. Arrays are written with
+    /// their lengths, which become offsets when groups are joined into a block.
+    pub(super) fn write(&self, assignment: &RowAssignment, writers: &mut [StreamWriter]) {
         match self {
-            Self::Fixed { width, bytes } => write_fixed(bytes, *width, deal, pieces),
-            Self::Strings(strings) => write_strings(strings, deal, pieces),
+            Self::Fixed { width, bytes } => write_fixed(bytes, *width, assignment, writers),
+            Self::Strings(strings) => write_strings(strings, assignment, writers),
             Self::Nullable { nulls, values } => {
-                write_fixed(nulls, 1, deal, pieces);
-                values.write(deal, pieces);
+                write_fixed(nulls, 1, assignment, writers);
+                values.write(assignment, writers);
             }
             Self::Array { offsets, items } => {
                 let lengths = offsets.windows(2).map(|ends| (ends[1] - ends[0]) as u64);
-                deal.each(lengths, pieces, |piece, length| piece.put(&length.to_le_bytes()));
-                pieces.iter_mut().for_each(Draft::end_stream);
-                items.write(&deal.of_items(offsets), pieces);
+                assignment.distribute(lengths, writers, |writer, length| {
+                    writer.put(&length.to_le_bytes())
+                });
+                end_streams(writers);
+                items.write(&assignment.of_items(offsets), writers);
             }
-            Self::Tuple(members) => members.iter().for_each(|member| member.write(deal, pieces)),
+            Self::Tuple(members) => {
+                for member in members {
+                    member.write(assignment, writers);
+                }
+            }
         }
     }
 }
 
-fn write_fixed(bytes: &[u8], width: usize, deal: &RowAssignment, pieces: &mut [Draft]) {
+fn end_streams(writers: &mut [StreamWriter]) {
+    for writer in writers {
+        writer.end_stream();
+    }
+}
+
+fn write_fixed(
+    bytes: &[u8],
+    width: usize,
+    assignment: &RowAssignment,
+    writers: &mut [StreamWriter],
+) {
     /// A width that the compiler knows makes each copy one instruction.
-    fn sized<const N: usize>(bytes: &[u8], deal: &RowAssignment, pieces: &mut [Draft]) {
-        deal.each(bytes.as_chunks::<N>().0.iter(), pieces, |piece, value| piece.put(value));
+    fn sized<const N: usize>(
+        bytes: &[u8],
+        assignment: &RowAssignment,
+        writers: &mut [StreamWriter],
+    ) {
+        assignment.distribute(bytes.as_chunks::<N>().0.iter(), writers, |writer, value| {
+            writer.put(value)
+        });
     }
-    match (&mut *pieces, width) {
+    match (&mut *writers, width) {
         ([only], _) => only.put(bytes),
-        (_, 1) => sized::<1>(bytes, deal, pieces),
-        (_, 2) => sized::<2>(bytes, deal, pieces),
-        (_, 4) => sized::<4>(bytes, deal, pieces),
-        (_, 8) => sized::<8>(bytes, deal, pieces),
-        (_, 16) => sized::<16>(bytes, deal, pieces),
-        _ => deal.each(bytes.chunks(width), pieces, Draft::put),
+        (_, 1) => sized::<1>(bytes, assignment, writers),
+        (_, 2) => sized::<2>(bytes, assignment, writers),
+        (_, 4) => sized::<4>(bytes, assignment, writers),
+        (_, 8) => sized::<8>(bytes, assignment, writers),
+        (_, 16) => sized::<16>(bytes, assignment, writers),
+        _ => assignment.distribute(bytes.chunks(width), writers, StreamWriter::put),
     }
-    pieces.iter_mut().for_each(Draft::end_stream);
+    end_streams(writers);
 }
 
-fn write_strings(strings: &BinaryViewArray, deal: &RowAssignment, pieces: &mut [Draft]) {
+fn write_strings(
+    strings: &BinaryViewArray,
+    assignment: &RowAssignment,
+    writers: &mut [StreamWriter],
+) {
     let buffers = strings.data_buffers();
-    match pieces {
-        [only] => strings.views().iter().for_each(|view| write_string(*view, buffers, only)),
-        _ => {
-            for (view, place) in strings.views().iter().zip(deal.places()) {
-                write_string(*view, buffers, &mut pieces[*place as usize]);
-            }
+    if let [only] = writers {
+        for view in strings.views() {
+            write_string(*view, buffers, only);
+        }
+    } else {
+        for (view, group) in strings.views().iter().zip(assignment.row_groups()) {
+            write_string(*view, buffers, &mut writers[*group as usize]);
         }
     }
-    pieces.iter_mut().for_each(Draft::end_stream);
+    end_streams(writers);
 }
 
-/// A call for each value would cost as much as the copy.
+/// Writes the string of an Arrow view, after its length. It is always inlined, because a call for
+/// each value would cost as much as the copy.
 #[inline(always)]
-fn write_string(view: u128, buffers: &[Buffer], piece: &mut Draft) {
+fn write_string(view: u128, buffers: &[Buffer], writer: &mut StreamWriter) {
     let length = view as u32 as usize;
     if length <= INLINE {
-        return piece.put_first(1 + length, &((view >> 32 << 8) | length as u128).to_le_bytes());
+        // The view's four bytes of length shrink to one, which is the length as a varint.
+        let encoded = (view >> 32 << 8) | length as u128;
+        writer.put_first(1 + length, &encoded.to_le_bytes());
+        return;
     }
-    let rest = &buffers[(view >> 64) as u32 as usize][(view >> 96) as usize..];
+    let buffer = (view >> 64) as u32 as usize;
+    let offset = (view >> 96) as usize;
+    let rest = &buffers[buffer][offset..];
     match rest.first_chunk::<SLACK>() {
         Some(padded) if length <= SLACK => {
-            piece.put(&[length as u8]);
-            piece.put_first(length, padded);
+            writer.put(&[length as u8]);
+            writer.put_first(length, padded);
         }
-        _ => put_string(piece.as_mut(), &rest[..length]),
+        _ => put_string(writer.as_mut(), &rest[..length]),
     }
 }

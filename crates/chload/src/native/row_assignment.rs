@@ -1,62 +1,69 @@
-//! Which piece each row goes to.
+//! Which group each row goes to.
 
 use std::iter::repeat_n;
 
-/// The rows of some columns, dealt to pieces.
+/// A division of rows into groups that are encoded apart, such as one for each partition.
 #[derive(Clone, Debug)]
 pub(crate) struct RowAssignment {
-    /// How many rows each piece gets.
+    /// How many rows each group gets.
     counts: Vec<usize>,
-    /// The piece of each row. It is not looked at if there is only one.
-    places: Vec<u32>,
+    /// The group of each row. It is empty if there is only one group.
+    row_groups: Vec<u32>,
 }
 
 impl RowAssignment {
-    /// All `rows` to one piece.
+    /// Puts all `rows` in one group.
     pub fn whole(rows: usize) -> Self {
-        Self { counts: vec![rows], places: Vec::new() }
+        Self { counts: vec![rows], row_groups: Vec::new() }
     }
 
-    /// Each row to the piece that `places` names, which is less than `pieces`.
-    pub fn new(places: Vec<u32>, pieces: usize) -> Self {
-        if pieces == 1 {
-            return Self::whole(places.len());
+    /// Puts each row in the group that `row_groups` gives for it, which must be less than `groups`.
+    pub fn new(row_groups: Vec<u32>, groups: usize) -> Self {
+        if groups == 1 {
+            return Self::whole(row_groups.len());
         }
-        let mut counts = vec![0; pieces];
-        places.iter().for_each(|place| counts[*place as usize] += 1);
-        Self { counts, places }
+        let mut counts = vec![0; groups];
+        for group in &row_groups {
+            counts[*group as usize] += 1;
+        }
+        Self { counts, row_groups }
     }
 
     pub(super) fn counts(&self) -> &[usize] {
         &self.counts
     }
 
-    pub(super) fn places(&self) -> &[u32] {
-        &self.places
+    pub(super) fn row_groups(&self) -> &[u32] {
+        &self.row_groups
     }
 
-    /// The items of arrays with these `offsets` go where their rows do.
+    /// The assignment for the items of arrays with these `offsets`: each goes where its row does.
     pub(super) fn of_items(&self, offsets: &[usize]) -> Self {
         if self.counts.len() == 1 {
             return Self::whole(offsets.last().copied().unwrap_or(0));
         }
-        let rows = self.places.iter().zip(offsets.windows(2));
-        let places = rows.flat_map(|(place, ends)| repeat_n(*place, ends[1] - ends[0]));
-        Self::new(places.collect(), self.counts.len())
+        let rows = self.row_groups.iter().zip(offsets.windows(2));
+        let row_groups = rows.flat_map(|(group, ends)| repeat_n(*group, ends[1] - ends[0]));
+        Self::new(row_groups.collect(), self.counts.len())
     }
 
-    /// Gives the value of each row to its piece. Reading in order and writing to many places misses
-    /// the cache far less than picking out the rows of one piece after another.
+    /// Calls `put` with each row's value and the output of its group. Reading in order and writing
+    /// to many outputs misses the cache far less than picking out the rows of each group in turn.
     #[inline]
-    pub(super) fn each<V, P>(
+    pub(super) fn distribute<V, O>(
         &self,
         values: impl Iterator<Item = V>,
-        pieces: &mut [P],
-        give: impl Fn(&mut P, V),
+        outputs: &mut [O],
+        put: impl Fn(&mut O, V),
     ) {
-        match pieces {
-            [only] => values.for_each(|value| give(only, value)),
-            _ => values.zip(&self.places).for_each(|(v, at)| give(&mut pieces[*at as usize], v)),
+        if let [only] = outputs {
+            for value in values {
+                put(only, value);
+            }
+            return;
+        }
+        for (value, group) in values.zip(&self.row_groups) {
+            put(&mut outputs[*group as usize], value);
         }
     }
 }
