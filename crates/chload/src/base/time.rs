@@ -1,4 +1,4 @@
-//! ISO 8601 text, time zones, and the span of dates that a server stores.
+//! ISO 8601 text, time zones, and the range of dates that a server stores.
 
 use chrono::{DateTime, Datelike, Days, MappedLocalTime, Months, NaiveDate, NaiveDateTime};
 use chrono::{Offset, TimeDelta, TimeZone};
@@ -6,7 +6,9 @@ use chrono_tz::{GapInfo, Tz};
 
 use crate::base::error::{Error, Result};
 
+/// The seconds in a day.
 pub(crate) const DAY: i64 = 86_400;
+/// The nanoseconds in a second.
 pub(crate) const NANOS: i128 = 1_000_000_000;
 
 /// The days, counted from 1970, that `Date32` and `DateTime64` hold on a server.
@@ -19,11 +21,12 @@ pub(crate) struct Calendar {
 impl Calendar {
     /// The years 1 to 9999.
     pub const WIDE: Self = Self { first_day: -719_162, last_day: 2_932_896 };
-    /// The years 1900 to 2299. Servers with this span clamp other dates without a word.
+    /// The years 1900 to 2299. Servers with this range silently clamp other dates.
     pub const NARROW: Self = Self { first_day: -25_567, last_day: 120_529 };
 }
 
-/// The last part that an ISO text spells out, which is the length of the period it names.
+/// The finest unit that an ISO text spells out. `2026-03` has the grain of a month, and names
+/// that whole month.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Grain {
     Year,
@@ -71,7 +74,10 @@ impl Moment {
             let written = rest.iter().take_while(|b| b.is_ascii_digit()).count();
             let kept = written.clamp(1, 9);
             nanos = digits(&mut rest, kept)? * 10u32.pow(9 - kept as u32);
-            (digits(&mut rest, written - kept)? == 0).then_some(())?;
+            // Digits past the nanoseconds would be lost, unless they are zeros.
+            if digits(&mut rest, written - kept)? != 0 {
+                return None;
+            }
             grain = Grain::Second(kept as u8);
         }
         let offset = match rest {
@@ -110,23 +116,25 @@ impl Moment {
         i128::from(clock.timestamp()) * NANOS + i128::from(clock.timestamp_subsec_nanos())
     }
 
-    /// Nanoseconds since 1970 UTC at which a period that starts now begins. A clock time that
-    /// `zone` repeats is its first instance, and one that it skips is the end of the gap.
+    /// This moment as the bound of a period, in nanoseconds since 1970 UTC. Without an offset it is
+    /// read in `zone`: a repeated clock time is its first instance, and a skipped one is the end of
+    /// the gap.
     pub fn boundary(self, zone: Tz) -> i128 {
         if let Some(offset) = self.offset {
             return self.clock_nanos() - i128::from(offset) * NANOS;
         }
-        let alike = with_known_rules(self.clock);
-        let ahead = match zone.offset_from_local_datetime(&alike).earliest() {
+        let local = with_known_rules(self.clock);
+        let utc_offset = match zone.offset_from_local_datetime(&local).earliest() {
             Some(offset) => TimeDelta::seconds(offset.fix().local_minus_utc().into()),
-            None => GapInfo::new(&alike, &zone)
-                .and_then(|gap| Some(alike - gap.end?.naive_utc()))
+            None => GapInfo::new(&local, &zone)
+                .and_then(|gap| Some(local - gap.end?.naive_utc()))
                 .unwrap_or_default(),
         };
-        self.clock_nanos() - i128::from(ahead.num_nanoseconds().unwrap_or(0))
+        self.clock_nanos() - i128::from(utc_offset.num_nanoseconds().unwrap_or(0))
     }
 }
 
+/// Takes one byte off `rest` if it is among `any_of`, and says whether it did.
 fn skip(rest: &mut &[u8], any_of: &[u8]) -> bool {
     let found = rest.first().is_some_and(|byte| any_of.contains(byte));
     if found {
@@ -135,13 +143,18 @@ fn skip(rest: &mut &[u8], any_of: &[u8]) -> bool {
     found
 }
 
+/// Takes exactly `count` digits off `rest`, and returns their number.
 fn digits(rest: &mut &[u8], count: usize) -> Option<u32> {
     let (head, tail) = rest.split_at_checked(count)?;
     *rest = tail;
-    head.iter().try_fold(0u32, |number, byte| {
-        let digit = byte.is_ascii_digit().then(|| u32::from(byte - b'0'))?;
-        number.checked_mul(10)?.checked_add(digit)
-    })
+    let mut number = 0u32;
+    for byte in head {
+        if !byte.is_ascii_digit() {
+            return None;
+        }
+        number = number.checked_mul(10)?.checked_add(u32::from(byte - b'0'))?;
+    }
+    Some(number)
 }
 
 /// Seconds east of UTC for `Z`, `UTC`, `+05`, `+0530` or `+05:30`.
@@ -155,8 +168,10 @@ pub(crate) fn offset(text: &[u8]) -> Option<i32> {
     let hours = digits(&mut rest, 2)?;
     let has_minutes = skip(&mut rest, b":") || !rest.is_empty();
     let minutes = if has_minutes { digits(&mut rest, 2)? } else { 0 };
-    (rest.is_empty() && hours < 24 && minutes < 60)
-        .then(|| sign * (hours * 3600 + minutes * 60) as i32)
+    if !rest.is_empty() || hours >= 24 || minutes >= 60 {
+        return None;
+    }
+    Some(sign * (hours * 3600 + minutes * 60) as i32)
 }
 
 /// The day, counted from 1970, of text that is exactly `YYYY-MM-DD`.
@@ -169,7 +184,7 @@ pub(crate) fn iso_day(text: &[u8]) -> Option<i64> {
     if digits.iter().any(|digit| *digit > 9) {
         return None;
     }
-    let pair = |at: usize| digits[at] * 10 + digits[at + 1];
+    let pair = |index: usize| digits[index] * 10 + digits[index + 1];
     let date = NaiveDate::from_ymd_opt((pair(0) * 100 + pair(2)) as i32, pair(4), pair(6))?;
     Some(i64::from(date.num_days_from_ce()) - 719_163)
 }
@@ -197,10 +212,14 @@ fn with_known_rules(time: NaiveDateTime) -> NaiveDateTime {
     if time.year() <= LAST {
         return time;
     }
-    let is_alike = |other: &NaiveDateTime| {
+    let has_same_weekdays = |other: &NaiveDateTime| {
         other.weekday() == time.weekday() && other.date().leap_year() == time.date().leap_year()
     };
-    (LAST - 27..=LAST).rev().filter_map(|year| time.with_year(year)).find(is_alike).unwrap_or(time)
+    (LAST - 27..=LAST)
+        .rev()
+        .filter_map(|year| time.with_year(year))
+        .find(has_same_weekdays)
+        .unwrap_or(time)
 }
 
 /// Seconds east of UTC in `zone` at an instant.
@@ -209,7 +228,7 @@ pub(crate) fn offset_at_instant(zone: Tz, seconds: i64) -> Option<i32> {
     Some(offset.fix().local_minus_utc())
 }
 
-/// Seconds east of UTC when clocks in `zone` show `seconds`, or why that has no one answer.
+/// Seconds east of UTC when clocks in `zone` show `seconds`, or why there is no single answer.
 pub(crate) fn offset_at_clock(zone: Tz, seconds: i64) -> Result<i32, &'static str> {
     let shown = with_known_rules(clock(seconds).ok_or("it is out of range")?);
     match zone.offset_from_local_datetime(&shown) {

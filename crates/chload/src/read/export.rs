@@ -13,16 +13,19 @@ use crate::base::error::{Error, Result};
 use crate::convert::render::{Renderer, json_string};
 use crate::options::Format;
 
+/// A Parquet row group is ended once it takes this many bytes of memory.
+const ROW_GROUP_MEMORY: usize = 128 << 20;
+
 /// Writes batches in one of the formats that chload also reads, without changing a value.
 pub(super) struct Exporter<W: Write + Send> {
     schema: SchemaRef,
-    sink: Sink<W>,
+    writer: FormatWriter<W>,
 }
 
-enum Sink<W: Write + Send> {
-    Delimited(W, u8),
-    /// JSON Lines, or with a count of the rows so far one array.
-    Json(W, Option<u64>),
+enum FormatWriter<W: Write + Send> {
+    Delimited { out: W, delimiter: u8 },
+    JsonLines(W),
+    JsonArray { out: W, has_rows: bool },
     Parquet(Box<ArrowWriter<W>>),
     ArrowFile(Box<FileWriter<W>>),
     ArrowStream(Box<StreamWriter<W>>),
@@ -37,7 +40,7 @@ impl<W: Write + Send> Exporter<W> {
     pub fn new(mut out: W, schema: &SchemaRef, format: Format, stream: bool) -> Result<Self> {
         let adapted = schema.fields().iter().map(|field| adapt(field, format, stream));
         let schema = Arc::new(Schema::new(adapted.collect::<Vec<_>>()));
-        let sink = match format {
+        let writer = match format {
             Format::Csv | Format::Tsv => {
                 let delimiter = if format == Format::Csv { b',' } else { b'\t' };
                 let mut line = Vec::new();
@@ -48,26 +51,26 @@ impl<W: Write + Send> Exporter<W> {
                 }
                 end_line(&mut line);
                 out.write_all(&line).map_err(failed)?;
-                Sink::Delimited(out, delimiter)
+                FormatWriter::Delimited { out, delimiter }
             }
-            Format::Jsonl => Sink::Json(out, None),
-            Format::Json => Sink::Json(out, Some(0)),
+            Format::Jsonl => FormatWriter::JsonLines(out),
+            Format::Json => FormatWriter::JsonArray { out, has_rows: false },
             Format::Parquet => {
                 let properties = WriterProperties::builder()
                     .set_compression(parquet::basic::Compression::SNAPPY)
                     .build();
-                Sink::Parquet(Box::new(
+                FormatWriter::Parquet(Box::new(
                     ArrowWriter::try_new(out, schema.clone(), Some(properties)).map_err(failed)?,
                 ))
             }
-            Format::Arrow if stream => {
-                Sink::ArrowStream(Box::new(StreamWriter::try_new(out, &schema).map_err(failed)?))
-            }
-            Format::Arrow => {
-                Sink::ArrowFile(Box::new(FileWriter::try_new(out, &schema).map_err(failed)?))
-            }
+            Format::Arrow if stream => FormatWriter::ArrowStream(Box::new(
+                StreamWriter::try_new(out, &schema).map_err(failed)?,
+            )),
+            Format::Arrow => FormatWriter::ArrowFile(Box::new(
+                FileWriter::try_new(out, &schema).map_err(failed)?,
+            )),
         };
-        Ok(Self { schema, sink })
+        Ok(Self { schema, writer })
     }
 
     /// Adds the rows of `batch`.
@@ -81,35 +84,37 @@ impl<W: Write + Send> Exporter<W> {
         let batch = columns
             .and_then(|columns| RecordBatch::try_new(self.schema.clone(), columns))
             .map_err(failed)?;
-        match &mut self.sink {
-            Sink::Delimited(out, delimiter) => {
+        match &mut self.writer {
+            FormatWriter::Delimited { out, delimiter } => {
                 out.write_all(&delimited(&batch, *delimiter)?).map_err(failed)
             }
-            Sink::Json(out, count) => out.write_all(&json(&batch, count)?).map_err(failed),
-            Sink::Parquet(writer) => {
-                writer.write(&batch).map_err(failed)?;
-                if writer.memory_size() > 128 << 20 {
-                    writer.flush().map_err(failed)
-                } else {
-                    Ok(())
-                }
+            FormatWriter::JsonLines(out) => out.write_all(&json_lines(&batch)?).map_err(failed),
+            FormatWriter::JsonArray { out, has_rows } => {
+                out.write_all(&json_array_items(&batch, has_rows)?).map_err(failed)
             }
-            Sink::ArrowFile(writer) => writer.write(&batch).map_err(failed),
-            Sink::ArrowStream(writer) => writer.write(&batch).map_err(failed),
+            FormatWriter::Parquet(writer) => {
+                writer.write(&batch).map_err(failed)?;
+                if writer.memory_size() > ROW_GROUP_MEMORY {
+                    writer.flush().map_err(failed)?;
+                }
+                Ok(())
+            }
+            FormatWriter::ArrowFile(writer) => writer.write(&batch).map_err(failed),
+            FormatWriter::ArrowStream(writer) => writer.write(&batch).map_err(failed),
         }
     }
 
     /// Ends the file, and gives the writer back.
     pub fn finish(self) -> Result<W> {
-        let mut out = match self.sink {
-            Sink::Delimited(out, _) | Sink::Json(out, None) => out,
-            Sink::Json(mut out, Some(count)) => {
-                out.write_all(if count == 0 { b"[]\n" } else { b"\n]\n" }).map_err(failed)?;
+        let mut out = match self.writer {
+            FormatWriter::Delimited { out, .. } | FormatWriter::JsonLines(out) => out,
+            FormatWriter::JsonArray { mut out, has_rows } => {
+                out.write_all(if has_rows { b"\n]\n" } else { b"[]\n" }).map_err(failed)?;
                 out
             }
-            Sink::Parquet(writer) => writer.into_inner().map_err(failed)?,
-            Sink::ArrowFile(writer) => writer.into_inner().map_err(failed)?,
-            Sink::ArrowStream(writer) => writer.into_inner().map_err(failed)?,
+            FormatWriter::Parquet(writer) => writer.into_inner().map_err(failed)?,
+            FormatWriter::ArrowFile(writer) => writer.into_inner().map_err(failed)?,
+            FormatWriter::ArrowStream(writer) => writer.into_inner().map_err(failed)?,
         };
         out.flush().map_err(failed)?;
         Ok(out)
@@ -150,22 +155,32 @@ fn renderers(batch: &RecordBatch) -> Result<Vec<Renderer>> {
 /// and control characters, are escaped.
 pub fn cells(batch: &RecordBatch) -> Result<Vec<Vec<Option<String>>>> {
     let columns = renderers(batch)?;
-    let cell = |column: &Renderer, row| {
-        let mut bytes = Vec::new();
-        column.text(row, &mut bytes);
-        let text = String::from_utf8(bytes)
-            .unwrap_or_else(|not| not.as_bytes().escape_ascii().to_string());
-        let shown =
-            |c: char| if c.is_control() { c.escape_debug().to_string() } else { c.to_string() };
-        (!column.is_null(row)).then(|| text.chars().map(shown).collect())
-    };
-    Ok((0..batch.num_rows())
-        .map(|row| columns.iter().map(|column| cell(column, row)).collect())
-        .collect())
+    let row_cells = |row| columns.iter().map(|column| cell(column, row)).collect();
+    Ok((0..batch.num_rows()).map(row_cells).collect())
+}
+
+fn cell(column: &Renderer, row: usize) -> Option<String> {
+    if column.is_null(row) {
+        return None;
+    }
+    let mut bytes = Vec::new();
+    column.text(row, &mut bytes);
+    let text = String::from_utf8(bytes)
+        .unwrap_or_else(|invalid| invalid.as_bytes().escape_ascii().to_string());
+    let mut shown = String::with_capacity(text.len());
+    for character in text.chars() {
+        if character.is_control() {
+            shown.extend(character.escape_debug());
+        } else {
+            shown.push(character);
+        }
+    }
+    Some(shown)
 }
 
 fn delimited(batch: &RecordBatch, delimiter: u8) -> Result<Vec<u8>> {
-    let (columns, mut text) = (renderers(batch)?, Vec::new());
+    let columns = renderers(batch)?;
+    let mut text = Vec::new();
     for row in 0..batch.num_rows() {
         for column in &columns {
             let start = text.len();
@@ -177,39 +192,58 @@ fn delimited(batch: &RecordBatch, delimiter: u8) -> Result<Vec<u8>> {
     Ok(text)
 }
 
-/// Quotes the field that begins at `start` if it needs that, and adds the delimiter.
+/// Quotes the field that begins at `start` if it needs that, and adds the delimiter. An empty
+/// string is quoted, which tells it from null.
 fn end_field(text: &mut Vec<u8>, start: usize, delimiter: u8, is_null: bool) {
     let is_special = |byte: &u8| matches!(byte, b'"' | b'\n' | b'\r') || *byte == delimiter;
     if text[start..].iter().any(is_special) || (text.len() == start && !is_null) {
         let field = text.split_off(start);
         text.push(b'"');
-        field
-            .into_iter()
-            .for_each(|byte| text.extend(std::iter::repeat_n(byte, 1 + usize::from(byte == b'"'))));
+        for byte in field {
+            if byte == b'"' {
+                text.push(b'"');
+            }
+            text.push(byte);
+        }
         text.push(b'"');
     }
     text.push(delimiter);
 }
 
+/// Replaces the delimiter after the last field with a line break.
 fn end_line(text: &mut Vec<u8>) {
     text.pop();
     text.push(b'\n');
 }
 
-fn json(batch: &RecordBatch, count: &mut Option<u64>) -> Result<Vec<u8>> {
-    let (columns, mut text) = (renderers(batch)?, Vec::new());
+fn json_lines(batch: &RecordBatch) -> Result<Vec<u8>> {
+    let columns = renderers(batch)?;
+    let mut text = Vec::new();
     for row in 0..batch.num_rows() {
-        if let Some(count) = count {
-            text.extend_from_slice(if *count == 0 { b"[\n" } else { b",\n" });
-            *count += 1;
-        }
-        for (at, (field, column)) in batch.schema_ref().fields().iter().zip(&columns).enumerate() {
-            text.push(if at == 0 { b'{' } else { b',' });
-            json_string(field.name(), &mut text);
-            text.push(b':');
-            column.json(row, &mut text);
-        }
-        text.extend_from_slice(if count.is_some() { b"}" } else { b"}\n" });
+        json_object(batch.schema_ref(), &columns, row, &mut text);
+        text.push(b'\n');
     }
     Ok(text)
+}
+
+/// The rows as items of a JSON array. The first row of the file also opens the array.
+fn json_array_items(batch: &RecordBatch, has_rows: &mut bool) -> Result<Vec<u8>> {
+    let columns = renderers(batch)?;
+    let mut text = Vec::new();
+    for row in 0..batch.num_rows() {
+        text.extend_from_slice(if *has_rows { b",\n" } else { b"[\n" });
+        *has_rows = true;
+        json_object(batch.schema_ref(), &columns, row, &mut text);
+    }
+    Ok(text)
+}
+
+fn json_object(schema: &Schema, columns: &[Renderer], row: usize, text: &mut Vec<u8>) {
+    for (index, (field, column)) in schema.fields().iter().zip(columns).enumerate() {
+        text.push(if index == 0 { b'{' } else { b',' });
+        json_string(field.name(), text);
+        text.push(b':');
+        column.json(row, text);
+    }
+    text.push(b'}');
 }

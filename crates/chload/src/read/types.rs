@@ -15,12 +15,14 @@ use crate::schema::table::Column;
 use crate::schema::types::{ColumnType, Member, Note, list_item};
 
 /// The expression that selects `column`, and the field that it becomes.
-pub(super) fn reading(column: &Column, binary: bool, rules: &Rules) -> Result<(String, Field)> {
+pub(super) fn select_column(
+    column: &Column,
+    binary: bool,
+    rules: &Rules,
+) -> Result<(String, Field)> {
     let name = quote(&column.name);
-    if column
-        .ty
-        .any(&|ty| matches!(ty, ColumnType::Other(name) if name.starts_with("AggregateFunction")))
-    {
+    let is_state = |ty: &ColumnType| matches!(ty, ColumnType::Other(name) if name.starts_with("AggregateFunction"));
+    if column.ty.any(&is_state) {
         return Err(Error::config(format!(
             "`{}` holds aggregation states, which are not values",
             column.name
@@ -30,27 +32,8 @@ pub(super) fn reading(column: &Column, binary: bool, rules: &Rules) -> Result<(S
     let binary = binary || column.note == Some(Note::Binary);
     let zone = rules.server_zone.name();
     let mut field = field(&column.name, &column.ty, binary, zone);
-    match (column.note, field.data_type()) {
-        (Some(Note::Time(unit @ (TimeUnit::Second | TimeUnit::Millisecond))), DataType::Int32) => {
-            field.set_data_type(DataType::Time32(unit))
-        }
-        (
-            Some(Note::Time(unit @ (TimeUnit::Microsecond | TimeUnit::Nanosecond))),
-            DataType::Int64,
-        ) => field.set_data_type(DataType::Time64(unit)),
-        (Some(Note::Duration(unit)), DataType::Int64) => {
-            field.set_data_type(DataType::Duration(unit))
-        }
-        (_, DataType::Utf8)
-            if matches!(column.ty, ColumnType::LowCardinality(_))
-                && column.ty.base() != &ColumnType::Uuid =>
-        {
-            field.set_data_type(DataType::Dictionary(
-                Box::new(DataType::Int32),
-                Box::new(DataType::Utf8),
-            ));
-        }
-        _ => {}
+    if let Some(original) = original_type(column, field.data_type()) {
+        field.set_data_type(original);
     }
     let plain = column.ty.plain();
     let sent = sent_as(&plain, zone);
@@ -73,6 +56,27 @@ pub(super) fn reading(column: &Column, binary: bool, rules: &Rules) -> Result<(S
     Ok((expression, field))
 }
 
+/// The Arrow type that `column` was made from, where its note or `LowCardinality` shows that this
+/// was another than `stored`.
+fn original_type(column: &Column, stored: &DataType) -> Option<DataType> {
+    use TimeUnit::{Microsecond, Millisecond, Nanosecond, Second};
+    let is_dictionary =
+        matches!(column.ty, ColumnType::LowCardinality(_)) && column.ty.base() != &ColumnType::Uuid;
+    match (column.note, stored) {
+        (Some(Note::Time(unit @ (Second | Millisecond))), DataType::Int32) => {
+            Some(DataType::Time32(unit))
+        }
+        (Some(Note::Time(unit @ (Microsecond | Nanosecond))), DataType::Int64) => {
+            Some(DataType::Time64(unit))
+        }
+        (Some(Note::Duration(unit)), DataType::Int64) => Some(DataType::Duration(unit)),
+        (_, DataType::Utf8) if is_dictionary => {
+            Some(DataType::Dictionary(Box::new(DataType::Int32), Box::new(DataType::Utf8)))
+        }
+        _ => None,
+    }
+}
+
 /// The type into which the server converts `ty` before sending it.
 fn sent_as(ty: &ColumnType, server_zone: &str) -> ColumnType {
     use ColumnType as T;
@@ -93,9 +97,9 @@ fn sent_as(ty: &ColumnType, server_zone: &str) -> ColumnType {
 pub(crate) fn field(name: &str, ty: &ColumnType, binary: bool, zone: &str) -> Field {
     use ColumnType as T;
     let inner = |name: &str, ty: &ColumnType| Arc::new(field(name, ty, binary, zone));
-    let members = |members: &[Member]| {
-        let named = |(at, member): (usize, &Member)| {
-            inner(&member.name.clone().unwrap_or_else(|| (at + 1).to_string()), &member.ty)
+    let as_struct = |members: &[Member]| {
+        let named = |(index, member): (usize, &Member)| {
+            inner(&member.name.clone().unwrap_or_else(|| (index + 1).to_string()), &member.ty)
         };
         DataType::Struct(members.iter().enumerate().map(named).collect())
     };
@@ -118,20 +122,20 @@ pub(crate) fn field(name: &str, ty: &ColumnType, binary: bool, zone: &str) -> Fi
         }
         T::Decimal { precision, scale } => DataType::Decimal256(*precision, *scale as i8),
         T::Date | T::Date32 => DataType::Date32,
-        T::DateTime { zone: own } | T::DateTime64 { zone: own, .. } => {
+        T::DateTime { zone: column_zone } | T::DateTime64 { zone: column_zone, .. } => {
             let unit = match ty.timestamp().map_or(0, |(digits, _)| digits) {
                 0 => TimeUnit::Second,
                 1..=3 => TimeUnit::Millisecond,
                 4..=6 => TimeUnit::Microsecond,
                 _ => TimeUnit::Nanosecond,
             };
-            DataType::Timestamp(unit, Some(own.as_deref().unwrap_or(zone).into()))
+            DataType::Timestamp(unit, Some(column_zone.as_deref().unwrap_or(zone).into()))
         }
         T::FixedString(length) if binary => DataType::FixedSizeBinary(*length as i32),
         T::String if binary => DataType::Binary,
         T::Array(item) => DataType::List(inner("item", item)),
-        T::Tuple(own) => members(own),
-        T::Nested(own) => DataType::new_list(members(own), false),
+        T::Tuple(members) => as_struct(members),
+        T::Nested(members) => DataType::new_list(as_struct(members), false),
         T::Map(key, value) => {
             let entries = Fields::from(vec![inner("key", key), inner("value", value)]);
             DataType::Map(Arc::new(Field::new_struct("entries", entries, false)), false)
@@ -143,43 +147,44 @@ pub(crate) fn field(name: &str, ty: &ColumnType, binary: bool, zone: &str) -> Fi
 
 /// `array` as the server sent it, in the type of `field`.
 pub(super) fn restore(array: &ArrayRef, field: &Field) -> Result<ArrayRef> {
-    let exact = CastOptions { safe: false, ..CastOptions::default() };
-    let restored = unfixed(array, field.data_type()).and_then(|array| match field.data_type() {
-        // Bytes are checked as text before they are packed.
-        DataType::Dictionary(_, values) => cast_with_options(
-            &cast_with_options(&array, values, &exact)?,
-            field.data_type(),
-            &exact,
-        ),
-        ty => cast_with_options(&array, ty, &exact),
-    });
-    restored.map_err(|cause| {
-        let error = match cause.to_string().to_lowercase().contains("utf") {
-            true => Error::data("it holds bytes that are not UTF-8 text")
-                .with_hint(format!("--binary {} reads them as bytes", field.name())),
-            false => Error::data(format!("cannot be read as {}: {cause}", field.data_type())),
+    cast_exactly(array, field.data_type()).map_err(|cause| {
+        let error = if cause.to_string().to_lowercase().contains("utf") {
+            Error::data("it holds bytes that are not UTF-8 text")
+                .with_hint(format!("--binary {} reads them as bytes", field.name()))
+        } else {
+            Error::data(format!("cannot be read as {}: {cause}", field.data_type()))
         };
         error.in_column(field.name())
     })
 }
 
-/// Arrow has no cast from fixed-size bytes to text, so they first become bytes of any size.
-fn unfixed(array: &ArrayRef, wanted: &DataType) -> Result<ArrayRef, ArrowError> {
-    fn loose(ty: &DataType) -> DataType {
-        let field = |field: &Arc<Field>| {
-            Arc::new(Field::clone(field).with_data_type(loose(field.data_type())))
-        };
-        match ty {
-            DataType::FixedSizeBinary(_) => DataType::Binary,
-            DataType::Struct(members) => DataType::Struct(members.iter().map(field).collect()),
-            DataType::Map(entries, sorted) => DataType::Map(field(entries), *sorted),
-            other => {
-                list_item(other).map_or_else(|| other.clone(), |item| DataType::List(field(item)))
-            }
-        }
+/// Casts `array`, and fails where Arrow's default would put a null.
+fn cast_exactly(array: &ArrayRef, wanted: &DataType) -> Result<ArrayRef, ArrowError> {
+    let exact = CastOptions { safe: false, ..CastOptions::default() };
+    let mut array = array.clone();
+    if array.data_type() != wanted {
+        // Arrow has no cast from bytes of a fixed size to text.
+        array = arrow_cast::cast(&array, &without_fixed_sizes(array.data_type()))?;
     }
-    match array.data_type() {
-        own if own == wanted => Ok(array.clone()),
-        own => arrow_cast::cast(array, &loose(own)),
+    if let DataType::Dictionary(_, values) = wanted {
+        // Bytes are checked as text before they are packed into a dictionary.
+        array = cast_with_options(&array, values, &exact)?;
+    }
+    cast_with_options(&array, wanted, &exact)
+}
+
+/// `ty` with bytes of any size in place of bytes of a fixed size, at every depth.
+fn without_fixed_sizes(ty: &DataType) -> DataType {
+    let field = |field: &Arc<Field>| {
+        Arc::new(Field::clone(field).with_data_type(without_fixed_sizes(field.data_type())))
+    };
+    match ty {
+        DataType::FixedSizeBinary(_) => DataType::Binary,
+        DataType::Struct(members) => DataType::Struct(members.iter().map(field).collect()),
+        DataType::Map(entries, sorted) => DataType::Map(field(entries), *sorted),
+        _ => match list_item(ty) {
+            Some(item) => DataType::List(field(item)),
+            None => ty.clone(),
+        },
     }
 }

@@ -23,7 +23,7 @@ impl Token {
     }
 
     pub fn is_word(&self, word: &str) -> bool {
-        matches!(self, Self::Word(own) if own == word)
+        matches!(self, Self::Word(text) if text == word)
     }
 }
 
@@ -42,11 +42,11 @@ pub(crate) fn lex(sql: &str) -> Option<Vec<Lexeme>> {
     let mut start = 0;
     while let Some(first) = sql[start..].chars().next() {
         let rest = &sql[start..];
+        if first.is_whitespace() {
+            start += first.len_utf8();
+            continue;
+        }
         let (token, length) = match first {
-            _ if first.is_whitespace() => {
-                start += first.len_utf8();
-                continue;
-            }
             '\'' => unquote(rest).map(|(text, length)| (Token::Text(text), length))?,
             '`' | '"' => unquote(rest).map(|(name, length)| (Token::Name(name), length))?,
             _ if is_word(first) => {
@@ -65,7 +65,10 @@ pub(crate) fn lex(sql: &str) -> Option<Vec<Lexeme>> {
             depth += 1;
         }
     }
-    (depth == 0).then_some(lexemes)
+    if depth > 0 {
+        return None;
+    }
+    Some(lexemes)
 }
 
 fn is_word(c: char) -> bool {
@@ -78,21 +81,31 @@ pub(crate) fn unquote(sql: &str) -> Option<(String, usize)> {
     let (_, quote) = chars.next()?;
     let mut text = String::new();
     loop {
-        let (at, c) = chars.next()?;
-        text.push(match c {
-            '\\' => match chars.next()?.1 {
-                'b' => '\u{8}',
-                'f' => '\u{c}',
-                'n' => '\n',
-                'r' => '\r',
-                't' => '\t',
-                '0' => '\0',
-                other => other,
-            },
-            _ if c != quote => c,
-            _ if chars.next_if(|(_, next)| *next == quote).is_some() => quote,
-            _ => return Some((text, at + quote.len_utf8())),
-        });
+        let (index, c) = chars.next()?;
+        if c == '\\' {
+            let (_, escaped) = chars.next()?;
+            text.push(unescape(escaped));
+        } else if c != quote {
+            text.push(c);
+        } else if chars.next_if(|(_, next)| *next == quote).is_some() {
+            // A doubled quote stands for one.
+            text.push(quote);
+        } else {
+            return Some((text, index + quote.len_utf8()));
+        }
+    }
+}
+
+/// The character that a backslash before `escaped` stands for.
+fn unescape(escaped: char) -> char {
+    match escaped {
+        'b' => '\u{8}',
+        'f' => '\u{c}',
+        'n' => '\n',
+        'r' => '\r',
+        't' => '\t',
+        '0' => '\0',
+        other => other,
     }
 }
 
@@ -115,7 +128,7 @@ pub(crate) fn split_list(sql: &str) -> Vec<&str> {
 /// Splits `name(a, b)` into its name and arguments; `(a, b)` has an empty name.
 pub(crate) fn split_call(sql: &str) -> Option<(&str, Vec<&str>)> {
     let lexemes = lex(sql)?;
-    let outer: Vec<&Lexeme> = lexemes.iter().filter(|l| l.depth == 0).collect();
+    let outer: Vec<&Lexeme> = lexemes.iter().filter(|lexeme| lexeme.depth == 0).collect();
     let (name, open, close) = match outer[..] {
         [open, close] => ("", open, close),
         [name, open, close] if matches!(name.token, Token::Word(_)) => {
@@ -123,21 +136,23 @@ pub(crate) fn split_call(sql: &str) -> Option<(&str, Vec<&str>)> {
         }
         _ => return None,
     };
-    (open.token == Token::Symbol('(') && close.token == Token::Symbol(')'))
-        .then(|| (name, split_list(&sql[open.span.end..close.span.start])))
+    if open.token != Token::Symbol('(') || close.token != Token::Symbol(')') {
+        return None;
+    }
+    Some((name, split_list(&sql[open.span.end..close.span.start])))
 }
 
 /// Splits `sql` around the first `keyword` that no bracket encloses.
 pub(crate) fn split_at_keyword<'a>(sql: &'a str, keyword: &str) -> Option<(&'a str, &'a str)> {
     let lexemes = lex(sql)?;
-    let found = lexemes.iter().find(|l| l.depth == 0 && l.token.is_word(keyword))?;
+    let found = lexemes.iter().find(|lexeme| lexeme.depth == 0 && lexeme.token.is_word(keyword))?;
     Some((sql[..found.span.start].trim(), sql[found.span.end..].trim()))
 }
 
 /// The one token that `sql` consists of.
 pub(crate) fn single(sql: &str) -> Option<Token> {
-    let mut lexemes = lex(sql)?;
-    (lexemes.len() == 1).then(|| lexemes.remove(0).token)
+    let [only] = <[Lexeme; 1]>::try_from(lex(sql)?).ok()?;
+    Some(only.token)
 }
 
 /// The value of `sql`, if it is one string literal.
@@ -148,23 +163,24 @@ pub(crate) fn text_literal(sql: &str) -> Option<String> {
     }
 }
 
-/// Every name in `sql` that could be a column: not a function's, and `a.b` both whole and in parts.
+/// Every name in `sql` that could be a column. Names of functions are left out, and `a.b` gives
+/// `a`, `a.b` and `b`.
 pub(crate) fn identifiers(sql: &str) -> Vec<String> {
     let lexemes = lex(sql).unwrap_or_default();
-    let token = |at: usize| lexemes.get(at).map(|l| &l.token);
+    let token = |index: usize| lexemes.get(index).map(|lexeme| &lexeme.token);
     let mut names = Vec::new();
-    for (at, lexeme) in lexemes.iter().enumerate() {
+    for (index, lexeme) in lexemes.iter().enumerate() {
         let Some(name) = lexeme.token.identifier() else {
             continue;
         };
-        let is_call = lexemes.get(at + 1).is_some_and(|next| {
+        let is_call = lexemes.get(index + 1).is_some_and(|next| {
             next.token == Token::Symbol('(') && next.span.start == lexeme.span.end
         });
         if !is_call {
             names.push(name.to_owned());
         }
-        if token(at + 1) == Some(&Token::Symbol('.'))
-            && let Some(member) = token(at + 2).and_then(Token::identifier)
+        if token(index + 1) == Some(&Token::Symbol('.'))
+            && let Some(member) = token(index + 2).and_then(Token::identifier)
         {
             names.push(format!("{name}.{member}"));
         }
@@ -176,7 +192,7 @@ pub(crate) fn identifiers(sql: &str) -> Vec<String> {
 pub(crate) fn replace_name(sql: &str, name: &str, replacement: &str) -> String {
     let mut replaced = sql.to_owned();
     for lexeme in lex(sql).unwrap_or_default().into_iter().rev() {
-        if matches!(&lexeme.token, Token::Name(own) if own == name) {
+        if matches!(&lexeme.token, Token::Name(found) if found == name) {
             replaced.replace_range(lexeme.span, replacement);
         }
     }
@@ -199,7 +215,7 @@ pub(crate) fn same_expression(a: &str, b: &str) -> bool {
 pub(crate) fn is_fragment(sql: &str) -> bool {
     let ends_or_comments = |lexeme: &Lexeme| {
         let rest = &sql[lexeme.span.start..];
-        [";", "#", "--", "/*", "//"].iter().any(|s| rest.starts_with(s))
+        [";", "#", "--", "/*", "//"].iter().any(|mark| rest.starts_with(mark))
     };
     lex(sql).is_some_and(|lexemes| !lexemes.is_empty() && !lexemes.iter().any(ends_or_comments))
 }

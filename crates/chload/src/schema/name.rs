@@ -48,15 +48,7 @@ impl FromStr for TableName {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        let parts = || {
-            let (first, rest) = part(text)?;
-            if rest.is_empty() {
-                return Some((None, first));
-            }
-            let (second, rest) = part(rest.strip_prefix('.')?)?;
-            rest.is_empty().then_some((Some(first), second))
-        };
-        let (database, table) = parts().ok_or_else(|| {
+        let (database, table) = split_name(text).ok_or_else(|| {
             Error::config(format!("{text:?} is not a table name")).with_hint(
                 "write TABLE or DATABASE.TABLE, with backticks around a part that holds a dot",
             )
@@ -65,8 +57,21 @@ impl FromStr for TableName {
     }
 }
 
+/// The database, if any, and the table that `text` names.
+fn split_name(text: &str) -> Option<(Option<String>, String)> {
+    let (first, rest) = first_part(text)?;
+    if rest.is_empty() {
+        return Some((None, first));
+    }
+    let (second, rest) = first_part(rest.strip_prefix('.')?)?;
+    if !rest.is_empty() {
+        return None;
+    }
+    Some((Some(first), second))
+}
+
 /// The first part of a dotted name, and the text after it.
-fn part(text: &str) -> Option<(String, &str)> {
+fn first_part(text: &str) -> Option<(String, &str)> {
     if text.starts_with(['`', '"']) {
         return lex::unquote(text).map(|(name, length)| (name, &text[length..]));
     }
@@ -74,7 +79,7 @@ fn part(text: &str) -> Option<(String, &str)> {
     Some((name.to_owned(), rest))
 }
 
-/// A table whose database is settled.
+/// A table's full name, with its database.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct TableId {
     pub database: String,
@@ -114,8 +119,8 @@ pub(crate) fn quote_all(names: impl IntoIterator<Item = impl AsRef<str>>) -> Str
     quoted.join(", ")
 }
 
-/// `text` as an SQL string, for the places that take no bound parameter (definitions), and for
-/// ids that the server itself made.
+/// `text` as an SQL string. It is for definitions, which take no bound parameters, and for ids that
+/// the server itself made.
 pub(crate) fn literal(text: &str) -> String {
     enclose(text, '\'')
 }
@@ -147,7 +152,7 @@ pub(crate) fn escape(text: &str) -> String {
     escaped
 }
 
-/// Sixteen hexadecimal digits that no other process has.
+/// Sixteen random hexadecimal digits.
 pub(crate) fn random_id() -> Result<String> {
     let number = getrandom::u64().map_err(|cause| Error::disk("get random bytes", cause))?;
     Ok(format!("{number:016x}"))

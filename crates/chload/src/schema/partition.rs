@@ -13,7 +13,7 @@ use crate::schema::name::{literal, quote};
 use crate::schema::table::{Column, Table};
 use crate::schema::types::ColumnType;
 
-/// The span of time that one partition holds.
+/// The length of time that one partition holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[allow(missing_docs, reason = "the names say it all")]
 pub enum Period {
@@ -71,20 +71,24 @@ impl PartitionBy {
             .with_hint(format!("--partition-by {} gives one partition per value", self.column)));
         }
         // Local hours repeat when clocks go back, so hours are always counted in UTC.
-        let cut = if period == Period::Hour { Tz::UTC } else { zone };
-        Ok(period.expression(&self.column, ty, zone, cut))
+        let period_zone = if period == Period::Hour { Tz::UTC } else { zone };
+        Ok(period.expression(&self.column, ty, zone, period_zone))
     }
 
     /// Whether `table` is partitioned this way, however its key is spelled.
     pub(crate) fn describes(&self, table: &Table) -> bool {
-        let Some([key]) =
-            &KeyPart::all(table, Tz::UTC).and_then(|all| <[_; 1]>::try_from(all).ok())
-        else {
+        let parts = KeyPart::all(table, Tz::UTC);
+        let Some([key]) = parts.as_deref() else {
             return false;
         };
-        // A date's values are its days.
-        let daily = key.column.ty.is_date().then_some(Period::Day);
-        key.column.name == self.column && key.period.or(daily) == self.period.or(daily)
+        if key.column.name != self.column {
+            return false;
+        }
+        if key.column.ty.is_date() {
+            // One partition for each value of a date is one for each day.
+            return key.period.unwrap_or(Period::Day) == self.period.unwrap_or(Period::Day);
+        }
+        key.period == self.period
     }
 }
 
@@ -105,7 +109,7 @@ impl FromStr for PartitionBy {
         };
         let periodic = text.trim().strip_suffix(')').and_then(|call| {
             let (function, column) = call.split_once('(')?;
-            let named = |(_, own): &&(Period, &str)| function.trim().eq_ignore_ascii_case(own);
+            let named = |(_, word): &&(Period, &str)| function.trim().eq_ignore_ascii_case(word);
             Some(Self::period(PERIODS.iter().find(named)?.0, name(column)))
         });
         let parsed = periodic.unwrap_or_else(|| Self::value(name(text)));
@@ -134,17 +138,18 @@ impl fmt::Display for PartitionBy {
 }
 
 impl Period {
-    /// An expression with one value per period, cut in the zone `cut`. Unlike `toDate` and
+    /// An expression with one value per period, on the clocks of `zone`. Unlike `toDate` and
     /// `toStartOfMonth`, it neither wraps nor clamps. Text without an offset is in `text_zone`.
-    fn expression(self, column: &str, ty: &ColumnType, text_zone: Tz, cut: Tz) -> String {
-        let (column, cut) = (quote(column), literal(cut.name()));
+    fn expression(self, column: &str, ty: &ColumnType, text_zone: Tz, zone: Tz) -> String {
+        let column = quote(column);
+        let zone = literal(zone.name());
         let arguments = match ty.base() {
             ColumnType::Date | ColumnType::Date32 => column,
             ColumnType::String => format!(
-                "parseDateTime64BestEffort({column}, 6, {}), {cut}",
+                "parseDateTime64BestEffort({column}, 6, {}), {zone}",
                 literal(text_zone.name())
             ),
-            _ => format!("{column}, {cut}"),
+            _ => format!("{column}, {zone}"),
         };
         match self {
             Self::Hour => format!("intDiv(toYYYYMMDDhhmmss({arguments}), 10000)"),
@@ -172,7 +177,7 @@ pub(crate) struct KeyPart {
     pub column: Column,
     /// `None` for one partition per value.
     pub period: Option<Period>,
-    /// The zone in which periods are cut.
+    /// The zone on whose clocks the periods begin and end.
     pub zone: Tz,
     /// For ISO text, the zone of values that have no offset.
     pub text_zone: Option<Tz>,
@@ -186,12 +191,13 @@ impl KeyPart {
         Self::each(table, server_zone).collect()
     }
 
-    /// The element that cuts `column` into periods.
+    /// The element of the key that divides `column` into periods.
     pub fn periods_of(table: &Table, column: &str, server_zone: Tz) -> Option<Self> {
         let mut known = Self::each(table, server_zone).flatten();
         known.find(|part| part.column.name == column && part.period.is_some())
     }
 
+    /// Each element of the table's key, or `None` for one that is not understood.
     fn each(table: &Table, server_zone: Tz) -> impl Iterator<Item = Option<Self>> {
         let elements = key_elements(&table.partition_key).into_iter();
         elements.map(move |element| Self::parse(element, table, server_zone))
@@ -212,6 +218,7 @@ impl KeyPart {
                 narrow: false,
             });
         };
+        // ClickHouse has no `toYYYYMMDDhh`, so `Period::expression` spells it with a division.
         let (function, arguments) = match (function, &arguments[..]) {
             ("intDiv", [stamp, "10000"]) => {
                 let ("toYYYYMMDDhhmmss", arguments) = lex::split_call(stamp)? else {
@@ -229,7 +236,10 @@ impl KeyPart {
             "parseDateTime64BestEffort" | "parseDateTimeBestEffort" => {
                 part.text_zone = Some(part.zone);
                 part.narrow = function == "parseDateTimeBestEffort";
-                return (part.column.ty.base() == &ColumnType::String).then_some(part);
+                if part.column.ty.base() != &ColumnType::String {
+                    return None;
+                }
+                return Some(part);
             }
             "hour" => (Period::Hour, false),
             "toStartOfHour" => (Period::Hour, true),
@@ -243,9 +253,12 @@ impl KeyPart {
         };
         let ty = &part.column.ty;
         let is_time = ty.is_date() || ty.timestamp().is_some() || part.text_zone.is_some();
+        if !is_time {
+            return None;
+        }
         part.period = Some(period);
         part.narrow |= narrow;
-        is_time.then_some(part)
+        Some(part)
     }
 
     /// An expression with one value per period of this key, right for every date.

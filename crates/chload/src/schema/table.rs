@@ -2,7 +2,7 @@
 
 use crate::base::error::{Error, Result, brief, nearest};
 use crate::schema::lex::{self, Token};
-use crate::schema::name::TableId;
+use crate::schema::name::{TableId, quote_all};
 use crate::schema::types::{ColumnType, Note};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -44,7 +44,7 @@ pub(crate) enum ComputedKind {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct View {
     pub id: TableId,
-    /// Empty if the user may not see it.
+    /// The view's `SELECT`. It is empty if the user may not see it.
     pub query: String,
 }
 
@@ -75,9 +75,9 @@ pub(crate) struct Engine {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Replication {
     None,
-    /// Its engine, under a Keeper path. The tables beside it exist on one server only.
+    /// Its engine does, under a Keeper path. A new table in its database exists on one server only.
     ByTable,
-    /// Its database, which also creates every new table on all replicas.
+    /// Its database does, and also creates every new table on all replicas.
     ByDatabase,
 }
 
@@ -85,7 +85,7 @@ impl Engine {
     pub fn parse(text: &str) -> Self {
         let (head, settings) = lex::split_at_keyword(text, "SETTINGS").unwrap_or((text, ""));
         let lexemes = lex::lex(head).unwrap_or_default();
-        let outer: Vec<_> = lexemes.iter().filter(|l| l.depth == 0).take(3).collect();
+        let outer: Vec<_> = lexemes.iter().filter(|lexeme| lexeme.depth == 0).take(3).collect();
         let end = match outer[..] {
             [_, open, close] if open.token == Token::Symbol('(') => close.span.end,
             [name, ..] => name.span.end,
@@ -128,7 +128,7 @@ impl Engine {
         }
     }
 
-    /// Whether the engine folds rows with one key together, so that their order matters too.
+    /// Whether the engine merges rows with the same sorting key, so that their order matters.
     pub fn collapses(&self) -> bool {
         self.is_merge_tree() && self.variant() != "MergeTree"
     }
@@ -137,7 +137,7 @@ impl Engine {
         lex::split_at_keyword(&self.clauses, "TTL").map(|(_, ttl)| ttl)
     }
 
-    /// Whether a table may rightly hold fewer rows than were put in.
+    /// Whether merges or a TTL may leave the table with fewer rows than were inserted.
     pub fn shrinks(&self) -> bool {
         self.collapses() || self.ttl().is_some()
     }
@@ -210,14 +210,13 @@ impl Table {
             }
         }
         // A query that takes every column, or that cannot be seen, depends on all of them.
-        let all = || crate::schema::name::quote_all(self.columns.iter().map(|column| &column.name));
-        let reach = |query: &str| match query.is_empty() || selects_all(query) {
-            true => all(),
-            false => query.to_owned(),
+        let all = || quote_all(self.columns.iter().map(|column| &column.name));
+        let expand_star = |query: &str| {
+            if query.is_empty() || selects_all(query) { all() } else { query.to_owned() }
         };
         for extra in &self.extras {
             if let [kind, name, ..] = &lex::lex(extra).unwrap_or_default()[..] {
-                let body = reach(&extra[name.span.end..]);
+                let body = expand_star(&extra[name.span.end..]);
                 let name = name.token.identifier().unwrap_or_default().to_owned();
                 match kind.token.identifier() {
                     Some("INDEX") => add(&body, Use::Index(name)),
@@ -227,7 +226,7 @@ impl Table {
             }
         }
         for view in &self.views {
-            add(&reach(&view.query), Use::View(view.id.clone()));
+            add(&expand_star(&view.query), Use::View(view.id.clone()));
         }
         uses
     }
@@ -247,7 +246,8 @@ fn selects_all(query: &str) -> bool {
 /// The skip indexes, projections and constraints in a `CREATE TABLE` statement.
 pub(crate) fn extras_of(create_query: &str) -> Vec<String> {
     let lexemes = lex::lex(create_query).unwrap_or_default();
-    let bracket = |c| lexemes.iter().find(|l| l.depth == 0 && l.token == Token::Symbol(c));
+    let bracket =
+        |c| lexemes.iter().find(|lexeme| lexeme.depth == 0 && lexeme.token == Token::Symbol(c));
     let (Some(open), Some(close)) = (bracket('('), bracket(')')) else {
         return Vec::new();
     };

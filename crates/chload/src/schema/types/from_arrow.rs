@@ -5,11 +5,9 @@ use std::fmt;
 use arrow_schema::{DataType, Field, FieldRef, TimeUnit};
 use chrono_tz::Tz;
 
+use super::arrow::{children, is_binary, is_text, is_uuid, list_item, unit_digits, value_type};
 use super::{ColumnType, Member};
 use crate::base::choice::choice;
-
-/// How deep lists, structs and maps may nest.
-pub(crate) const MAX_DEPTH: usize = 32;
 
 choice! {
     /// The type of a new column for lists, structs and maps.
@@ -47,7 +45,7 @@ impl Note {
             ty if is_binary(ty) && !is_uuid(field) => Some(Self::Binary),
             ty if nested == Nested::Native => {
                 let binary = |child: &FieldRef| Self::of(child, nested) == Some(Self::Binary);
-                children(ty).iter().any(binary).then_some(Self::Binary)
+                if children(ty).iter().any(binary) { Some(Self::Binary) } else { None }
             }
             _ => None,
         }
@@ -58,7 +56,7 @@ impl Note {
         if !comment.contains("chload:") {
             return None;
         }
-        let timed = UNITS.iter().flat_map(|(u, _)| [Self::Time(*u), Self::Duration(*u)]);
+        let timed = UNITS.iter().flat_map(|(unit, _)| [Self::Time(*unit), Self::Duration(*unit)]);
         let mut notes = timed.chain([Self::Binary]);
         notes.find(|note| comment.contains(&note.to_string()))
     }
@@ -66,7 +64,8 @@ impl Note {
 
 impl fmt::Display for Note {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let name = |unit| UNITS.iter().find(|(u, _)| u == unit).map_or("", |(_, name)| name);
+        let name =
+            |unit| UNITS.iter().find(|(known, _)| known == unit).map_or("", |(_, name)| name);
         match self {
             Self::Binary => f.write_str("chload:binary"),
             Self::Time(unit) => write!(f, "chload:time[{}]", name(unit)),
@@ -107,20 +106,25 @@ pub(crate) fn column_type(field: &Field, nested: Nested) -> Option<ColumnType> {
         DataType::Time32(_) => ColumnType::int(32),
         DataType::Time64(_) | DataType::Duration(_) => ColumnType::int(64),
         DataType::Interval(_) | DataType::Union(..) => return None,
-        _ if nested == Nested::Native => native(ty)?,
-        _ => {
-            let held = |child: &FieldRef| column_type(child, nested).is_some();
-            children(ty).iter().all(held).then_some(ColumnType::String)?
+        _ if nested == Nested::Native => native_type(ty)?,
+        // Nested values become JSON text, which cannot hold what no column can.
+        _ if children(ty).iter().all(|child| column_type(child, nested).is_some()) => {
+            ColumnType::String
         }
+        _ => return None,
     })
 }
 
-fn native(ty: &DataType) -> Option<ColumnType> {
+/// The `Array`, `Tuple` or `Map` for a list, a struct or a map.
+fn native_type(ty: &DataType) -> Option<ColumnType> {
     let required = |field: &Field| column_type(field, Nested::Native);
     let declared = |field: &Field| {
         let ty = required(field)?;
         let optional = field.is_nullable() || field.data_type().is_null();
-        Some(ty.nullable().filter(|_| optional).unwrap_or(ty))
+        if optional && let Some(nullable) = ty.nullable() {
+            return Some(nullable);
+        }
+        Some(ty)
     };
     Some(match ty {
         DataType::Struct(fields) if !fields.is_empty() => {
@@ -138,69 +142,15 @@ fn native(ty: &DataType) -> Option<ColumnType> {
     })
 }
 
-/// ClickHouse has no negative scale, and no scale above the precision.
+/// The `Decimal` for an Arrow decimal. ClickHouse has no negative scale, and no scale above the
+/// precision, so those take a greater precision.
 fn decimal(precision: u8, scale: i8) -> Option<ColumnType> {
     let (precision, scale) = match u8::try_from(scale) {
         Ok(scale) => (precision.max(scale), scale),
         Err(_) => (precision.checked_add(scale.unsigned_abs())?, 0),
     };
-    (1..=76).contains(&precision).then_some(ColumnType::Decimal { precision, scale })
-}
-
-/// The type of the values behind a dictionary or run-length encoding.
-pub(crate) fn value_type(ty: &DataType) -> &DataType {
-    match ty {
-        DataType::Dictionary(_, values) => value_type(values),
-        DataType::RunEndEncoded(_, values) => value_type(values.data_type()),
-        other => other,
+    if !(1..=76).contains(&precision) {
+        return None;
     }
-}
-
-pub(crate) fn list_item(ty: &DataType) -> Option<&FieldRef> {
-    match ty {
-        DataType::List(item)
-        | DataType::LargeList(item)
-        | DataType::ListView(item)
-        | DataType::LargeListView(item)
-        | DataType::FixedSizeList(item, _) => Some(item),
-        _ => None,
-    }
-}
-
-fn children(ty: &DataType) -> &[FieldRef] {
-    match ty {
-        DataType::Struct(fields) => fields,
-        DataType::Map(entries, _) => children(entries.data_type()),
-        _ => list_item(ty).map_or(&[], std::slice::from_ref),
-    }
-}
-
-/// How many lists, structs and maps enclose the innermost value.
-pub(crate) fn depth(ty: &DataType) -> usize {
-    let below = children(value_type(ty)).iter();
-    below.map(|child| depth(child.data_type()) + 1).max().unwrap_or(0)
-}
-
-pub(crate) fn is_text(ty: &DataType) -> bool {
-    matches!(ty, DataType::Utf8 | DataType::LargeUtf8 | DataType::Utf8View)
-}
-
-pub(crate) fn is_binary(ty: &DataType) -> bool {
-    use DataType::{Binary, BinaryView, FixedSizeBinary, LargeBinary};
-    matches!(ty, Binary | LargeBinary | BinaryView | FixedSizeBinary(_))
-}
-
-pub(crate) fn is_uuid(field: &Field) -> bool {
-    field.extension_type_name() == Some("arrow.uuid")
-        && value_type(field.data_type()) == &DataType::FixedSizeBinary(16)
-}
-
-/// Decimals of a second.
-pub(crate) fn unit_digits(unit: TimeUnit) -> u8 {
-    match unit {
-        TimeUnit::Second => 0,
-        TimeUnit::Millisecond => 3,
-        TimeUnit::Microsecond => 6,
-        TimeUnit::Nanosecond => 9,
-    }
+    Some(ColumnType::Decimal { precision, scale })
 }

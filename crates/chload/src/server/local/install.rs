@@ -10,15 +10,7 @@ use crate::base::error::{Error, Result, shorten};
 
 /// The folder that holds the `chdb` package of `version`, which is installed if need be.
 pub(super) fn engine(python: &Path, version: &str) -> Result<PathBuf> {
-    let cache = match std::env::var_os("CHLOAD_CACHE_DIR") {
-        Some(folder) => PathBuf::from(folder),
-        None => etcetera::choose_base_strategy()
-            .map_err(|cause| {
-                Error::disk("find the cache folder", cause).with_hint("set CHLOAD_CACHE_DIR")
-            })?
-            .cache_dir()
-            .join("chload"),
-    };
+    let cache = cache_folder()?;
     let unwritable = |cause| {
         Error::disk(format_args!("write to {}", cache.display()), cause)
             .with_hint("set CHLOAD_CACHE_DIR")
@@ -31,6 +23,7 @@ pub(super) fn engine(python: &Path, version: &str) -> Result<PathBuf> {
     fs::create_dir_all(&cache).map_err(unwritable)?;
     let lock = File::create(cache.join("install.lock")).map_err(unwritable)?;
     lock.lock().map_err(unwritable)?;
+    // Another process may have installed it while this one waited for the lock.
     if folder.is_dir() {
         return Ok(folder);
     }
@@ -54,14 +47,24 @@ pub(super) fn engine(python: &Path, version: &str) -> Result<PathBuf> {
     );
     let output = child.wait_with_output().map_err(|cause| no_python(python, &cause))?;
     if !output.status.success() {
-        let said = String::from_utf8_lossy(&output.stderr);
-        let last = shorten(said.trim().lines().last().unwrap_or("pip failed"), 300);
+        let stderr = String::from_utf8_lossy(&output.stderr);
+        let last = shorten(stderr.trim().lines().last().unwrap_or("pip failed"), 300);
         return Err(Error::config(format!("cannot install chdb-core {version}: {last}")).with_hint(
             "--local needs pip with access to its package index, on Linux or macOS; or give a server with --url",
         ));
     }
     fs::rename(&partial, &folder).map_err(unwritable)?;
     Ok(folder)
+}
+
+fn cache_folder() -> Result<PathBuf> {
+    if let Some(folder) = std::env::var_os("CHLOAD_CACHE_DIR") {
+        return Ok(folder.into());
+    }
+    let folders = etcetera::choose_base_strategy().map_err(|cause| {
+        Error::disk("find the cache folder", cause).with_hint("set CHLOAD_CACHE_DIR")
+    })?;
+    Ok(folders.cache_dir().join("chload"))
 }
 
 pub(super) fn no_python(python: &Path, cause: &std::io::Error) -> Error {
