@@ -6,30 +6,38 @@ use bytes::Bytes;
 
 use crate::options::Compression;
 
-impl Compression {
-    /// The `Content-Encoding` of a body compressed this way.
-    pub(super) fn encoding(self) -> Option<&'static str> {
-        match self {
-            Self::Auto | Self::None => None,
-            Self::Lz4 => Some("lz4"),
-            Self::Zstd => Some("zstd"),
-        }
+/// The `Content-Encoding` of a body that is compressed this way.
+pub(super) fn content_encoding(compression: Compression) -> Option<&'static str> {
+    match compression {
+        Compression::Auto | Compression::None => None,
+        Compression::Lz4 => Some("lz4"),
+        Compression::Zstd => Some("zstd"),
     }
+}
 
-    pub(super) fn apply(self, mut chunks: impl Iterator<Item = Bytes>) -> io::Result<Vec<Bytes>> {
-        let compressed = match self {
-            Self::Auto | Self::None => return Ok(chunks.collect()),
-            Self::Lz4 => {
-                let mut encoder = lz4_flex::frame::FrameEncoder::new(Vec::new());
-                chunks.try_for_each(|chunk| encoder.write_all(&chunk))?;
-                encoder.finish()?
-            }
-            Self::Zstd => {
-                let mut encoder = zstd::Encoder::new(Vec::new(), 1)?;
-                chunks.try_for_each(|chunk| encoder.write_all(&chunk))?;
-                encoder.finish()?
-            }
-        };
-        Ok(vec![compressed.into()])
+pub(super) fn compress(
+    compression: Compression,
+    chunks: impl Iterator<Item = Bytes>,
+) -> io::Result<Vec<Bytes>> {
+    let compressed = match compression {
+        Compression::Auto | Compression::None => return Ok(chunks.collect()),
+        Compression::Lz4 => {
+            let mut encoder = lz4_flex::frame::FrameEncoder::new(Vec::new());
+            write_chunks(&mut encoder, chunks)?;
+            encoder.finish()?
+        }
+        Compression::Zstd => {
+            let mut encoder = zstd::Encoder::new(Vec::new(), 1)?;
+            write_chunks(&mut encoder, chunks)?;
+            encoder.finish()?
+        }
+    };
+    Ok(vec![compressed.into()])
+}
+
+fn write_chunks(out: &mut impl Write, chunks: impl Iterator<Item = Bytes>) -> io::Result<()> {
+    for chunk in chunks {
+        out.write_all(&chunk)?;
     }
+    Ok(())
 }

@@ -5,10 +5,12 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
-use super::{Connection, failure};
+use super::failure;
 use crate::base::error::{Error, Result};
+use crate::options::Connection;
 
-/// The server's closing exception is at most 16 KiB, and this much is held back to find it in.
+/// This many bytes at the end of a reply are held back, because the server may have put an
+/// exception of up to 16 KiB there.
 const TAIL: usize = 17 * 1024;
 
 /// The body of a reply. It ends in an error if the server failed after status 200, or the
@@ -17,10 +19,11 @@ const TAIL: usize = 17 * 1024;
 pub(crate) struct Download {
     response: Option<reqwest::Response>,
     connection: Arc<Connection>,
+    /// The random text with which the server marks an exception in this reply.
     tag: Option<String>,
     held: VecDeque<Bytes>,
     held_bytes: usize,
-    /// Kept, so that asking again never looks like a clean end.
+    /// The error is kept, so that asking again never looks like a clean end.
     failure: Option<Error>,
 }
 

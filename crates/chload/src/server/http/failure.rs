@@ -2,8 +2,8 @@
 
 use reqwest::StatusCode;
 
-use super::Connection;
 use crate::base::error::{Error, ErrorKind, RUN_AGAIN, Retry, shorten};
+use crate::options::Connection;
 
 /// ClickHouse's error codes, as far as chload acts on them.
 pub(crate) mod code {
@@ -24,24 +24,26 @@ pub(crate) mod code {
 /// The error for an exception's `text`, which starts `Code: 60. DB::Exception: `.
 pub(super) fn exception(text: &str, header_code: Option<u32>) -> Error {
     let text = &text[text.find("Code: ").unwrap_or(0)..];
-    let own_code =
+    let code_in_text =
         text.strip_prefix("Code: ").and_then(|rest| rest.split_once('.')?.0.parse().ok());
     let message = text.split_once("DB::Exception: ").map_or(text, |(_, message)| message);
     let message = message.rsplit_once(" (version ").map_or(message, |(message, _)| message);
     let message = shorten(message.trim(), 1500);
-    let Some(code) = header_code.or(own_code) else {
+    let Some(code) = header_code.or(code_in_text) else {
         return Error::new(ErrorKind::Server, format!("the server failed: {message}"));
     };
-    let said = |kind| Error::new(kind, format!("server error {code}: {message}"));
+    let server_error = |kind| Error::new(kind, format!("server error {code}: {message}"));
     match code {
+        // The user is unknown, or the password is wrong or missing.
         192 | 193 | 194 | 516 => Error::new(
             ErrorKind::Access,
             format!("the server refused the user or password (server error {code})"),
         )
         .with_hint("check --user and CLICKHOUSE_PASSWORD"),
-        164 | code::ACCESS_DENIED => said(ErrorKind::Access),
+        // The user is read-only, or lacks a grant.
+        164 | code::ACCESS_DENIED => server_error(ErrorKind::Access),
         code::UNKNOWN_TABLE | code::UNKNOWN_DATABASE | code::TABLE_IS_DROPPED => {
-            said(ErrorKind::TableNotFound)
+            server_error(ErrorKind::TableNotFound)
         }
         code::SESSION_NOT_FOUND => Error::new(
             ErrorKind::Connection,
@@ -50,19 +52,24 @@ pub(super) fn exception(text: &str, header_code: Option<u32>) -> Error {
         .with_hint(RUN_AGAIN)
         .with_retry(Retry::Unsent),
         // Too many queries at once.
-        202 | code::SESSION_IS_LOCKED => said(ErrorKind::Server).with_retry(Retry::Unsent),
-        // The body was cut on its way, a connection of the server's own broke, or it is stopping
-        // or has lost its Keeper.
+        202 | code::SESSION_IS_LOCKED => server_error(ErrorKind::Server).with_retry(Retry::Unsent),
+        // The body was cut on its way, one of the server's own connections broke, or the server is
+        // stopping or has lost its Keeper.
         3 | 32 | 33 | 209 | 210 | 236 | 242 | 319 | 999 | code::QUERY_IS_RUNNING => {
-            said(ErrorKind::Server).with_retry(Retry::Uncertain)
+            server_error(ErrorKind::Server).with_retry(Retry::Uncertain)
         }
-        _ => said(ErrorKind::Server),
+        _ => server_error(ErrorKind::Server),
     }
     .with_code(code)
 }
 
 /// The error for a reply that is not a success.
-pub(super) fn reply(status: StatusCode, code: Option<u32>, body: &str, to: &Connection) -> Error {
+pub(super) fn reply(
+    status: StatusCode,
+    code: Option<u32>,
+    body: &str,
+    connection: &Connection,
+) -> Error {
     if code.is_some() || body.starts_with("Code: ") {
         return exception(body, code);
     }
@@ -73,7 +80,7 @@ pub(super) fn reply(status: StatusCode, code: Option<u32>, body: &str, to: &Conn
         _ => (ErrorKind::Connection, Retry::Never),
     };
     let first_line = shorten(body.trim().lines().next().unwrap_or_default(), 200);
-    let message = format!("{} answered {status} {first_line}", to.url);
+    let message = format!("{} answered {status} {first_line}", connection.url);
     let error = Error::new(kind, message.trim_end()).with_retry(retry);
     match retry {
         Retry::Never => {
@@ -84,20 +91,20 @@ pub(super) fn reply(status: StatusCode, code: Option<u32>, body: &str, to: &Conn
 }
 
 /// The error for a request that got no whole reply.
-pub(super) fn transport(error: reqwest::Error, to: &Connection) -> Error {
+pub(super) fn transport(error: reqwest::Error, connection: &Connection) -> Error {
     let connecting = error.is_connect();
     // The URL holds bound values, which are not for messages.
     let error = error.without_url();
     let causes = std::iter::successors(Some(&error as &dyn std::error::Error), |e| e.source());
     let cause = causes.last().map(ToString::to_string).unwrap_or_default();
     if !connecting {
-        let error = broken(&cause, to);
-        return match to.url.scheme() == "http" && cause.contains("invalid HTTP") {
-            true => {
-                error.with_retry(Retry::Never).with_hint("if the port speaks TLS, use https://")
-            }
-            false => error,
-        };
+        let error = broken(&cause, connection);
+        if connection.url.scheme() == "http" && cause.contains("invalid HTTP") {
+            return error
+                .with_retry(Retry::Never)
+                .with_hint("if the port speaks TLS, use https://");
+        }
+        return error;
     }
     // rustls's errors arrive wrapped as text, so they are told apart by it.
     let (hint, retry) = if cause.contains("certificate") {
@@ -107,19 +114,22 @@ pub(super) fn transport(error: reqwest::Error, to: &Connection) -> Error {
     } else {
         ("check the address, and that the server is running", Retry::Unsent)
     };
-    Error::new(ErrorKind::Connection, format!("cannot connect to {}: {cause}", to.url))
+    Error::new(ErrorKind::Connection, format!("cannot connect to {}: {cause}", connection.url))
         .with_hint(hint)
         .with_retry(retry)
 }
 
 /// The error for an exchange that began and did not end.
-pub(super) fn broken(cause: &str, to: &Connection) -> Error {
-    Error::new(ErrorKind::Connection, format!("the connection to {} failed: {cause}", to.url))
-        .with_retry(Retry::Uncertain)
+pub(super) fn broken(cause: &str, connection: &Connection) -> Error {
+    Error::new(
+        ErrorKind::Connection,
+        format!("the connection to {} failed: {cause}", connection.url),
+    )
+    .with_retry(Retry::Uncertain)
 }
 
-pub(super) fn timed_out(to: &Connection) -> Error {
-    broken(&format!("no answer within {:?}", to.timeout), to)
+pub(super) fn timed_out(connection: &Connection) -> Error {
+    broken(&format!("no answer within {:?}", connection.timeout), connection)
         .with_hint("--timeout sets how long to wait")
 }
 
@@ -136,7 +146,10 @@ pub(crate) fn trailer(tail: &[u8], tag: Option<&str>, cut: bool) -> Option<Error
         None => return None,
     };
     let text = String::from_utf8_lossy(&tail[start..]);
-    (tag.is_some() || text.contains("DB::Exception")).then(|| exception(&text, None))
+    if tag.is_none() && !text.contains("DB::Exception") {
+        return None;
+    }
+    Some(exception(&text, None))
 }
 
 #[cfg(test)]

@@ -1,12 +1,20 @@
 //! Talking to ClickHouse over HTTP.
+//!
+//! A request is repeated only where that is safe, a failure after status 200 is never taken for
+//! data, and no secret appears in a URL. Start at [`Client`].
 
 mod client;
 mod compress;
 mod download;
 mod failure;
+mod greet;
+mod request;
+mod retry;
+mod rows;
 mod server;
+mod session;
+mod transport;
 
-use crate::options::{Compression, Connection};
 pub(crate) use client::{Client, Upload};
 pub(crate) use download::Download;
 pub(crate) use failure::code;

@@ -15,17 +15,27 @@ pub(crate) struct Server {
     pub version: String,
     pub zone: Tz,
     pub calendar: Calendar,
-    /// The user's value of each setting that chload may send, and whether it is fixed.
-    settings: HashMap<String, (String, bool)>,
+    /// Each setting that chload may send, by its name.
+    settings: HashMap<String, UserSetting>,
 }
 
-/// The reply to [`crate::sql::catalog::greeting`].
+/// A setting as the user's profile has it.
+#[derive(Debug)]
+struct UserSetting {
+    value: String,
+    is_fixed: bool,
+}
+
+/// The reply to [`crate::sql::catalog::greeting`]: the version, the time zone, whether the
+/// calendar is the wide one, and the settings.
 pub(super) type Greeting = (String, String, u8, Vec<[String; 3]>);
 
 impl Server {
     pub(super) fn new((version, zone, wide, settings): Greeting) -> Result<Self> {
         require_recent(&version)?;
-        let setting = |[name, value, fixed]: [String; 3]| (name, (value, fixed != "0"));
+        let setting = |[name, value, fixed]: [String; 3]| {
+            (name, UserSetting { value, is_fixed: fixed != "0" })
+        };
         Ok(Self {
             version,
             zone: crate::base::time::zone(&zone)?,
@@ -36,12 +46,12 @@ impl Server {
 
     /// Whether the server knows the setting, and lets this user change it.
     pub fn accepts(&self, name: &str) -> bool {
-        self.settings.get(name).is_some_and(|(_, fixed)| !fixed)
+        self.settings.get(name).is_some_and(|setting| !setting.is_fixed)
     }
 
     /// Whether sending the setting is allowed and would change anything.
     pub(super) fn needs(&self, name: &str, value: &str) -> bool {
-        self.settings.get(name).is_some_and(|(own, fixed)| !fixed && own != value)
+        self.settings.get(name).is_some_and(|setting| !setting.is_fixed && setting.value != value)
     }
 }
 

@@ -1,0 +1,117 @@
+//! A statement as an HTTP request: what goes in the URL, and what in the body.
+
+use reqwest::multipart::{Form, Part};
+use reqwest::{Body, RequestBuilder, Url};
+
+use super::Server;
+use super::session::Session;
+use super::transport::Transport;
+use crate::base::error::shorten;
+use crate::sql::Statement;
+
+/// All that one attempt at a statement is built from.
+#[derive(Clone, Copy)]
+pub(super) struct HttpRequest<'a> {
+    pub transport: &'a Transport,
+    pub statement: &'a Statement,
+    /// The same for every attempt, so that the server refuses one while another is running.
+    pub query_id: &'a str,
+    /// It is `None` until the server has answered the greeting.
+    pub server: Option<&'a Server>,
+    pub session: Option<&'a Session>,
+    /// Whether the server holds its reply back until the statement has ended. The status then
+    /// tells of any failure, however late.
+    pub wait_for_end: bool,
+}
+
+impl HttpRequest<'_> {
+    /// The request with the statement as its body.
+    pub fn build(self) -> RequestBuilder {
+        if self.statement.is_form() {
+            return self.without_body().multipart(form(self.statement));
+        }
+        self.with_body(self.statement.text.clone())
+    }
+
+    /// The request with another body, which must begin with the statement.
+    pub fn with_body(self, body: impl Into<Body>) -> RequestBuilder {
+        self.without_body().body(body)
+    }
+
+    fn without_body(self) -> RequestBuilder {
+        tracing::debug!("{}", shorten(self.statement.text.trim_end(), 2000));
+        self.transport.post(self.url())
+    }
+
+    fn url(self) -> Url {
+        let connection = self.transport.connection();
+        // The statement's settings override the user's. Otherwise they are sent only where needed.
+        let mut settings = connection.settings.clone();
+        for (name, value) in self.statement.settings() {
+            let is_needed = self.server.is_some_and(|server| server.needs(name, &value));
+            if is_needed || settings.contains_key(name) {
+                settings.insert(name.to_owned(), value);
+            }
+        }
+        let mut url = connection.url.clone();
+        let mut query = url.query_pairs_mut();
+        query.extend_pairs(&settings);
+        query.extend_pairs(&self.statement.options);
+        query.append_pair("query_id", &format!("chload-{}", self.query_id));
+        if let Some(session) = self.session {
+            query.extend_pairs(session.parameters());
+        }
+        if self.wait_for_end {
+            query.append_pair("wait_end_of_query", "1");
+        }
+        // A form carries the bound values itself, which keeps secrets out of logs of URLs.
+        if !self.statement.is_form() {
+            for (name, value) in &self.statement.params {
+                query.append_pair(&format!("param_{name}"), value);
+            }
+        }
+        drop(query);
+        url
+    }
+}
+
+/// The statement, then its bound values, then its temporary table. Every part has a known length,
+/// so the request gets a `Content-Length`.
+fn form(statement: &Statement) -> Form {
+    let mut form = Form::new().text("query", statement.text.clone());
+    for (name, value) in &statement.params {
+        form = form.text(format!("param_{name}"), value.clone());
+    }
+    if let Some((name, rows)) = &statement.table {
+        let part = Part::stream_with_length(rows.clone(), rows.len() as u64);
+        form = form.part(name.clone(), part.file_name(name.clone()));
+    }
+    form
+}
+
+#[cfg(test)]
+mod tests {
+    use reqwest::header::CONTENT_LENGTH;
+
+    use super::*;
+    use crate::options::Connection;
+
+    #[test]
+    fn a_form_has_a_length_and_keeps_bound_values_out_of_the_url() {
+        let transport = Transport::new(Connection::new("http://127.0.0.1:1").unwrap()).unwrap();
+        let statement = Statement::new("SELECT {key:String} FROM rows")
+            .bind("key", "hunter2")
+            .with_table("rows", "n UInt8", "TSV", "1\n".into());
+        let request = HttpRequest {
+            transport: &transport,
+            statement: &statement,
+            query_id: "0",
+            server: None,
+            session: None,
+            wait_for_end: true,
+        };
+        let request = request.build().build().unwrap();
+        assert!(request.headers().contains_key(CONTENT_LENGTH));
+        assert!(!request.url().as_str().contains("hunter2"), "{}", request.url());
+    }
+}
