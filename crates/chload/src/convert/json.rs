@@ -17,7 +17,8 @@ use crate::native::ColumnData;
 use crate::schema::lex;
 use crate::schema::types::{ColumnType, MAX_DEPTH, Member};
 
-/// The members of an object, in order and with repeats. Values stay text, so numbers keep every digit.
+/// The members of an object, in order and with repeats. Values stay text, so numbers keep
+/// every digit.
 struct JsonObject<'a>(Vec<(Cow<'a, str>, &'a str)>);
 
 /// A key that is copied only if it has escapes.

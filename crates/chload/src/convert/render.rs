@@ -126,7 +126,8 @@ impl Renderer {
         self.nulls.as_ref().is_some_and(|nulls| nulls.is_null(row))
     }
 
-    /// Appends a value as text: strings and bytes as they are, nested values as JSON, null as nothing.
+    /// Appends a value as text: strings and bytes as they are, nested values as JSON, and null as
+    /// nothing.
     pub fn text(&self, row: usize, out: &mut Vec<u8>) {
         if self.is_null(row) {
             return;

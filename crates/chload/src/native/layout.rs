@@ -47,8 +47,8 @@ impl Layout {
         &self.columns
     }
 
-    /// Encodes each of `blocks` from its groups of rows, as chunks to be sent in order. A column is put
-    /// together only when its turn comes, so the copy is small and still in the cache.
+    /// Encodes each of `blocks` from its groups of rows, as chunks to be sent in order. A column is
+    /// put together only when its turn comes, so the copy is small and still in the cache.
     pub fn encode(self: Arc<Self>, blocks: Arc<[Vec<EncodedRows>]>) -> impl Iterator<Item = Bytes> {
         let columns = self.frames.len();
         (0..blocks.len() * columns)

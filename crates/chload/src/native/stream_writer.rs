@@ -28,8 +28,8 @@ impl StreamWriter {
         self.bytes.extend_from_slice(bytes);
     }
 
-    /// Appends the first `count` bytes of `padded`. A copy of a fixed size, cut back, is much faster
-    /// than one of varying size.
+    /// Appends the first `count` bytes of `padded`. A copy of a fixed size, cut back, is much
+    /// faster than one of varying size.
     #[inline]
     pub fn put_first<const N: usize>(&mut self, count: usize, padded: &[u8; N]) {
         let end = self.bytes.len() + count;

@@ -21,8 +21,7 @@ pub(super) fn select_column(
     rules: &Rules,
 ) -> Result<(String, Field)> {
     let name = quote(&column.name);
-    let is_state = |ty: &ColumnType| matches!(ty, ColumnType::Other(name) if name.starts_with("AggregateFunction"));
-    if column.ty.any(&is_state) {
+    if column.ty.any(&is_aggregation_state) {
         return Err(Error::config(format!(
             "`{}` holds aggregation states, which are not values",
             column.name
@@ -54,6 +53,10 @@ pub(super) fn select_column(
         _ => format!("CAST({name}, {})", literal(&sent.to_string())),
     };
     Ok((expression, field))
+}
+
+fn is_aggregation_state(ty: &ColumnType) -> bool {
+    matches!(ty, ColumnType::Other(name) if name.starts_with("AggregateFunction"))
 }
 
 /// The Arrow type that `column` was made from, where its note or `LowCardinality` shows that this

@@ -248,7 +248,10 @@ pub(crate) fn extras_of(create_query: &str) -> Vec<String> {
     let lexemes = lex::lex(create_query).unwrap_or_default();
     let bracket =
         |c| lexemes.iter().find(|lexeme| lexeme.depth == 0 && lexeme.token == Token::Symbol(c));
-    let (Some(open), Some(close)) = (bracket('('), bracket(')')) else {
+    let Some(open) = bracket('(') else {
+        return Vec::new();
+    };
+    let Some(close) = bracket(')') else {
         return Vec::new();
     };
     let is_extra = |item: &&str| {
