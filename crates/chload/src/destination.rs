@@ -6,19 +6,19 @@ use bytes::Bytes;
 use serde::Serialize;
 
 use crate::base::dry_run::Plan;
-use crate::base::error::{Error, Result, Retry, brief};
+use crate::base::error::{Error, Result, Retry};
 use crate::base::report::Report;
-use crate::execute::{self, Cleaned, Delete};
-use crate::input::bucket::Stores;
 use crate::options::Connection;
 use crate::options::staging::Staging;
+use crate::pipeline::RejectsFiles;
+use crate::publish::clean::{self, Cleaned};
 use crate::read::{Read, Reader};
 use crate::schema::name::{TableId, TableName};
 use crate::server::catalog;
 use crate::server::http::{Client, Download};
 use crate::server::topology::Topology;
 use crate::sql::{self, Statement};
-use crate::write::{Prepared, Staged, Write};
+use crate::write::{self, Delete, Prepared, Write};
 
 /// A ClickHouse server. Clones share its connections, and serve any number of tasks at once.
 ///
@@ -92,7 +92,7 @@ impl SqlOutput {
 impl Destination {
     /// Checks the connection's settings. The server is first contacted when it is needed.
     pub fn new(connection: Connection) -> Result<Self> {
-        Client::new(connection).map(|client| Self { client })
+        Ok(Self { client: Client::new(connection)? })
     }
 
     /// Plans, stages and publishes `write`.
@@ -103,38 +103,33 @@ impl Destination {
     /// Opens the input, looks at the table and plans `write`, changing nothing.
     pub async fn prepare(&self, write: Write) -> Result<Prepared> {
         let target = self.resolve(&write.table)?;
-        Box::pin(write.prepare(&self.client, &target)).await
+        Box::pin(Prepared::new(write, &self.client, &target)).await
     }
 
-    /// Writes several tables. All are planned and staged before any is published, so bad input for
-    /// one changes none. They are then published in order, each on its own.
+    /// Writes several tables. All are staged, leased and prepared before any is published, so bad
+    /// input or a refusal for one changes none. They are then published in order. A write to a table
+    /// that an earlier one also writes, itself or through a view, is prepared only after that one.
     pub async fn write_all(&self, writes: impl IntoIterator<Item = Write>) -> Result<Vec<Report>> {
+        let writes: Vec<Write> = writes.into_iter().collect();
+        let rejects = RejectsFiles::default();
         let mut prepared = Vec::new();
-        for write in writes.into_iter().collect::<Vec<_>>() {
+        for mut write in writes {
+            write.rejects.get_or_insert_with(|| rejects.clone());
             prepared.push(self.prepare(write).await?);
         }
         let mut staged = Vec::new();
         for write in prepared {
             match write.stage().await {
                 Ok(write) => staged.push(write),
-                Err(error) => return Err(abandon(staged, error).await),
-            }
-        }
-        let (mut reports, mut would_double) = (Vec::<Report>::new(), Vec::new());
-        let mut staged = staged.into_iter();
-        while let Some(write) = staged.next() {
-            let is_repeatable = write.is_repeatable();
-            match write.publish().await {
-                Ok(report) => {
-                    would_double.extend((!is_repeatable).then(|| report.table.clone()));
-                    reports.push(report);
-                }
                 Err(error) => {
-                    return Err(abandon(staged, after(&reports, &would_double, error)).await);
+                    for write in staged {
+                        write.abandon().await;
+                    }
+                    return Err(error);
                 }
             }
         }
-        Ok(reports)
+        write::publish_all(staged).await
     }
 
     /// Starts reading rows.
@@ -156,20 +151,22 @@ impl Destination {
         read.count(&self.client, &self.resolve(&read.table)?, by).await
     }
 
-    /// Deletes rows. Whole partitions go atomically, and the delete is safe to run again.
+    /// Deletes rows, in the table itself. Whole partitions go atomically, and the delete is safe to
+    /// run again.
     pub async fn delete(&self, delete: &Delete) -> Result<Report> {
         delete.run(&self.client, &self.resolve(&delete.table)?).await
     }
 
     /// What [`Destination::delete`] would do.
     pub async fn plan_delete(&self, delete: &Delete) -> Result<Plan> {
-        delete.plan(&self.client, &self.resolve(&delete.table)?).await
+        delete.dry_run(&self.client, &self.resolve(&delete.table)?).await
     }
 
     /// Logs in and describes the server. With a `table`, it also finds the grants that the user
     /// lacks to append to it, replace in it and delete from it.
     pub async fn check(&self, table: Option<&TableName>) -> Result<Check> {
-        let (client, server) = (&self.client, self.client.server().await?);
+        let client = &self.client;
+        let server = client.server().await?;
         let mut check = Check {
             url: client.connection().url().to_owned(),
             user: client.connection().user.clone(),
@@ -183,9 +180,9 @@ impl Destination {
         if let Some(name) = table {
             let target = self.resolve(name)?;
             let topology = Topology::of(client, &target, &Default::default()).await?;
-            check.missing_grants = execute::grants_for_any_write(&topology).await?;
-            (check.table, check.exists) =
-                (Some(target.to_string()), Some(topology.table().is_some()));
+            check.missing_grants = write::missing_for_any_write(&topology).await?;
+            check.table = Some(target.to_string());
+            check.exists = Some(topology.table().is_some());
         }
         Ok(check)
     }
@@ -199,12 +196,12 @@ impl Destination {
     /// that are alive, or began less than `older_than` ago, are spared. It looks in all databases,
     /// unless one is pinned, and takes up to 15 s to tell a load that has just died from a live one.
     pub async fn clean(&self, older_than: Duration) -> Result<Cleaned> {
-        execute::clean(&self.client, self.pinned(), older_than, false).await
+        clean::clean(&self.client, self.pinned(), older_than, false).await
     }
 
     /// What [`Destination::clean`] would do.
     pub async fn plan_clean(&self, older_than: Duration) -> Result<Cleaned> {
-        execute::clean(&self.client, self.pinned(), older_than, true).await
+        clean::clean(&self.client, self.pinned(), older_than, true).await
     }
 
     /// Deletes the objects that dead loads left under `staging`, and gives their URLs. A load counts
@@ -214,8 +211,7 @@ impl Destination {
             Some(only) => vec![only.to_owned()],
             None => self.databases().await?,
         };
-        let stores = Stores::new(staging.clone());
-        execute::clean_bucket(&self.client, &stores, staging, &databases, dry_run).await
+        write::clean_bucket(&self.client, staging, &databases, dry_run).await
     }
 
     /// Runs one statement, once. Its result comes in `format`, any that ClickHouse has, unless the
@@ -239,7 +235,7 @@ impl Destination {
 
     fn pinned(&self) -> Option<&str> {
         let connection = self.client.connection();
-        connection.pin_database.then_some(&connection.database)
+        if connection.pin_database { Some(&connection.database) } else { None }
     }
 
     pub(crate) fn resolve(&self, name: &TableName) -> Result<TableId> {
@@ -254,28 +250,4 @@ impl Destination {
             _ => Ok(id),
         }
     }
-}
-
-/// The failure of one write of several, after those of `reports` were published.
-fn after(reports: &[Report], would_double: &[String], error: Error) -> Error {
-    let done: Vec<_> = reports.iter().filter(|report| !report.skipped).collect();
-    if done.is_empty() {
-        return error;
-    }
-    let (failed, done) = (error.table().unwrap_or("a table"), done.iter().map(|own| &own.table));
-    let state = format!("published before {failed} failed: {}", brief(done));
-    match would_double {
-        [] => error.partial(state, Vec::new()),
-        tables => error.partial(state, Vec::new()).with_hint(format!(
-            "load only the rest: running all again would append to {} a second time",
-            brief(tables)
-        )),
-    }
-}
-
-async fn abandon(staged: impl IntoIterator<Item = Staged>, error: Error) -> Error {
-    for write in staged.into_iter().collect::<Vec<_>>() {
-        write.abandon().await;
-    }
-    error
 }

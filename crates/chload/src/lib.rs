@@ -70,14 +70,15 @@
 // docs/architecture.md has the order in which these build on each other.
 mod base;
 mod convert;
+mod coordinate;
 mod destination;
-mod execute;
 mod input;
 mod job;
 mod native;
 mod options;
 mod pipeline;
 mod plan;
+mod publish;
 mod read;
 mod schema;
 mod server;
@@ -103,7 +104,6 @@ pub use base::monitor::{Monitor, Phase, Progress};
 pub use base::report::{Report, SchemaChange};
 pub use base::secret::Secret;
 pub use destination::{Check, Destination, SqlOutput};
-pub use execute::{Cleaned, Delete};
 pub use input::Source;
 pub use job::{Job, Output, Rows, Subscriber, Watch};
 pub use options::scope::Scope;
@@ -111,11 +111,12 @@ pub use options::staging::Staging;
 pub use options::{Compression, Connection};
 pub use options::{Duplicates, Memory, Mode, Nullability, Outside, SchemaEvolution, WriteOptions};
 pub use options::{Format, InputOptions};
+pub use publish::clean::Cleaned;
 pub use read::{Read, Reader};
 pub use schema::name::TableName;
 pub use schema::partition::{PartitionBy, Period};
 pub use schema::types::Nested;
 pub use server::local::{Local, LocalServer};
-pub use write::{Prepared, Staged, Write};
+pub use write::{Delete, Prepared, Staged, Write};
 /// The versions of the Arrow crates that this one's signatures use.
 pub use {arrow_array, arrow_schema};

@@ -15,7 +15,7 @@ pub struct Plan {
     pub table: String,
     /// `append`, `replace`, `upsert` or `delete`.
     pub mode: String,
-    /// The rows that give way, in words.
+    /// The rows that would be replaced or deleted, in words.
     pub scope: Option<String>,
     /// What was detected about the input.
     pub input: Vec<String>,
@@ -50,16 +50,22 @@ pub struct Plan {
 impl fmt::Display for Plan {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} {}", self.mode, self.table)?;
-        self.scope.iter().try_for_each(|scope| write!(f, ": {scope}"))?;
+        if let Some(scope) = &self.scope {
+            write!(f, ": {scope}")?;
+        }
         let mut line = |label: &str, text: &dyn fmt::Display| write!(f, "\n  {label:<9}{text}");
         if self.skipped {
             return line("skip", &"there is nothing new to load");
         }
-        self.input.iter().try_for_each(|note| line("input", note))?;
+        for note in &self.input {
+            line("input", note)?;
+        }
         if self.created {
             line("create", &"the table")?;
         }
-        self.schema_changes.iter().try_for_each(|change| line("schema", change))?;
+        for change in &self.schema_changes {
+            line("schema", change)?;
+        }
         for (label, rows) in [
             ("write", self.rows_written),
             ("outside", self.rows_outside),
@@ -82,7 +88,12 @@ impl fmt::Display for Plan {
                 )?;
             }
         }
-        self.warnings.iter().try_for_each(|warning| line("warning", warning))?;
-        self.sql.iter().try_for_each(|statement| write!(f, "\n\n{statement};"))
+        for warning in &self.warnings {
+            line("warning", warning)?;
+        }
+        for statement in &self.sql {
+            write!(f, "\n\n{statement};")?;
+        }
+        Ok(())
     }
 }

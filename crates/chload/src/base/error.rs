@@ -246,7 +246,7 @@ impl Error {
         self
     }
 
-    /// Turns the cause of an interrupted publish into a report of the `state` it left.
+    /// Turns the cause of an interrupted publication into a report of the `state` that it left.
     pub(crate) fn partial(self, state: impl fmt::Display, partitions: Vec<String>) -> Self {
         let mut error = self.reworded(|cause| format!("{cause}\n  {state}"));
         error.0.kind = ErrorKind::PartialWrite;

@@ -6,6 +6,7 @@ pub(crate) mod choice;
 pub(crate) mod dry_run;
 pub(crate) mod error;
 pub(crate) mod monitor;
+pub(crate) mod outcome;
 pub(crate) mod report;
 pub(crate) mod secret;
 pub(crate) mod thread;

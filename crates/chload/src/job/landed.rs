@@ -5,14 +5,15 @@ use std::path::Path;
 
 use super::version::key;
 use crate::base::error::{Result, brief};
-use crate::execute::{self, Ledger, Receipt};
+use crate::coordinate::{Ledger, Receipt, Record, RecordKind};
 use crate::input::InputFile;
+use crate::publish::recover;
 use crate::server::topology::Topology;
 
 /// What goes with a load of new files.
 #[derive(Default)]
 pub(super) struct NewFiles {
-    pub receipt: Option<Receipt>,
+    pub receipt: Receipt,
     pub warnings: Vec<String>,
     /// Whether newer files have to wait for the next run.
     pub leaves_more: bool,
@@ -45,15 +46,13 @@ impl NewFiles {
             warnings.push(format!("{done}; newer files are left for the next"));
         }
         files.retain(|file| if resumes { is_unfinished(file) } else { entry(file).is_none() });
-        let shards = topology.places.len();
-        let entered = |file| (key(file, base).to_owned(), format!("{shards} {}", file.mark()));
-        let receipt = Receipt { kind: FILE, entries: files.iter().map(entered).collect() };
-        Ok(Self { receipt: Some(receipt), warnings, leaves_more: resumes })
+        let shards = topology.shards.len();
+        let record =
+            |file| Record::File { name: key(file, base).to_owned(), shards, mark: file.mark() };
+        let receipt = files.iter().map(record).collect();
+        Ok(Self { receipt, warnings, leaves_more: resumes })
     }
 }
-
-/// The kind of the ledger's entries for single files.
-const FILE: &str = "file";
 
 /// A file as it was when it landed.
 struct Landed {
@@ -66,21 +65,24 @@ struct Landed {
 /// Unless this is a `dry_run`, interrupted appends are finished first.
 async fn landed_files(topology: &Topology, dry_run: bool) -> Result<HashMap<String, Landed>> {
     let mut landed: HashMap<String, Landed> = HashMap::new();
-    for place in &topology.places {
-        let Some(ledger) =
-            Ledger::find(&place.client, &place.id).await?.filter(|_| place.table.is_some())
-        else {
+    for shard in topology.shards.iter().filter(|shard| shard.table.is_some()) {
+        let Some(ledger) = Ledger::find(&shard.client, &shard.id).await? else {
             continue;
         };
         if !dry_run {
-            execute::finish_appends(&place.client, &place.id).await?;
+            recover::finish_appends(&shard.client, &shard.id).await?;
         }
-        let done = ledger.entries(FILE, None).await?.into_iter().filter(|entry| entry.done);
-        for (key, mark) in done.map(|entry| (entry.key, entry.value)).collect::<HashMap<_, _>>() {
-            let (shards, mark) = mark.split_once(' ').unwrap_or_default();
-            let first =
-                || Landed { mark: mark.to_owned(), shards_missing: shards.parse().unwrap_or(1) };
-            landed.entry(key).or_insert_with(first).shards_missing -= 1;
+        // A file counts once for this shard, as it was last recorded.
+        let mut on_shard = HashMap::new();
+        for entry in ledger.entries(RecordKind::File, None).await? {
+            if entry.is_done
+                && let Record::File { name, shards, mark } = entry.record
+            {
+                on_shard.insert(name, Landed { mark, shards_missing: shards as i64 });
+            }
+        }
+        for (name, file) in on_shard {
+            landed.entry(name).or_insert(file).shards_missing -= 1;
         }
     }
     Ok(landed)

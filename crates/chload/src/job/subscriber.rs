@@ -16,6 +16,7 @@ use crate::input::bucket::Stores;
 use crate::input::{InputFile, Source, Workers};
 use crate::options::InputOptions;
 use crate::options::{Mode, WriteOptions};
+use crate::pipeline::RejectsFiles;
 use crate::schema::name::{TableId, TableName};
 use crate::server::catalog;
 use crate::server::topology::Topology;
@@ -94,6 +95,8 @@ pub struct Subscriber {
     pub(super) is_backfill: bool,
     /// What is amiss in its job file. Every report and plan repeats it.
     pub(super) warnings: Vec<String>,
+    /// Set under a watch, all of whose runs add to the same rejects files.
+    pub(super) rejects: Option<RejectsFiles>,
 }
 
 /// The files of one run.
@@ -141,6 +144,7 @@ impl Subscriber {
             base,
             is_backfill: false,
             warnings,
+            rejects: None,
         }
     }
 
@@ -272,12 +276,20 @@ impl Subscriber {
         for (Output { table, mode, options }, source) in self.outputs.iter().zip(sources) {
             let name = destination.resolve(table)?.to_string();
             let earlier = steps.iter().filter(|step| step.skipped.table == name).count();
-            let NewFiles { receipt, mut warnings, leaves_more } = new.take().unwrap_or_default();
+            let NewFiles { mut receipt, mut warnings, leaves_more } =
+                new.take().unwrap_or_default();
             warnings.extend_from_slice(&self.warnings);
-            let receipt = receipt.or(id.map(|id| version::receipt(id, earlier)));
+            if let Some(id) = id
+                && !self.takes_single_files()
+            {
+                receipt = version::receipt(id, earlier);
+            }
             let write = source.map(|source| {
                 let write = Write::new(table.clone(), source).mode(mode.clone());
-                write.options(options.clone()).monitor(monitor.clone()).receipt(receipt)
+                let mut write = write.options(options.clone()).monitor(monitor.clone());
+                write.receipt = receipt;
+                write.rejects = self.rejects.clone();
+                write
             });
             let mode = mode.name().to_owned();
             let skipped =

@@ -6,7 +6,7 @@ use twox_hash::XxHash3_128 as Hasher;
 
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::thread::on_thread;
-use crate::execute::{self, Ledger, Receipt};
+use crate::coordinate::{Ledger, Receipt, Record, RecordKind};
 use crate::input::bucket::Stores;
 use crate::input::{InputFile, listing};
 use crate::schema::name::TableId;
@@ -50,8 +50,8 @@ pub(super) fn key<'a>(file: &'a InputFile, base: &Path) -> &'a str {
 
 /// What a table's ledger gets for the run `id`, after so many `earlier` outputs to the same table.
 pub(super) fn receipt(id: &str, earlier: usize) -> Receipt {
-    let key = if earlier == 0 { id.to_owned() } else { format!("{id} {earlier}") };
-    Receipt { kind: "version", entries: vec![(key, String::new())] }
+    let run = if earlier == 0 { id.to_owned() } else { format!("{id} {earlier}") };
+    vec![Record::Version { run }]
 }
 
 pub(super) fn digest(parts: impl IntoIterator<Item = String>) -> String {
@@ -74,29 +74,22 @@ pub(super) struct Consumed {
 }
 
 impl Consumed {
-    const KIND: &str = "consumed";
-
     pub async fn read(client: &Client, anchor: &TableId, subscriber: &str) -> Result<Self> {
         let Some(ledger) = Ledger::find(client, anchor).await? else {
             return Ok(Self::default());
         };
-        let parse = |entry: execute::Entry| {
-            let (number, version) = entry.value.split_once(' ')?;
-            Some(Self {
-                number: number.parse().ok()?,
-                version: version.to_owned(),
-                rivals: Vec::new(),
-            })
-        };
-        let all =
-            ledger.entries(Self::KIND, Some(&[subscriber])).await?.into_iter().filter_map(parse);
-        Ok(all.fold(Self::default(), |mut last, next| {
-            if next.number == last.number {
-                last.rivals.push(std::mem::replace(&mut last.version, next.version));
-                return last;
+        let mut last = Self::default();
+        for entry in ledger.entries(RecordKind::Consumed, Some(subscriber)).await? {
+            let Record::Consumed { number, version, .. } = entry.record else {
+                continue;
+            };
+            if number > last.number {
+                last = Self { number, version, rivals: Vec::new() };
+            } else if number == last.number {
+                last.rivals.push(std::mem::replace(&mut last.version, version));
             }
-            if next.number > last.number { next } else { last }
-        }))
+        }
+        Ok(last)
     }
 
     /// Enters `version` as the one after this.
@@ -108,7 +101,12 @@ impl Consumed {
         subscriber: &str,
     ) -> Result<()> {
         catalog::ensure_database(client, &anchor.database).await?;
-        let value = format!("{} {version}", self.number + 1);
-        Ledger::open(client, anchor).await?.add("", &[[Self::KIND, subscriber, &value]]).await
+        let record = Record::Consumed {
+            subscriber: subscriber.to_owned(),
+            number: self.number + 1,
+            version: version.to_owned(),
+        };
+        // No load writes it, and it counts without a `Done`.
+        Ledger::open(client, anchor).await?.add("", &[record]).await
     }
 }

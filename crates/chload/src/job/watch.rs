@@ -14,6 +14,7 @@ use crate::base::report::Report;
 use crate::destination::Destination;
 use crate::input::bucket::{self, Stores};
 use crate::input::listing::is_pattern;
+use crate::pipeline::RejectsFiles;
 
 type Observer = dyn Fn(Result<&[Report], &Error>) + Send + Sync;
 
@@ -66,8 +67,13 @@ impl Watch {
     /// Watches until cancelled. It fails only at the start: if a server refuses the user, or the
     /// location of an input or trigger cannot be reached.
     pub async fn run(&self, subscribers: &[(Destination, Subscriber)]) -> Result<()> {
+        let rejects = RejectsFiles::default();
+        let mut subscribers = subscribers.to_vec();
+        for (_, subscriber) in &mut subscribers {
+            subscriber.rejects = Some(rejects.clone());
+        }
         let mut followers = Vec::new();
-        for (destination, subscriber) in subscribers {
+        for (destination, subscriber) in &subscribers {
             let stores = subscriber.stores();
             let check = async {
                 subscriber.identity(destination)?;

@@ -8,8 +8,15 @@ pub(super) const MIB: usize = 1 << 20;
 /// The program itself, and its buffers.
 const PROCESS: usize = 56 * MIB;
 
-/// A thread holds a chunk as pages, as arrays and as pieces.
+/// A thread holds a chunk as pages, as arrays and as encoded rows.
 const THREAD: usize = 24 * MIB;
+
+/// The largest block.
+const MAX_BLOCK: usize = 256 * MIB;
+
+/// One more part costs the server about as much as writing this many bytes to disk and reading them
+/// back.
+const WORTH_A_PART: usize = 10 * MIB;
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Budget {
@@ -17,6 +24,10 @@ pub(crate) struct Budget {
     pub(super) connections: usize,
     /// The size at which a partition's rows are sent.
     pub(super) block: usize,
+    /// The size at which they are sent when memory is short. Smaller ones go to disk.
+    pub(super) early_block: usize,
+    /// The size up to which the blocks that are left at the end share a request.
+    pub(super) last_batches: usize,
     /// The most memory for rows that wait for their block to fill.
     pub(super) hold: usize,
 }
@@ -35,11 +46,24 @@ impl Budget {
         let memory = usize::try_from(options.memory.0).unwrap_or(usize::MAX);
         let threads = if in_order { 1 } else { crate::input::threads(options) };
         let connections = if in_order { 1 } else { threads.clamp(2, 4) };
-        let block = (memory / 20).min(256 * MIB);
-        // One parcel is being queued, one is in the queue, and one is on each connection.
+        let block = (memory / 20).min(MAX_BLOCK);
+        // One batch is being queued, one is in the queue, and one is on each connection.
         let busy = PROCESS + (connections + 2) * block + threads * THREAD;
-        // Pieces come and go in no order, and the allocator loses a fifth in the gaps between them.
+        // Encoded rows come and go in no order, and the allocator loses a fifth in the gaps between them.
         let hold = (memory.saturating_sub(busy) / 5 * 4).max(memory / 4);
-        Self { threads, connections, block, hold }
+        Self {
+            threads,
+            connections,
+            block,
+            early_block: WORTH_A_PART,
+            last_batches: block / 4,
+            hold,
+        }
+    }
+
+    /// Holds each group's rows until the input ends, on disk if need be, so that one batch has them
+    /// all. Only a group that outgrows the largest block is cut.
+    pub fn keeping_groups_whole(self) -> Self {
+        Self { block: MAX_BLOCK, early_block: MAX_BLOCK, ..self }
     }
 }

@@ -31,12 +31,7 @@ pub(super) fn numbers(
         if ty.width().is_some_and(|width| matches!(width, 1 | 2 | 4 | 8)) {
             return column.numbers(false).into_iter().map(|number| number as u64).collect();
         }
-        let hash = |row| {
-            let mut hasher = DefaultHasher::new();
-            column.bytes(row).hash(&mut hasher);
-            hasher.finish()
-        };
-        return (0..rows).map(hash).collect();
+        return (0..rows).map(|row| hash(column.bytes(row))).collect();
     };
     let stored = if micros.is_none() { column.numbers(is_signed(ty)) } else { Vec::new() };
     let times = micros.unwrap_or(&stored).iter().map(|time| *time as i64);
@@ -54,27 +49,49 @@ pub(super) fn numbers(
     quarters.map(|quarter| memo.get(quarter as u64, || number(quarter * 900))).collect()
 }
 
-/// Deals `rows` rows by their numbers for all the `parts` of a key, and gives each piece's number.
-pub(super) fn deal(parts: Vec<Vec<u64>>, rows: usize) -> (Vec<u64>, RowAssignment) {
-    let combined = parts.into_iter().reduce(|mut all, next| {
-        let mix =
-            |(own, other): (&mut u64, u64)| *own = own.wrapping_mul(SPREAD).rotate_left(23) ^ other;
-        all.iter_mut().zip(next).for_each(mix);
-        all
-    });
-    let Some(combined) = combined else {
+/// For each of `rows` rows, one of a few hundred numbers, the same for equal values of `columns`.
+pub(super) fn key_groups(columns: &[&ColumnData], rows: usize) -> Vec<u64> {
+    const GROUPS: u64 = 256;
+    let group = |row| {
+        let mut hasher = DefaultHasher::new();
+        for column in columns {
+            column.bytes(row).hash(&mut hasher);
+        }
+        hasher.finish() % GROUPS
+    };
+    (0..rows).map(group).collect()
+}
+
+fn hash(bytes: &[u8]) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    bytes.hash(&mut hasher);
+    hasher.finish()
+}
+
+/// Groups `rows` rows by their numbers for all `elements` of a key, and gives each group's number.
+pub(super) fn assign(elements: Vec<Vec<u64>>, rows: usize) -> (Vec<u64>, RowAssignment) {
+    let mut elements = elements.into_iter();
+    let Some(mut combined) = elements.next() else {
         return (vec![0], RowAssignment::whole(rows));
     };
-    let (mut memo, mut known, mut keys) = (Memo::new(), HashMap::new(), Vec::new());
-    let place = |key: &u64| {
-        let first_seen = || {
-            keys.push(*key);
-            keys.len() as u64 - 1
+    for element in elements {
+        for (number, next) in combined.iter_mut().zip(element) {
+            *number = number.wrapping_mul(SPREAD).rotate_left(23) ^ next;
+        }
+    }
+
+    let mut memo = Memo::new();
+    let mut known = HashMap::new();
+    let mut numbers = Vec::new();
+    let group_of = |number: &u64| {
+        let new_group = || {
+            numbers.push(*number);
+            numbers.len() as u64 - 1
         };
-        memo.get(*key, || *known.entry(*key).or_insert_with(first_seen)) as u32
+        memo.get(*number, || *known.entry(*number).or_insert_with(new_group)) as u32
     };
-    let deal = RowAssignment::new(combined.iter().map(place).collect(), keys.len());
-    (keys, deal)
+    let assignment = RowAssignment::new(combined.iter().map(group_of).collect(), numbers.len());
+    (numbers, assignment)
 }
 
 const SPREAD: u64 = 0x9e37_79b9_7f4a_7c15;
@@ -92,7 +109,7 @@ impl Memo {
     #[inline]
     fn get(&mut self, key: u64, compute: impl FnOnce() -> u64) -> u64 {
         match &mut self.0[key as usize % Self::SLOTS] {
-            Some((own, result)) if *own == key => *result,
+            Some((known, result)) if *known == key => *result,
             slot => slot.insert((key, compute())).1,
         }
     }

@@ -1,150 +1,79 @@
 //! The fast path: decode in parallel, convert whole columns, group rows by partition, and hand
 //! over large single-partition blocks, all within a memory budget.
 //!
-//! The server pays per part, and cuts every block it receives by partition. Grouping here makes
-//! each block one part.
+//! The server pays per part, and cuts every block that it receives by partition. Grouping here makes
+//! each block one part. Every input row is sent, counted as outside the scope, or rejected; any
+//! other problem fails the pass. Start at [`run`].
 
 mod budget;
+mod decoding;
 mod encoder;
 mod grouping;
 mod partition_buffer;
 mod rejects;
 mod spill;
+mod tally;
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use tokio::sync::mpsc;
 
 pub(crate) use budget::Budget;
 pub(crate) use encoder::Encoder;
 pub(crate) use partition_buffer::InsertBatch;
+pub(crate) use rejects::RejectsFiles;
+pub(crate) use tally::{Pass, Tally};
 
 use self::partition_buffer::PartitionBuffer;
 use self::rejects::Rejects;
-use crate::base::error::{Error, Result};
+use crate::base::error::Result;
 use crate::base::monitor::Monitor;
-use crate::base::thread::{Turn, lock, on_thread, share};
-use crate::input::{BadRow, Chunk, Input, Task, Tasks};
-use crate::native::EncodedRows;
+use crate::base::thread::on_thread;
+use crate::input::Input;
 
-/// What became of the input's rows.
-#[derive(Clone, Debug, Default)]
-pub(crate) struct Tally {
-    pub sent: u64,
-    pub outside: u64,
-    pub rejected: u64,
-    /// What only showed while the rows were read.
-    pub warnings: Vec<String>,
-}
-
-/// Reads all of `input`, and calls `send` with each parcel, several at a time.
+/// Reads all of `input`, and calls `send` with each batch, several at a time. Without
+/// `rejects_files`, bad rows are counted and not written down.
 pub(crate) async fn run<F>(
     input: Arc<Input>,
     encoder: Arc<Encoder>,
     budget: Budget,
+    rejects_files: Option<RejectsFiles>,
     monitor: &Monitor,
     send: impl Fn(InsertBatch) -> F,
-) -> Result<Tally>
+) -> Result<Pass>
 where
     F: Future<Output = Result<()>>,
 {
-    monitor.update(|progress| (progress.rows_read, progress.rows_sent) = (0, 0));
+    monitor.update(|progress| {
+        progress.rows_read = 0;
+        progress.rows_sent = 0;
+    });
     let (sender, receiver) = mpsc::channel(1);
     let observer = monitor.clone();
-    let producing = on_thread(move || {
-        let pump = Pump {
-            encoder: &encoder,
-            sorter: PartitionBuffer::new(budget, sender),
-            monitor: observer,
-            rejects: Mutex::new(Rejects::new(input.text_options(), encoder.is_dry)?),
-        };
-        pump.run(input.tasks(true), budget.threads)
+    let decoding = on_thread(move || {
+        let rejects = Rejects::new(input.text_options(), rejects_files.as_ref())?;
+        let buffer = PartitionBuffer::new(budget, sender);
+        decoding::decode_all(&input, &encoder, buffer, rejects, &observer, budget.threads)
     });
-    // Each connection takes the next parcel when it is free. They own the queue between them, so
-    // the decoders stop when they do.
-    let (queue, send) = (Arc::new(tokio::sync::Mutex::new(receiver)), &send);
+    // Each connection takes the next batch when it is free. They own the queue between them, so the
+    // decoders stop when they do.
+    let queue = Arc::new(tokio::sync::Mutex::new(receiver));
+    let send = &send;
     let mut connections = Vec::new();
     for queue in std::iter::repeat_n(queue, budget.connections) {
         connections.push(async move {
             loop {
-                let Some(parcel) = queue.lock().await.recv().await else {
+                let Some(batch) = queue.lock().await.recv().await else {
                     return Ok(());
                 };
-                let rows = parcel.rows;
-                send(parcel).await?;
+                let rows = batch.rows;
+                send(batch).await?;
                 monitor.update(|progress| progress.rows_sent += rows);
             }
         });
     }
     let sending = futures_util::future::try_join_all(connections);
-    let both = async { tokio::try_join!(sending, producing) };
-    Ok(monitor.unless_cancelled(both).await?.1)
-}
-
-/// Takes the rows from the decoders to the sorter.
-struct Pump<'a> {
-    encoder: &'a Encoder,
-    sorter: PartitionBuffer,
-    monitor: Monitor,
-    rejects: Mutex<Rejects>,
-}
-
-impl Pump<'_> {
-    fn run(self, tasks: Tasks<'_>, threads: usize) -> Result<Tally> {
-        let tallies = share(tasks, threads, |task, turn, tally| self.load(task, turn, tally))?;
-        self.sorter.finish()?;
-        let mut all = Tally::default();
-        for Tally { sent, outside, .. } in tallies {
-            all.sent += sent;
-            all.outside += outside;
-        }
-        lock(&self.rejects).finish(&mut all)?;
-        Ok(all)
-    }
-
-    fn load(&self, task: Task, turn: Turn<'_>, tally: &mut Tally) -> Result<()> {
-        // Numbers that grow with a row's place in the input, though they have gaps.
-        let mut ordinal = turn.number << 32;
-        for chunk in task {
-            if self.sorter.is_closed() || turn.is_moot() {
-                return Err(Error::cancelled());
-            }
-            let chunk = chunk?;
-            let rows = chunk.batch.num_rows() as u64;
-            let (pieces, rejected) = self.encode(&chunk, ordinal, turn.number)?;
-            let kept: u64 = pieces.iter().map(|(_, piece)| piece.rows as u64).sum();
-            drop(chunk);
-            self.sorter.add(ordinal, pieces)?;
-            ordinal += rows;
-            tally.sent += kept;
-            tally.outside += rows - kept - rejected;
-            self.monitor.update(|progress| progress.rows_read += rows);
-        }
-        Ok(())
-    }
-
-    /// The pieces of a chunk of the task `number`, and how many of its rows were left out as bad.
-    fn encode(
-        &self,
-        chunk: &Chunk,
-        ordinal: u64,
-        number: u64,
-    ) -> Result<(Vec<(u64, EncodedRows)>, u64)> {
-        let Some(text) = &chunk.text else {
-            return Ok((self.encoder.encode(chunk, ordinal)?, 0));
-        };
-        let room = lock(&self.rejects).room();
-        let (mut pieces, mut misfits) = (Vec::new(), Vec::new());
-        self.encoder.sift(chunk, ordinal, room, &mut pieces, &mut misfits)?;
-        let rejected = misfits.len() as u64;
-        let misfits =
-            misfits.into_iter().map(|(row, error)| BadRow { error, text: text.text(row) });
-        let mut bad: Vec<_> = misfits.chain(text.bad.iter().cloned()).collect();
-        bad.sort_by_key(|row| row.error.location().line);
-        let mut rejects = lock(&self.rejects);
-        rejects.blank += text.blank;
-        rejects.headers += text.headers;
-        bad.into_iter().try_for_each(|row| rejects.add(number, row))?;
-        Ok((pieces, rejected))
-    }
+    let both = async { tokio::try_join!(sending, decoding) };
+    let (_, pass) = monitor.unless_cancelled(both).await?;
+    Ok(pass)
 }

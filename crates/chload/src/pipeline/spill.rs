@@ -1,4 +1,4 @@
-//! Pieces that wait in a temporary file.
+//! Encoded rows that wait in a temporary file.
 
 use std::fs::File;
 use std::io::Write;
@@ -13,8 +13,8 @@ use crate::native::EncodedRows;
 #[derive(Default)]
 pub(super) struct Spill(Mutex<Option<(Arc<File>, u64)>>);
 
-/// Where a piece lies.
-pub(super) struct Extent {
+/// Where some rows lie in the file.
+pub(super) struct SpilledRows {
     file: Arc<File>,
     offset: u64,
     pub length: usize,
@@ -22,23 +22,24 @@ pub(super) struct Extent {
 }
 
 impl Spill {
-    pub fn put(&self, piece: &EncodedRows) -> Result<Extent> {
+    pub fn put(&self, group: &EncodedRows) -> Result<SpilledRows> {
         let mut state = lock(&self.0);
         let (file, end) = match &mut *state {
             Some(state) => state,
             none => none.insert((Arc::new(temporary_file()?), 0)),
         };
-        file.write_all(&piece.bytes).map_err(|cause| {
+        file.write_all(&group.bytes).map_err(|cause| {
             Error::disk("write a temporary file", cause)
                 .with_hint("TMPDIR names the folder for it, and --memory lessens the need")
         })?;
-        let (offset, length) = (*end, piece.bytes.len());
+        let offset = *end;
+        let length = group.bytes.len();
         *end += length as u64;
-        Ok(Extent { file: file.clone(), offset, length, rows: piece.rows })
+        Ok(SpilledRows { file: file.clone(), offset, length, rows: group.rows })
     }
 }
 
-impl Extent {
+impl SpilledRows {
     pub fn read(&self) -> Result<EncodedRows> {
         let bytes = read_exact_at(&self.file, self.offset, self.length)
             .map_err(|cause| Error::disk("read a temporary file", cause))?;

@@ -10,7 +10,7 @@ use crate::convert::{self, Misfit};
 use crate::options::Mode;
 use crate::options::scope::Resolved;
 use crate::schema::name::quote;
-use crate::schema::table::{Column, Engine, Replication, Table};
+use crate::schema::table::{Column, Table};
 
 /// Plans `request` for the table as it is `before` the write; `None` if there is no table yet.
 pub(crate) fn plan_table(request: &Request, before: Option<&Table>) -> Result<TablePlan> {
@@ -28,10 +28,15 @@ pub(crate) fn plan_table(request: &Request, before: Option<&Table>) -> Result<Ta
 
     let route = route::choose(request, &table, before.is_none())?;
     warnings.extend(route::warning(request, &table));
+    let mut staging_replication = StagingReplication::for_swap(&table.engine, request.replication);
+    let moves_replicated_parts = route == Route::Move && table.engine.is_replicated();
+    if moves_replicated_parts && staging_replication == StagingReplication::None {
+        staging_replication = StagingReplication::OwnPath { shard: request.shard_index() };
+    }
     Ok(TablePlan {
         scope: scope(request, &table, &mappings)?,
         codecs: request.options.codecs.clone(),
-        staging_replication: staging_replication(request, &table.engine, route),
+        staging_replication,
         before: before.cloned(),
         table,
         changes,
@@ -78,18 +83,4 @@ fn scope(request: &Request, table: &Table, mappings: &[ColumnMapping]) -> Result
             Ok(Some(Resolved::matching(key.iter().map(|name| quote(name)).collect())))
         }
     }
-}
-
-fn staging_replication(request: &Request, engine: &Engine, route: Route) -> StagingReplication {
-    if !engine.is_replicated() {
-        return StagingReplication::None;
-    }
-    if request.replication == Replication::ByDatabase || engine.name.starts_with("Shared") {
-        return StagingReplication::ByDatabase;
-    }
-    if route == Route::Move {
-        let shard = request.sharding.as_ref().map_or(0, |sharding| sharding.index);
-        return StagingReplication::OwnPath { shard };
-    }
-    StagingReplication::None
 }

@@ -3,7 +3,7 @@
 use super::shape::ColumnMapping;
 use crate::base::error::{Error, Result};
 use crate::convert::{Converter, InputColumn, Nulls, Rules};
-use crate::options::{Mode, Nullability, WriteOptions};
+use crate::options::{Duplicates, Mode, Nullability, WriteOptions};
 use crate::schema::name::TableId;
 use crate::schema::table::{Column, Replication, Table};
 use crate::schema::types::ColumnType;
@@ -42,7 +42,22 @@ impl Request {
         self.columns.iter().map(|column| self.name_of(column))
     }
 
-    pub(super) fn sharding_key(&self) -> Option<&String> {
+    /// The target's position among the shards, from 0.
+    pub fn shard_index(&self) -> usize {
+        self.sharding.as_ref().map_or(0, |sharding| sharding.index)
+    }
+
+    /// Whether running the write a second time leaves the table as running it once does.
+    pub fn is_repeatable(&self) -> bool {
+        !self.mode.is_append() || self.exactly_once
+    }
+
+    /// Whether each row is staged with its position in the input, to find the last of each key.
+    pub fn numbers_rows(&self) -> bool {
+        matches!(self.mode, Mode::Upsert { duplicates: Duplicates::Last, .. })
+    }
+
+    pub fn sharding_key(&self) -> Option<&String> {
         self.sharding.as_ref().map(|sharding| &sharding.key)
     }
 

@@ -10,7 +10,7 @@ use crate::options::scope::Resolved;
 use crate::options::{SchemaEvolution, WriteOptions};
 use crate::schema::lex;
 use crate::schema::name::quote;
-use crate::schema::table::{Column, Table};
+use crate::schema::table::{Column, Engine, Replication, Table};
 
 #[derive(Clone, Debug)]
 pub(crate) struct TablePlan {
@@ -39,6 +39,15 @@ pub(crate) enum StagingReplication {
     OwnPath {
         shard: usize,
     },
+}
+
+impl StagingReplication {
+    /// For the source of a `REPLACE PARTITION`, which is a plain table wherever that will do.
+    pub fn for_swap(target: &Engine, replication: Replication) -> Self {
+        let by_database =
+            replication == Replication::ByDatabase || target.name.starts_with("Shared");
+        if target.is_replicated() && by_database { Self::ByDatabase } else { Self::None }
+    }
 }
 
 impl TablePlan {

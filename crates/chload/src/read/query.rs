@@ -15,7 +15,7 @@ use crate::server::catalog;
 use crate::server::http::Client;
 use crate::server::topology::layout_of;
 use crate::sql;
-use crate::sql::rows::Condition;
+use crate::sql::Condition;
 
 /// Which rows and columns to read or count.
 #[derive(Clone, Debug)]

@@ -3,6 +3,7 @@
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::time;
 use crate::convert::Rules;
+use crate::schema::lex::{self, Token};
 use crate::schema::name::TableId;
 use crate::schema::table::{Column, Computed, ComputedKind, Engine, Table, View, extras_of};
 use crate::schema::types::{ColumnType, Note};
@@ -22,9 +23,8 @@ pub(crate) async fn observe(client: &Client, id: &TableId) -> Result<Option<Tabl
         let id = TableId::new(database, name);
         match client.rows::<(String, String)>(&sql::catalog::view(&id)).await?.pop() {
             Some((engine, _)) if engine == "View" => {}
-            seen => {
-                views.push(View { id, query: seen.map(|(_, query)| query).unwrap_or_default() })
-            }
+            Some((_, query)) => views.push(View { id, query }),
+            None => views.push(View { id, query: String::new() }),
         }
     }
     views.sort_by_key(|view| view.id.to_string());
@@ -47,6 +47,58 @@ pub(crate) async fn require(client: &Client, id: &TableId) -> Result<Table> {
             format!("there is no table {id} that this user can see"),
         )
     })
+}
+
+/// Text that stays with the table `id` when it is renamed; `None` if there is no such table.
+pub(crate) async fn identity(client: &Client, id: &TableId) -> Result<Option<String>> {
+    Ok(client.column(&sql::catalog::identity(id)).await?.pop())
+}
+
+/// The tables that an insert into `table` reaches through materialized views, however many lie
+/// between. `None` if the user may not see one of the views.
+pub(crate) async fn tables_fed_by(client: &Client, table: &Table) -> Result<Option<Vec<TableId>>> {
+    let mut fed: Vec<TableId> = Vec::new();
+    let mut views = table.views.clone();
+    while let Some(view) = views.pop() {
+        let definitions = client.column::<String>(&sql::catalog::definition(&view.id)).await?;
+        let Some(definition) = definitions.first() else {
+            return Ok(None);
+        };
+        // Further views may read from the view itself, or from its table.
+        for id in [Some(view.id), view_target(definition)].into_iter().flatten() {
+            if fed.contains(&id) {
+                continue;
+            }
+            let Some(table) = observe(client, &id).await? else {
+                return Ok(None);
+            };
+            views.extend(table.views);
+            fed.push(id);
+        }
+    }
+    Ok(Some(fed))
+}
+
+/// The table after `TO` in the `definition` of a materialized view, as the server prints it.
+fn view_target(definition: &str) -> Option<TableId> {
+    let lexemes = lex::lex(definition)?;
+    let tokens: Vec<&Token> = lexemes.iter().map(|lexeme| &lexeme.token).collect();
+    // CREATE MATERIALIZED VIEW database . view TO database . table
+    match tokens.get(6..10)? {
+        [to, database, _, table] if to.is_word("TO") => {
+            Some(TableId::new(database.identifier()?, table.identifier()?))
+        }
+        _ => None,
+    }
+}
+
+/// Waits until this replica has every part of `table`. One that lags would neither carry the rows
+/// that it lacks, nor count them.
+pub(crate) async fn sync_replica(client: &Client, table: &Table) -> Result<()> {
+    if table.engine.is_replicated() {
+        client.run(&sql::cluster::sync_replica(&table.id)).await?;
+    }
+    Ok(())
 }
 
 fn column([name, ty, kind, expression, comment]: [String; 5]) -> Column {

@@ -4,6 +4,7 @@
 //! from creating a missing database, the other files only read. Start at [`topology::Topology`].
 
 pub(crate) mod catalog;
+mod cluster;
 pub(crate) mod http;
 pub(crate) mod local;
 pub(crate) mod snapshot;

@@ -1,19 +1,22 @@
 //! What a table's partitions hold, in enough detail to tell later what happened to them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Deserialize;
 
+use super::http::Client;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::schema::name::TableId;
-use crate::schema::table::Table;
-use crate::server::http::Client;
-use crate::sql;
-use crate::sql::rows::Condition;
+use crate::sql::{self, Condition};
 
 /// Rows by partition id. A partition without rows is absent.
 pub(crate) type Counts = BTreeMap<String, u64>;
 
+pub(crate) fn ids(counts: &Counts) -> Vec<String> {
+    counts.keys().cloned().collect()
+}
+
+/// The rows of the partitions `ids`, or of all.
 pub(crate) async fn counts(
     client: &Client,
     table: &TableId,
@@ -31,8 +34,9 @@ pub(crate) async fn hits(
     Ok(client.rows(&sql::partitions::hits(table, condition)).await?.into_iter().collect())
 }
 
-/// A partition's rows, and how many of them meet a condition, counted at one instant.
-#[derive(Deserialize)]
+/// A partition's rows, and how many of them meet a condition. Both counts come from one query,
+/// since a merge between two queries could make them equal by chance.
+#[derive(Debug, Deserialize)]
 pub(crate) struct Share {
     pub id: String,
     pub rows: u64,
@@ -48,14 +52,10 @@ pub(crate) async fn shares(
     client.rows(&sql::partitions::shares(table, ids, condition)).await
 }
 
-pub(crate) fn ids(counts: &Counts) -> Vec<String> {
-    counts.keys().cloned().collect()
-}
-
 /// A part, and the block numbers that it covers. Whatever enters a partition gets a number above all
 /// before it, and merges keep the range, so the numbers tell old rows from new ones.
 #[derive(Clone, Debug)]
-pub(crate) struct Part {
+pub(crate) struct DataPart {
     pub name: String,
     pub first_block: i64,
     pub last_block: i64,
@@ -63,10 +63,27 @@ pub(crate) struct Part {
     mutation: Option<i64>,
 }
 
+impl DataPart {
+    /// Reads a name such as `202401_3_7_1_9`: partition, first and last block, level, mutation.
+    fn parse(partition: &str, name: &str) -> Option<Self> {
+        let numbers: Vec<&str> = name.strip_prefix(partition)?.split('_').skip(1).collect();
+        let number = |position: usize| numbers.get(position)?.parse().ok();
+        Some(Self {
+            name: name.to_owned(),
+            first_block: number(0)?,
+            last_block: number(1)?,
+            mutation: number(3),
+        })
+    }
+}
+
+/// The parts and row counts of some partitions at one time.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Snapshot {
+    /// The partitions that were looked at; `None` for all.
+    pub covers: Option<Vec<String>>,
     pub rows: Counts,
-    parts: BTreeMap<String, Vec<Part>>,
+    parts: BTreeMap<String, Vec<DataPart>>,
 }
 
 impl Snapshot {
@@ -79,24 +96,20 @@ impl Snapshot {
         )?;
         let mut parts: BTreeMap<_, Vec<_>> = BTreeMap::new();
         for (id, name, _) in names {
-            let number = |at| name.strip_prefix(&id)?.split('_').nth(at)?.parse().ok();
-            let (first_block, last_block) = number(1).zip(number(2)).ok_or_else(|| {
-                Error::new(
-                    ErrorKind::Server,
-                    format!("{table} has a part with the unusual name {name}"),
-                )
-            })?;
-            let mutation = number(4);
-            parts.entry(id).or_default().push(Part { name, first_block, last_block, mutation });
+            let Some(part) = DataPart::parse(&id, &name) else {
+                let message = format!("{table} has a part with the unusual name {name}");
+                return Err(Error::new(ErrorKind::Server, message));
+            };
+            parts.entry(id).or_default().push(part);
         }
-        Ok(Self { rows, parts })
+        Ok(Self { covers: ids.map(<[String]>::to_vec), rows, parts })
     }
 
     pub fn rows(&self, id: &str) -> u64 {
         self.rows.get(id).copied().unwrap_or(0)
     }
 
-    pub fn parts(&self, id: &str) -> &[Part] {
+    pub fn parts(&self, id: &str) -> &[DataPart] {
         self.parts.get(id).map_or(&[], Vec::as_slice)
     }
 
@@ -104,60 +117,29 @@ impl Snapshot {
         self.parts(id).iter().map(|part| part.last_block).max().unwrap_or(i64::MIN)
     }
 
-    /// The number of the last mutation that has reached any of the parts.
-    pub fn last_version(&self) -> Option<i64> {
-        self.parts.values().flatten().filter_map(|part| part.mutation).max()
-    }
-
-    /// The partitions that someone has inserted into or deleted from since `before`.
-    pub fn written_since(&self, before: &Self, table: &Table) -> Vec<String> {
-        let changed = |id: &&String| {
-            self.last_block(id) > before.last_block(id)
-                || (!table.engine.shrinks() && self.rows(id) != before.rows(id))
+    /// The partitions of `before` that someone has inserted into or deleted from since. In a table
+    /// that `may_shrink` by itself, only inserts can be told.
+    pub fn written_since(&self, before: &Self, may_shrink: bool) -> Vec<String> {
+        let is_written = |id: &&String| {
+            let has_new_part = self.last_block(id) > before.last_block(id);
+            has_new_part || (!may_shrink && self.rows(id) != before.rows(id))
         };
-        let all: std::collections::BTreeSet<_> =
-            self.rows.keys().chain(before.rows.keys()).collect();
-        all.into_iter().filter(changed).cloned().collect()
+        let ids: BTreeSet<&String> = match &before.covers {
+            Some(ids) => ids.iter().collect(),
+            None => self.rows.keys().chain(before.rows.keys()).collect(),
+        };
+        ids.into_iter().filter(is_written).cloned().collect()
     }
-}
 
-/// Refuses to go on if a row policy hides rows from this user: they would be lost, or left behind.
-pub(crate) async fn require_all_visible(client: &Client, table: &TableId) -> Result<()> {
-    let statement = sql::catalog::stored_and_visible(table);
-    let mut hidden = 0;
-    // An insert or a merge between the two counts sets them apart for a moment; a policy does for good.
-    for _ in 0..10 {
-        let (stored, visible): (Option<u64>, Option<u64>) = client.row(&statement).await?;
-        hidden = stored.unwrap_or(0).saturating_sub(visible.unwrap_or(0));
-        if hidden == 0 {
-            return Ok(());
-        }
-    }
-    let message = format!(
-        "a row policy hides {hidden} of the rows of {table} from this user, and they would be lost or left behind"
-    );
-    Err(Error::new(ErrorKind::Access, message).with_hint("use a user that sees every row"))
-}
-
-/// Refuses to copy rows that an unfinished mutation is yet to change, since the copies would escape
-/// it. Where the user cannot see mutations, it gives a warning instead.
-pub(crate) async fn require_no_mutation(
-    client: &Client,
-    table: &TableId,
-) -> Result<Option<String>> {
-    match client.column::<String>(&sql::catalog::pending_mutations(table)).await {
-        Ok(pending) if pending.is_empty() => Ok(None),
-        Ok(pending) => {
-            let message = format!(
-                "{table} has an unfinished mutation ({}), whose effect would be lost",
-                pending.join(", ")
-            );
-            Err(Error::conflict(message)
-                .with_hint("wait for it, or end it with KILL MUTATION, and run again"))
-        }
-        Err(error) if error.kind() == ErrorKind::Access => Ok(Some(format!(
-            "rows were copied without checking for unfinished mutations of {table}, which needs SELECT on system.mutations"
-        ))),
-        Err(error) => Err(error),
+    /// Whether a mutation has rewritten a part in the partitions of `before` since.
+    pub fn is_mutated_since(&self, before: &Self) -> bool {
+        let last_mutation = |snapshot: &Self| {
+            let parts: Vec<&DataPart> = match &before.covers {
+                Some(ids) => ids.iter().flat_map(|id| snapshot.parts(id)).collect(),
+                None => snapshot.parts.values().flatten().collect(),
+            };
+            parts.into_iter().filter_map(|part| part.mutation).max()
+        };
+        last_mutation(self) > last_mutation(before)
     }
 }

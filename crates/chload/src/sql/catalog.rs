@@ -1,6 +1,6 @@
 //! Questions about the server and its tables. Only [`pending_mutations`] needs a grant of its own.
 
-use super::{Statement, WIDE};
+use super::statement::{Statement, WIDE};
 use crate::schema::name::{RESERVED, TableId, literals};
 
 fn about(table: &TableId, text: &str) -> Statement {
@@ -45,6 +45,14 @@ pub(crate) fn view(id: &TableId) -> Statement {
     about(
         id,
         "SELECT engine, as_select FROM system.tables WHERE database = {database:String} AND name = {table:String}",
+    )
+}
+
+/// The statement that created a table or a view.
+pub(crate) fn definition(id: &TableId) -> Statement {
+    about(
+        id,
+        "SELECT create_table_query FROM system.tables WHERE database = {database:String} AND name = {table:String}",
     )
 }
 

@@ -1,13 +1,14 @@
 //! Shards and replicas.
 
-use super::Statement;
 use super::define::definition;
+use super::statement::Statement;
 use crate::schema::name::{TableId, literal, quote, quote_all};
 use crate::schema::table::Engine;
 
-/// Each replica's shard number, host, and whether it is the server that is asked.
+/// Each replica's shard number, its shard's weight, its host, and whether it is the server that is
+/// asked.
 pub(crate) fn members(cluster: &str) -> Statement {
-    Statement::new("SELECT shard_num, host_name, is_local FROM system.clusters WHERE cluster = {cluster:String} ORDER BY shard_num, is_local DESC, replica_num")
+    Statement::new("SELECT shard_num, shard_weight, host_name, is_local FROM system.clusters WHERE cluster = {cluster:String} ORDER BY shard_num, is_local DESC, replica_num")
         .bind("cluster", cluster)
 }
 
@@ -27,7 +28,7 @@ pub(crate) fn shard_ports(cluster: &str, setting: &str) -> Statement {
         .bind("cluster", cluster)
 }
 
-/// The engine of a table that deals rows to `local` on the shards of `cluster`.
+/// The engine of a table that distributes rows to `local` on the shards of `cluster`.
 pub(crate) fn distributed(cluster: &str, local: &TableId, key: Option<&str>) -> Engine {
     let arguments = [cluster, &local.database, &local.table].map(literal);
     Engine {
@@ -36,6 +37,12 @@ pub(crate) fn distributed(cluster: &str, local: &TableId, key: Option<&str>) -> 
         clauses: String::new(),
         settings: Vec::new(),
     }
+}
+
+/// A row's slot among `slots`, as the `Distributed` engine computes it from the sharding `key`: the
+/// key's bits as an unsigned number, modulo the sum of the shards' weights.
+pub(crate) fn slot(key: &str, slots: usize) -> String {
+    format!("reinterpretAsUInt64({key}) % {slots}")
 }
 
 /// A table with the columns of `like`, and this engine.
@@ -70,14 +77,14 @@ pub(crate) fn create_keys(id: &TableId, columns: &[(String, String)], comment: &
 /// Fills that table from all shards. It is used as a set, so running this twice does no harm.
 pub(crate) fn gather_keys(
     id: &TableId,
-    route: &TableId,
+    router: &TableId,
     columns: &[(String, String)],
 ) -> Statement {
     let names = quote_all(columns.iter().map(|(name, _)| name));
     Statement::new(format!(
         "INSERT INTO {} ({names}) SELECT DISTINCT {names} FROM {}",
         id.sql(),
-        route.sql()
+        router.sql()
     ))
 }
 

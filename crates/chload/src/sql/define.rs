@@ -1,13 +1,11 @@
 //! Creating, altering, renaming and dropping.
 
-use super::{Statement, WIDE};
-use crate::base::report::SchemaChange;
-use crate::plan::{StagingReplication, TablePlan};
+use super::condition::ORDINAL;
+use super::statement::{Statement, WIDE};
+use crate::plan::{ColumnMapping, StagingReplication, TablePlan};
+use crate::schema::lex;
 use crate::schema::name::{TableId, literal, quote};
-use crate::schema::table::{Column, Engine};
-
-/// The column of an input table that numbers the rows in the order of the input.
-pub(crate) const ORDINAL: &str = "_chload_row";
+use crate::schema::table::{Column, Engine, Table};
 
 /// Lifts the guards against dropping large tables and partitions, which also stop a swap.
 pub(super) const ANY_SIZE: &[(&str, &str)] =
@@ -35,7 +33,7 @@ pub(crate) fn create_database(name: &str) -> Statement {
     Statement::new(format!("CREATE DATABASE IF NOT EXISTS {}", quote(name)))
 }
 
-fn column(column: &Column, plan: &TablePlan) -> String {
+pub(super) fn column(column: &Column, plan: &TablePlan) -> String {
     let mut sql = format!("{} {}", quote(&column.name), column.ty);
     if let Some(computed) = &column.computed {
         sql += &format!(" DEFAULT {}", computed.expression);
@@ -44,7 +42,7 @@ fn column(column: &Column, plan: &TablePlan) -> String {
         sql += &format!(" COMMENT {}", literal(&note.to_string()));
     }
     if let Some(codec) = plan.codecs.get(&column.name) {
-        sql += &match crate::schema::lex::split_call(codec) {
+        sql += &match lex::split_call(codec) {
             Some((name, _)) if name.eq_ignore_ascii_case("CODEC") => format!(" {codec}"),
             _ => format!(" CODEC({codec})"),
         };
@@ -78,53 +76,66 @@ pub(crate) fn create_staging(id: &TableId, plan: &TablePlan, comment: &str) -> S
     like_target(id, plan, &format!("\nENGINE = {engine}\nCOMMENT {}", literal(comment)))
 }
 
+/// An empty table from which the partitions of `target` can be replaced.
+pub(crate) fn create_empty_source(
+    id: &TableId,
+    target: &Table,
+    replication: StagingReplication,
+    comment: &str,
+) -> Statement {
+    definition(format!(
+        "CREATE TABLE IF NOT EXISTS {} AS {}\nENGINE = {}\nCOMMENT {}",
+        id.sql(),
+        target.id.sql(),
+        staging_engine(&target.engine, replication, id).sql(),
+        literal(comment)
+    ))
+}
+
 fn staging_engine(target: &Engine, replication: StagingReplication, id: &TableId) -> Engine {
     // No merges: they would spend the server's time, and make counts move while they are checked.
     // Deduplication goes by our tokens alone, so that a block that is sent twice lands once.
-    const OWN: [&str; 5] = [
+    const SETTINGS: [&str; 5] = [
         "max_bytes_to_merge_at_max_space_in_pool = 0",
         "parts_to_delay_insert = 100000",
         "parts_to_throw_insert = 100000",
         "max_parts_in_total = 1000000",
         "non_replicated_deduplication_window = 100000",
     ];
-    let mut engine = match target.is_merge_tree() {
-        true => target.clone(),
-        false => Engine::parse("MergeTree ORDER BY tuple()"),
-    };
-    let target_path =
-        engine.arguments.first().and_then(|path| crate::schema::lex::text_literal(path));
+    let mut engine = if target.is_merge_tree() { target.clone() } else { unsorted_engine() };
+    let target_path = engine.arguments.first().and_then(|path| lex::text_literal(path));
     engine.arguments = engine.variant_arguments().to_vec();
     match replication {
         StagingReplication::OwnPath { shard } => {
             // A Keeper other than the default one is named before a colon.
             let keeper = target_path.as_deref().and_then(|path| path.split_once(":/"));
             let keeper = keeper.map_or(String::new(), |(name, _)| format!("{name}:"));
-            let own =
-                [format!("{keeper}/clickhouse/chload/{}_{shard}", id.table), "staging".to_owned()];
-            engine.arguments.splice(..0, own.map(|argument| literal(&argument)));
+            let path = format!("{keeper}/clickhouse/chload/{}_{shard}", id.table);
+            engine.arguments.splice(..0, [literal(&path), literal("staging")]);
         }
         StagingReplication::ByDatabase => {}
         StagingReplication::None => engine.name = engine.variant().to_owned(),
     }
     let name = |setting: &str| setting.split('=').next().unwrap_or_default().trim().to_owned();
-    engine.settings.retain(|setting| !OWN.iter().any(|own| name(own) == name(setting)));
-    engine.settings.extend(OWN.map(str::to_owned));
+    engine.settings.retain(|setting| !SETTINGS.iter().any(|ours| name(ours) == name(setting)));
+    engine.settings.extend(SETTINGS.map(str::to_owned));
     engine
+}
+
+fn unsorted_engine() -> Engine {
+    Engine::parse("MergeTree ORDER BY tuple()")
 }
 
 /// A table of just the supplied columns and each row's number, for choosing among duplicates.
 pub(crate) fn create_numbered(id: &TableId, plan: &TablePlan, comment: &str) -> Statement {
-    let columns = plan
-        .mappings
-        .iter()
-        .map(|b| format!("{} {}, ", quote(&b.column.name), b.column.ty.plain()));
+    let columns = plan.mappings.iter().map(|ColumnMapping { column, .. }| {
+        format!("{} {}, ", quote(&column.name), column.ty.plain())
+    });
     definition(format!(
         "CREATE TABLE IF NOT EXISTS {} ({}{ORDINAL} UInt64) ENGINE = {} COMMENT {}",
         id.sql(),
         columns.collect::<String>(),
-        staging_engine(&Engine::parse("MergeTree ORDER BY tuple()"), StagingReplication::None, id)
-            .sql(),
+        staging_engine(&unsorted_engine(), StagingReplication::None, id).sql(),
         literal(comment)
     ))
 }
@@ -148,68 +159,6 @@ pub(crate) fn silence(id: &TableId) -> Statement {
     Statement::new(format!("SELECT toInt64(now()) - toInt64(max(at)) FROM {}", id.sql()))
 }
 
-/// The statements that make the plan's changes to `id`, each harmless to repeat. `has_rows`
-/// adds those that keep old rows reading as they do.
-pub(crate) fn alter(id: &TableId, plan: &TablePlan, has_rows: bool) -> Vec<Statement> {
-    let (mut renames, mut before, mut changes, mut removals, mut after) =
-        (vec![], vec![], vec![], vec![], vec![]);
-    // Parts that lack a column compute it from its default of the day, so they are given it first.
-    let freeze = |name: &str| format!("UPDATE {0} = {0} WHERE 1", quote(name));
-    let mut modified = std::collections::HashSet::new();
-    for change in &plan.changes {
-        match change {
-            SchemaChange::Rename { column, to } => {
-                renames.push(format!("RENAME COLUMN IF EXISTS {} TO {}", quote(column), quote(to)));
-            }
-            SchemaChange::Drop { column } => {
-                changes.push(format!("DROP COLUMN IF EXISTS {}", quote(column)))
-            }
-            SchemaChange::Add { column: name, .. } => {
-                let added = plan.table.column(name);
-                changes
-                    .extend(added.map(|c| format!("ADD COLUMN IF NOT EXISTS {}", column(c, plan))));
-                after.extend(added.filter(|c| c.computed.is_some()).map(|_| freeze(name)));
-            }
-            SchemaChange::RemoveDefault { column } => {
-                before.push(freeze(column));
-                removals.push(format!("MODIFY COLUMN {} REMOVE DEFAULT", quote(column)));
-            }
-            SchemaChange::Widen { column: name, .. }
-            | SchemaChange::MakeNullable { column: name, .. }
-            | SchemaChange::SetDefault { column: name, .. } => {
-                let new_default = |c: &SchemaChange| matches!(c, SchemaChange::SetDefault { column, .. } if column == name);
-                if let Some(own) = plan.table.column(name).filter(|_| modified.insert(name)) {
-                    let mut sql = format!("MODIFY COLUMN {} {}", quote(name), own.ty);
-                    if let Some(computed) =
-                        own.computed.as_ref().filter(|_| plan.changes.iter().any(new_default))
-                    {
-                        before.push(freeze(name));
-                        sql += &format!(" DEFAULT {}", computed.expression);
-                    }
-                    // A part that lacks the column reads zero, and as a nullable one would read null.
-                    let relaxes = |c: &SchemaChange| matches!(c, SchemaChange::MakeNullable { column, .. } if column == name);
-                    if own.computed.is_none()
-                        && plan.changes.iter().any(relaxes)
-                        && !before.contains(&freeze(name))
-                    {
-                        before.push(freeze(name));
-                    }
-                    changes.push(sql);
-                }
-            }
-        }
-    }
-    if !has_rows {
-        before.clear();
-        after.clear();
-    }
-    let statement = |commands: Vec<String>| {
-        definition(format!("ALTER TABLE {} {}", id.sql(), commands.join(", "))).with(WAIT)
-    };
-    let steps = [renames, before, removals, changes, after];
-    steps.into_iter().filter(|commands| !commands.is_empty()).map(statement).collect()
-}
-
 pub(crate) fn rename(from: &TableId, to: &TableId) -> Statement {
     definition(format!("RENAME TABLE {} TO {}", from.sql(), to.sql()))
 }
@@ -227,7 +176,8 @@ pub(crate) fn attach(id: &TableId) -> Statement {
     definition(format!("ATTACH TABLE IF NOT EXISTS {}", id.sql()))
 }
 
-/// Returns once no statement can read from the table any more, which is what fences its writer.
+/// Returns once no statement reads from the table any more. After that, the load that owned it can
+/// publish nothing from it.
 pub(crate) fn drop_table(id: &TableId) -> Statement {
     Statement::new(format!("DROP TABLE IF EXISTS {} SYNC", id.sql())).with(ANY_SIZE)
 }

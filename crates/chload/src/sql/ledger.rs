@@ -1,7 +1,7 @@
 //! The ledger: a table of facts that are only ever added, so writing one twice is harmless.
 
-use super::Statement;
-use crate::schema::name::{TableId, literal, literals};
+use super::statement::Statement;
+use crate::schema::name::{TableId, literal};
 
 pub(crate) const NAME: &str = "_chload_ledger";
 
@@ -21,24 +21,24 @@ pub(crate) fn insert(ledger: &TableId) -> Statement {
     ))
 }
 
-fn about(target: &TableId, text: String) -> Statement {
-    Statement::new(text).bind("target", &target.table).set("select_sequential_consistency", "1")
-}
-
 /// The entries of `kind` since the target was created, oldest first: key, value, load, and whether
-/// that load is done. With `keys`, only those.
+/// that load is done. With a `key`, only its own.
 pub(crate) fn entries(
     ledger: &TableId,
     target: &TableId,
     kind: &str,
-    keys: Option<&[&str]>,
+    key: Option<&str>,
 ) -> Statement {
-    let own = format!("FROM {} WHERE target = {{target:String}}", ledger.sql());
-    let among = if keys.is_some() { " AND key IN {keys:Array(String)}" } else { "" };
+    let of_target = format!("FROM {} WHERE target = {{target:String}}", ledger.sql());
+    let of_key = if key.is_some() { " AND key = {key:String}" } else { "" };
     let text = format!(
-        "SELECT key, value, load, load IN (SELECT load {own} AND kind = 'done') {own} AND kind = {{kind:String}}{among} \
-         AND at > (SELECT max(at) {own} AND kind = 'created') ORDER BY at"
+        "SELECT key, value, load, load IN (SELECT load {of_target} AND kind = 'done') \
+         {of_target} AND kind = {{kind:String}}{of_key} \
+         AND at > (SELECT max(at) {of_target} AND kind = 'created') ORDER BY at"
     );
-    let keys = [("keys".to_owned(), format!("[{}]", literals(keys.unwrap_or_default())))];
-    about(target, text).bind("kind", kind).bind_all(&keys)
+    Statement::new(text)
+        .bind("target", &target.table)
+        .bind("kind", kind)
+        .bind("key", key.unwrap_or_default())
+        .set("select_sequential_consistency", "1")
 }

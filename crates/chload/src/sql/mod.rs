@@ -1,129 +1,18 @@
-//! The text of every statement. Nothing here does I/O.
+//! The text of every statement that chload sends.
+//!
+//! Nothing here does I/O. Names go through `quote`, and users' values through bound parameters.
+//! Each function gives a [`Statement`], which carries the settings that it relies on.
 
+pub(crate) mod alter;
 pub(crate) mod catalog;
 pub(crate) mod cluster;
+mod condition;
 pub(crate) mod define;
 pub(crate) mod ledger;
 pub(crate) mod partitions;
 pub(crate) mod pull;
 pub(crate) mod rows;
+mod statement;
 
-use bytes::Bytes;
-
-use crate::schema::name::escape;
-
-/// What every statement of ours relies on, whatever the user's profile says. A setting is sent only
-/// if the server knows it and has another value.
-const BASELINE: &[(&str, &str)] = &[
-    // Results are whole and current, and their failures visible.
-    ("limit", "0"),
-    ("offset", "0"),
-    ("result_overflow_mode", "throw"),
-    ("read_overflow_mode", "throw"),
-    ("set_overflow_mode", "throw"),
-    ("distinct_overflow_mode", "throw"),
-    ("group_by_overflow_mode", "throw"),
-    ("timeout_overflow_mode", "throw"),
-    ("use_query_cache", "0"),
-    ("skip_unavailable_shards", "0"),
-    ("empty_result_for_aggregation_by_empty_set", "0"),
-    ("http_write_exception_in_output_format", "0"),
-    ("output_format_json_quote_64bit_integers", "0"),
-    ("send_progress_in_http_headers", "0"),
-    // Definitions mean what they say.
-    ("data_type_default_nullable", "0"),
-    ("flatten_nested", "0"),
-    ("show_table_uuid_in_table_create_query_if_not_nil", "0"),
-    // A statement has taken effect when it returns.
-    ("async_insert", "0"),
-    ("distributed_foreground_insert", "1"),
-];
-
-#[derive(Clone, Debug)]
-pub(crate) struct Statement {
-    pub text: String,
-    /// Bound values by name, in ClickHouse's escaped form.
-    pub params: Vec<(String, String)>,
-    /// Parameters of the HTTP interface, sent as they are.
-    pub options: Vec<(String, String)>,
-    /// Rows that go with the request as a temporary table, and its name.
-    pub table: Option<(String, Bytes)>,
-    settings: Vec<(&'static str, String)>,
-    /// Whether the parameters must stay out of the URL.
-    secret: bool,
-}
-
-impl Statement {
-    /// A statement of ours. Its result, if any, is one JSON array per row.
-    pub fn new(text: impl Into<String>) -> Self {
-        let statement = Self::verbatim(text, "JSONCompactEachRow");
-        statement.with(BASELINE)
-    }
-
-    /// The user's own statement, under the user's own settings.
-    pub fn verbatim(text: impl Into<String>, format: &str) -> Self {
-        Self {
-            text: text.into(),
-            params: Vec::new(),
-            options: vec![("default_format".to_owned(), format.to_owned())],
-            table: None,
-            settings: Vec::new(),
-            secret: false,
-        }
-    }
-
-    /// Binds `{name:String}`.
-    pub fn bind(mut self, name: &str, value: &str) -> Self {
-        self.params.push((name.to_owned(), escape(value)));
-        self
-    }
-
-    /// Binds values that are already in their escaped form.
-    pub fn bind_all(mut self, params: &[(String, String)]) -> Self {
-        self.params.extend_from_slice(params);
-        self
-    }
-
-    pub fn set(mut self, name: &'static str, value: impl Into<String>) -> Self {
-        self.settings.retain(|(own, _)| *own != name);
-        self.settings.push((name, value.into()));
-        self
-    }
-
-    pub fn with(self, settings: &[(&'static str, &str)]) -> Self {
-        settings.iter().fold(self, |statement, (name, value)| statement.set(name, *value))
-    }
-
-    pub fn with_table(mut self, name: &str, structure: &str, format: &str, rows: Bytes) -> Self {
-        self.options.push((format!("{name}_structure"), structure.to_owned()));
-        self.options.push((format!("{name}_format"), format.to_owned()));
-        self.table = Some((name.to_owned(), rows));
-        self
-    }
-
-    /// The text for a person, with the bound values as a comment.
-    pub fn shown(&self) -> String {
-        let bound = self.params.iter().map(|(name, value)| format!("-- {name} = {value}\n"));
-        bound.filter(|_| !self.secret).collect::<String>() + &self.text
-    }
-
-    /// Whether the statement goes as a form, with its parameters in the body.
-    pub fn is_form(&self) -> bool {
-        self.secret || self.table.is_some()
-    }
-
-    pub fn settings(&self) -> impl Iterator<Item = (&'static str, String)> {
-        let is_long = self.text.len() > 20_000;
-        let limits =
-            WIDE.iter().filter(move |_| is_long).map(|(name, value)| (*name, (*value).to_owned()));
-        self.settings.iter().cloned().chain(limits)
-    }
-}
-
-/// Room for the definition of a table with thousands of columns, which the server parses again
-/// whenever it copies or alters it.
-const WIDE: &[(&str, &str)] = &[
-    ("max_query_size", "67108864"),
-    ("max_ast_elements", "5000000"),
-    ("max_expanded_ast_elements", "50000000"),
-];
+pub(crate) use condition::{Condition, ORDINAL};
+pub(crate) use statement::Statement;

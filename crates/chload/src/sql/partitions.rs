@@ -1,8 +1,8 @@
 //! Looking at partitions, and moving them between tables.
 
+use super::condition::Condition;
 use super::define::{ANY_SIZE, WAIT};
-use super::rows::Condition;
-use super::{Statement, WIDE};
+use super::statement::{Statement, WIDE};
 use crate::schema::name::{TableId, literal, literals};
 
 /// Commands in one `ALTER`: many, since each statement has a cost, but far below the parser's limit.
@@ -62,8 +62,30 @@ pub(crate) fn holding(table: &TableId, condition: &Condition) -> Statement {
         .under(Some(condition))
 }
 
-/// Like [`shares`], for rows that are in no table yet, under a partition key of these elements.
-pub(crate) fn placed(rows: &str, key: &[&str], condition: Option<&Condition>) -> Statement {
+/// Like [`hits`], and apart for each value of `expressions`, which is given as a hash.
+pub(crate) fn hits_by_value(
+    table: &TableId,
+    expressions: &[String],
+    condition: &Condition,
+) -> Statement {
+    stored(format!(
+        "SELECT _partition_id, hex(sipHash128(toString(tuple({})))) AS _chload_value, count() \
+         FROM {} WHERE {} GROUP BY _partition_id, _chload_value",
+        expressions.join(", "),
+        table.sql(),
+        condition.bare
+    ))
+    .under(Some(condition))
+}
+
+/// Like [`shares`], for `rows` that are in no table yet, under a partition key of these elements.
+/// Each result begins with the value of `slot`, an expression that stands for a row's shard.
+pub(crate) fn predicted_shares(
+    rows: &str,
+    slot: &str,
+    key: &[&str],
+    condition: Option<&Condition>,
+) -> Statement {
     let id = if key.is_empty() {
         "'all'".to_owned()
     } else {
@@ -71,7 +93,8 @@ pub(crate) fn placed(rows: &str, key: &[&str], condition: Option<&Condition>) ->
     };
     let meeting = condition.map_or("1", |condition| &condition.sql);
     let text = format!(
-        "SELECT {id} AS _chload_id, count(), countIf({meeting}) FROM {rows} GROUP BY _chload_id"
+        "SELECT {slot} AS _chload_slot, {id} AS _chload_id, count(), countIf({meeting}) \
+         FROM {rows} GROUP BY _chload_slot, _chload_id"
     );
     Statement::new(text).under(condition)
 }
@@ -87,16 +110,19 @@ fn alter(table: &TableId, commands: impl Iterator<Item = String>) -> Vec<Stateme
     commands.chunks(BATCH).map(statement).collect()
 }
 
-/// Swaps in `source`'s contents for each of `ids`. Where it has none, the partition is cleared,
-/// which unlike a `DROP PARTITION` stops working when the source is dropped.
+/// Swaps in `source`'s contents for each of `ids`. Where it has none, the partition is cleared.
+/// Unlike a `DROP PARTITION`, that can be stopped from outside, by dropping `source`.
 pub(crate) fn replace(table: &TableId, source: &TableId, ids: &[String]) -> Vec<Statement> {
     let commands =
         ids.iter().map(|id| format!("REPLACE PARTITION ID {} FROM {}", literal(id), source.sql()));
-    alter(table, commands).into_iter().map(|statement| statement.set(CLEARS, "1")).collect()
+    alter(table, commands)
+        .into_iter()
+        .map(|statement| statement.set(REPLACE_FROM_EMPTY, "1"))
+        .collect()
 }
 
-/// The setting that lets a replace clear a partition.
-pub(crate) const CLEARS: &str = "allow_replace_partition_from_empty_source";
+/// The setting that lets `REPLACE PARTITION` clear a partition.
+pub(crate) const REPLACE_FROM_EMPTY: &str = "allow_replace_partition_from_empty_source";
 
 pub(crate) fn drop(table: &TableId, ids: &[String]) -> Vec<Statement> {
     alter(table, ids.iter().map(|id| format!("DROP PARTITION ID {}", literal(id))))

@@ -1,7 +1,7 @@
 //! Having the server read a staged object.
 
-use super::Statement;
 use super::rows::into_staging;
+use super::statement::Statement;
 use crate::native::Layout;
 use crate::schema::name::{TableId, literal, quote, quote_all};
 use crate::schema::types::{ColumnType, Member};
@@ -133,10 +133,12 @@ fn typed(ty: &ColumnType, value: &str, depth: usize) -> String {
     };
     let item = format!("x{depth}");
     match ty.base() {
-        T::Tuple(own) => members(value, own.iter().map(|member| &member.ty).collect()),
-        T::Array(own) => format!("arrayMap({item} -> {}, {value})", typed(own, &item, depth + 1)),
-        T::Map(key, own) => {
-            format!("arrayMap({item} -> {}, {value})", members(&item, vec![key, own]))
+        T::Tuple(tuple) => members(value, tuple.iter().map(|member| &member.ty).collect()),
+        T::Array(inner) => {
+            format!("arrayMap({item} -> {}, {value})", typed(inner, &item, depth + 1))
+        }
+        T::Map(key, inner) => {
+            format!("arrayMap({item} -> {}, {value})", members(&item, vec![key, inner]))
         }
         T::Date32 => format!("toDate32('1970-01-01') + {value}"),
         T::Ipv4 => format!("reinterpretAsUInt32({value})"),

@@ -1,60 +1,13 @@
 //! Inserting, copying, deleting and counting rows.
 
-use super::define::{ORDINAL, WAIT};
+use super::condition::Condition;
+use super::define::WAIT;
 use super::partitions::{stored, within};
-use super::{Statement, WIDE};
+use super::statement::{Statement, WIDE};
 use crate::native::Layout;
-use crate::options::scope::Resolved;
 use crate::schema::name::{TableId, literals, quote, quote_all};
-use crate::schema::table::{Column, Table};
+use crate::schema::table::{Column, Engine, Table};
 use crate::schema::types::ColumnType;
-
-/// A scope as SQL.
-#[derive(Clone, Debug)]
-pub(crate) struct Condition {
-    /// True or false for every row: one whose value is null is out of scope.
-    pub sql: String,
-    /// May be null, and in this form lets the server skip partitions.
-    pub bare: String,
-    params: Vec<(String, String)>,
-}
-
-impl Condition {
-    /// The condition for a `scope` that does not depend on an input. `None` is all rows.
-    pub fn of(scope: &Resolved) -> Option<Self> {
-        Self::against(scope, "")
-    }
-
-    /// The condition for any `scope`, where `input` is the table of the input's rows.
-    pub fn against(scope: &Resolved, input: &str) -> Option<Self> {
-        let (bare, params) = match scope {
-            Resolved::All => return None,
-            Resolved::Filter(filter) => (filter.sql.clone(), filter.params.clone()),
-            Resolved::Matching { target, input: own } => (
-                format!("({}) IN (SELECT {} FROM {input})", target.join(", "), own.join(", ")),
-                Vec::new(),
-            ),
-        };
-        let sql = format!("ifNull({bare}, 0)");
-        Some(Self { sql, bare, params })
-    }
-
-    pub fn negated(&self) -> Self {
-        let sql = format!("NOT {}", self.sql);
-        Self { bare: sql.clone(), sql, params: self.params.clone() }
-    }
-}
-
-impl Statement {
-    /// Adds what the statement needs for the condition that it holds.
-    pub(super) fn under(self, condition: Option<&Condition>) -> Self {
-        let Some(Condition { params, .. }) = condition else {
-            return self;
-        };
-        // A null that the input holds is one of its values.
-        self.bind_all(params).set("transform_null_in", if params.is_empty() { "1" } else { "0" })
-    }
-}
 
 /// Keeps the `JSON` type from turning strings into dates, and mixed arrays into one type.
 const EXACT_JSON: &[(&str, &str)] = &[
@@ -104,60 +57,56 @@ pub(super) fn into_staging(text: String, layout: &Layout, token: &str) -> Statem
         .set("insert_deduplication_token", token)
 }
 
-/// `INSERT … SELECT` of `columns`, each a name in `into` and one in `from`. Computed columns keep the
-/// values that they have.
-fn copy(
-    into: &TableId,
-    from: &Table,
-    source: &TableId,
-    columns: &[(String, String)],
-    filter: &str,
-) -> Statement {
-    let text = format!(
-        "INSERT INTO {} ({}) SELECT {} FROM {} WHERE {filter}",
-        into.sql(),
-        quote_all(columns.iter().map(|(new, _)| new)),
-        quote_all(columns.iter().map(|(_, old)| old)),
-        source.sql()
-    );
-    let statement =
-        stored(text).with(WIDE).with(KEEP_ALL).set("insert_allow_materialized_columns", "1");
-    match from.engine.collapses() {
-        // Among rows with one key the later wins, so their order is kept.
-        true => statement.with(&[("max_threads", "1"), ("max_insert_threads", "1")]),
-        false => statement,
+/// Rows to be copied by `INSERT … SELECT`. Computed columns keep the values that they have.
+pub(crate) struct RowCopy<'a> {
+    pub from: &'a TableId,
+    /// The engine of the table that the rows belong to.
+    pub engine: &'a Engine,
+    /// Each column's name in the table that gets the rows, and its name in `from`.
+    pub columns: Vec<(String, String)>,
+    /// Only the rows of these partitions.
+    pub partitions: Option<&'a [String]>,
+    /// Only the rows that meet this.
+    pub condition: Option<&'a Condition>,
+}
+
+impl RowCopy<'_> {
+    /// Copies the rows into a staging table, without folding those of a collapsing engine.
+    pub fn to_staging(&self, staging: &TableId) -> Statement {
+        let condition = self.condition.map_or("1", |condition| &condition.sql);
+        let filter = format!("{} AND {condition}", within(self.partitions));
+        self.statement(staging, &filter).set("optimize_on_insert", "0").under(self.condition)
+    }
+
+    fn statement(&self, into: &TableId, filter: &str) -> Statement {
+        let text = format!(
+            "INSERT INTO {} ({}) SELECT {} FROM {} WHERE {filter}",
+            into.sql(),
+            quote_all(self.columns.iter().map(|(new, _)| new)),
+            quote_all(self.columns.iter().map(|(_, old)| old)),
+            self.from.sql()
+        );
+        let statement =
+            stored(text).with(WIDE).with(KEEP_ALL).set("insert_allow_materialized_columns", "1");
+        if self.engine.collapses() {
+            // Among rows with one key the later wins, so their order is kept.
+            return statement.with(&[("max_threads", "1"), ("max_insert_threads", "1")]);
+        }
+        statement
     }
 }
 
-/// Copies the rows of `source`, a table like `from`, that are in `ids` and meet `condition`.
-pub(crate) fn copy_where(
-    into: &TableId,
-    (source, from): (&TableId, &Table),
-    columns: &[(String, String)],
-    ids: Option<&[String]>,
-    condition: Option<&Condition>,
-) -> Statement {
-    let filter =
-        format!("{} AND {}", within(ids), condition.map_or("1", |condition| &condition.sql));
-    let statement = copy(into, from, source, columns, &filter).set("optimize_on_insert", "0");
-    statement.under(condition)
-}
-
-/// Copies all staged rows into the target, as any insert would.
-pub(crate) fn feed(target: &Table, staging: &TableId) -> Statement {
+/// Copies all staged rows into the target as any insert would, so that its views see them.
+pub(crate) fn insert_staged(target: &Table, staging: &TableId) -> Statement {
     let stored = target.columns.iter().filter(|column| column.is_stored());
-    let columns: Vec<_> = stored.map(|column| (column.name.clone(), column.name.clone())).collect();
-    copy(&target.id, target, staging, &columns, "1").set("materialized_views_ignore_errors", "0")
-}
-
-/// The condition for being the last row of its key among those of the numbered table `keys`.
-pub(crate) fn is_last(keys: &TableId, key: &[String]) -> Condition {
-    let sql = format!(
-        "{ORDINAL} IN (SELECT max({ORDINAL}) FROM {} GROUP BY {})",
-        keys.sql(),
-        quote_all(key)
-    );
-    Condition { bare: sql.clone(), sql, params: Vec::new() }
+    let copy = RowCopy {
+        from: staging,
+        engine: &target.engine,
+        columns: stored.map(|column| (column.name.clone(), column.name.clone())).collect(),
+        partitions: None,
+        condition: None,
+    };
+    copy.statement(&target.id, "1").set("materialized_views_ignore_errors", "0")
 }
 
 /// An item of a `SELECT` that stands for `column`, with the SQL `value`.
@@ -175,21 +124,19 @@ pub(crate) fn count(table: &TableId) -> Statement {
     stored(format!("SELECT count() FROM {}", table.sql()))
 }
 
-/// A key that stands more than once, as text, and how often.
-pub(crate) fn duplicate_key(table: &TableId, key: &[String]) -> Statement {
+/// A key that more than one of `rows` has, as text, and how many have it.
+pub(crate) fn duplicate_key(rows: &str, key: &[String]) -> Statement {
     let key = quote_all(key);
     stored(format!(
-        "SELECT toString(({key})), count() FROM {} GROUP BY {key} HAVING count() > 1 LIMIT 1",
-        table.sql()
+        "SELECT toString(({key})), count() FROM {rows} GROUP BY {key} HAVING count() > 1 LIMIT 1"
     ))
 }
 
 /// The value of `column` in some row that meets `condition`.
-pub(crate) fn example(table: &TableId, column: &str, condition: &Condition) -> Statement {
+pub(crate) fn example(rows: &str, column: &str, condition: &Condition) -> Statement {
     let text = format!(
-        "SELECT ifNull(toString({}), 'null') FROM {} WHERE {} LIMIT 1",
+        "SELECT ifNull(toString({}), 'null') FROM {rows} WHERE {} LIMIT 1",
         quote(column),
-        table.sql(),
         condition.sql
     );
     stored(text).under(Some(condition))
@@ -200,7 +147,7 @@ pub(crate) fn found_in(
     table: &TableId,
     parts: &[String],
     staging: &TableId,
-    columns: &[&str],
+    columns: &[String],
 ) -> Statement {
     let hash = format!("sipHash128(toString(tuple({})))", quote_all(columns));
     let among =
@@ -214,9 +161,11 @@ pub(crate) fn found_in(
 
 pub(crate) fn delete(table: &Table, condition: &Condition) -> Statement {
     // A table with projections refuses the lightweight kind.
-    let text = match table.extras.iter().any(|extra| extra.starts_with("PROJECTION")) {
-        true => format!("ALTER TABLE {} DELETE WHERE {}", table.id.sql(), condition.bare),
-        false => format!("DELETE FROM {} WHERE {}", table.id.sql(), condition.bare),
+    let has_projection = table.extras.iter().any(|extra| extra.starts_with("PROJECTION"));
+    let text = if has_projection {
+        format!("ALTER TABLE {} DELETE WHERE {}", table.id.sql(), condition.bare)
+    } else {
+        format!("DELETE FROM {} WHERE {}", table.id.sql(), condition.bare)
     };
     Statement::new(text).under(Some(condition)).with(WAIT)
 }

@@ -1,0 +1,169 @@
+//! The facts that the ledger holds, and their rows. The rows are a stored format.
+
+use serde::{Deserialize, Serialize};
+
+use crate::server::snapshot::Counts;
+
+/// One fact about a target. Its row has a kind, a key and a value, and names the load that wrote it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Record {
+    /// The load id `id` stands for the input that has this fingerprint.
+    Load { id: String, fingerprint: String },
+    /// A single file, as it was when it was loaded into a table of so many `shards`.
+    File { name: String, shards: usize, mark: String },
+    /// One output of the watch's run of this name.
+    Version { run: String },
+    /// The subscriber has loaded this `version` of its inputs, as its run of this `number`.
+    Consumed { subscriber: String, number: u64, version: String },
+    /// The load is about to commit an append.
+    Intent(Intent),
+    /// The load has published all its rows. Only now do its `Load`, `File` and `Version` count.
+    Done,
+    /// The load created the target, so all earlier records are about another table of that name.
+    Created,
+}
+
+/// The records that identify a write's input. They are all of one kind: `Load`, `File` or `Version`.
+pub(crate) type Receipt = Vec<Record>;
+
+/// What another process needs to finish an append.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Intent {
+    /// Whether the rows go by `INSERT … SELECT`, which cannot be resumed.
+    #[serde(rename = "feeds")]
+    pub by_insert: bool,
+    /// When the server had started.
+    pub boot: i64,
+    /// The target's rows in the partitions that get new ones.
+    pub before: Counts,
+    pub staged: Counts,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum RecordKind {
+    Load,
+    File,
+    Version,
+    Consumed,
+    Intent,
+    Done,
+    Created,
+}
+
+impl RecordKind {
+    pub(super) fn word(self) -> &'static str {
+        match self {
+            Self::Load => "load",
+            Self::File => "file",
+            Self::Version => "version",
+            Self::Consumed => "consumed",
+            Self::Intent => "intent",
+            Self::Done => "done",
+            Self::Created => "created",
+        }
+    }
+}
+
+impl Record {
+    pub(super) fn kind(&self) -> RecordKind {
+        match self {
+            Self::Load { .. } => RecordKind::Load,
+            Self::File { .. } => RecordKind::File,
+            Self::Version { .. } => RecordKind::Version,
+            Self::Consumed { .. } => RecordKind::Consumed,
+            Self::Intent(_) => RecordKind::Intent,
+            Self::Done => RecordKind::Done,
+            Self::Created => RecordKind::Created,
+        }
+    }
+
+    /// What the record is looked up by, when `load` has written it.
+    pub(super) fn key<'a>(&'a self, load: &'a str) -> &'a str {
+        match self {
+            Self::Load { id, .. } => id,
+            Self::File { name, .. } => name,
+            Self::Version { run } => run,
+            Self::Consumed { subscriber, .. } => subscriber,
+            Self::Intent(_) | Self::Done => load,
+            Self::Created => "",
+        }
+    }
+
+    pub(super) fn value(&self) -> String {
+        match self {
+            Self::Load { fingerprint, .. } => fingerprint.clone(),
+            Self::File { shards, mark, .. } => format!("{shards} {mark}"),
+            Self::Consumed { number, version, .. } => format!("{number} {version}"),
+            Self::Intent(intent) => serde_json::to_string(intent).unwrap_or_default(),
+            Self::Version { .. } | Self::Done | Self::Created => String::new(),
+        }
+    }
+
+    /// The record in a row; `None` if the row is damaged.
+    pub(super) fn parse(kind: RecordKind, key: &str, value: &str) -> Option<Self> {
+        let key = key.to_owned();
+        Some(match kind {
+            RecordKind::Load => Self::Load { id: key, fingerprint: value.to_owned() },
+            RecordKind::File => {
+                let (shards, mark) = value.split_once(' ')?;
+                Self::File { name: key, shards: shards.parse().ok()?, mark: mark.to_owned() }
+            }
+            RecordKind::Version => Self::Version { run: key },
+            RecordKind::Consumed => {
+                let (number, version) = value.split_once(' ')?;
+                let number = number.parse().ok()?;
+                Self::Consumed { subscriber: key, number, version: version.to_owned() }
+            }
+            RecordKind::Intent => Self::Intent(serde_json::from_str(value).ok()?),
+            RecordKind::Done => Self::Done,
+            RecordKind::Created => Self::Created,
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_record_has_its_row_of_format_1() {
+        let intent = Intent {
+            by_insert: false,
+            boot: 1_700_000_000,
+            before: Counts::from([("202401".into(), 2)]),
+            staged: Counts::from([("202401".into(), 1), ("202403".into(), 5)]),
+        };
+        let intent_text = r#"{"feeds":false,"boot":1700000000,"before":{"202401":2},"staged":{"202401":1,"202403":5}}"#;
+        let golden = [
+            (
+                Record::Load { id: "a b".into(), fingerprint: "files:0f".into() },
+                ["load", "a b", "files:0f"],
+            ),
+            (
+                Record::File { name: "in/a.csv".into(), shards: 2, mark: "7 99".into() },
+                ["file", "in/a.csv", "2 7 99"],
+            ),
+            (Record::Version { run: "ab 3 cd".into() }, ["version", "ab 3 cd", ""]),
+            (
+                Record::Consumed { subscriber: "ab".into(), number: 3, version: "cd".into() },
+                ["consumed", "ab", "3 cd"],
+            ),
+            (Record::Intent(intent), ["intent", "the-load", intent_text]),
+            (Record::Done, ["done", "the-load", ""]),
+            (Record::Created, ["created", "", ""]),
+        ];
+        for (record, [kind, key, value]) in golden {
+            assert_eq!(
+                [record.kind().word(), record.key("the-load"), &record.value()],
+                [kind, key, value]
+            );
+            assert_eq!(Record::parse(record.kind(), key, value), Some(record));
+        }
+    }
+
+    #[test]
+    fn a_damaged_row_is_no_record() {
+        assert_eq!(Record::parse(RecordKind::File, "a.csv", "many 7 99"), None);
+        assert_eq!(Record::parse(RecordKind::Intent, "the-load", "{}"), None);
+    }
+}

@@ -1,0 +1,120 @@
+//! The names and comments of a load's tables. They are a stored format.
+
+use serde::{Deserialize, Serialize};
+
+use crate::base::error::Result;
+use crate::schema::name::{RESERVED, TableId, random_id};
+
+/// The version of the names and comments of a load's tables, and of the ledger.
+pub(super) const FORMAT: u32 = 1;
+
+/// The id under which a dry run shows a load's tables.
+const DRY_RUN: &str = "0000000000000000";
+
+/// What one of a load's tables is for. A load's tables are dropped in this order: first those
+/// that it could still publish from, and its lease only when those are gone.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Role {
+    /// A `Distributed` table that sends rows to the shards' staging tables.
+    Router,
+    /// The table that is to take the target's name, and after the exchange the old target.
+    Clone,
+    /// The staging table.
+    Stage,
+    /// A second staging table, for when the server must filter or reorder the rows of the first.
+    Spare,
+    /// The keys of the whole input, on a shard that gets only some of its rows.
+    Keys,
+    /// The staging table of an append that is committed. Its rows must be moved, never dropped.
+    Moves,
+    Lease,
+    Heartbeat,
+}
+
+impl Role {
+    const ALL: [Self; 8] = [
+        Self::Router,
+        Self::Clone,
+        Self::Stage,
+        Self::Spare,
+        Self::Keys,
+        Self::Moves,
+        Self::Lease,
+        Self::Heartbeat,
+    ];
+
+    fn suffix(self) -> &'static str {
+        match self {
+            Self::Router => "route",
+            Self::Clone => "clone",
+            Self::Stage => "stage",
+            Self::Spare => "spare",
+            Self::Keys => "match",
+            Self::Moves => "moves",
+            Self::Lease => "lease",
+            Self::Heartbeat => "pulse",
+        }
+    }
+
+    /// The load and the role in a table's name.
+    pub(super) fn parse(name: &str) -> Option<(&str, Self)> {
+        let (load, suffix) = name.strip_prefix(RESERVED)?.split_once('_')?;
+        if load.len() != 16 || !load.bytes().all(|byte| byte.is_ascii_hexdigit()) {
+            return None;
+        }
+        let role = Self::ALL.into_iter().find(|role| role.suffix() == suffix)?;
+        Some((load, role))
+    }
+}
+
+/// Names the tables of one load into one target.
+#[derive(Clone, Debug)]
+pub(crate) struct LoadTables {
+    pub target: TableId,
+    /// Sixteen hexadecimal digits.
+    pub load: String,
+}
+
+impl LoadTables {
+    /// For a load with a new id.
+    pub fn new(target: &TableId) -> Result<Self> {
+        Ok(Self { target: target.clone(), load: random_id()? })
+    }
+
+    pub fn for_dry_run(target: &TableId) -> Self {
+        Self { target: target.clone(), load: DRY_RUN.to_owned() }
+    }
+
+    /// `_chload_<load>_<role>`, which has one length whatever the target is called.
+    pub fn get(&self, role: Role) -> TableId {
+        self.target.sibling(&format!("{RESERVED}{}_{}", self.load, role.suffix()))
+    }
+
+    /// The comment for a table that is created now.
+    pub fn comment(&self) -> String {
+        let mut label = Label { chload: FORMAT, table: self.target.table.clone(), at: None };
+        if self.load != DRY_RUN {
+            label.at = Some(chrono::Utc::now().timestamp());
+        }
+        label.text()
+    }
+}
+
+/// The comment by which a table is known to be chload's.
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) struct Label {
+    /// The version of the format.
+    pub chload: u32,
+    /// The target's name. The ledger, which serves all targets, has none.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub table: String,
+    /// When the table was created, by the client's clock, for databases that do not say.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub at: Option<i64>,
+}
+
+impl Label {
+    pub fn text(&self) -> String {
+        serde_json::to_string(self).unwrap_or_default()
+    }
+}

@@ -1,0 +1,18 @@
+//! What became of an input's rows.
+
+/// How a pass over an input ended.
+pub(crate) enum Pass {
+    Complete(Tally),
+    /// A row of text did not fit as it was first read. A survey may find another encoding or notation
+    /// for it, or a column to change.
+    NeedsSurvey,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Tally {
+    pub sent: u64,
+    pub outside: u64,
+    pub rejected: u64,
+    /// What only showed while the rows were read.
+    pub warnings: Vec<String>,
+}

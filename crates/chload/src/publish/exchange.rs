@@ -1,0 +1,175 @@
+//! `EXCHANGE TABLES` and `RENAME TABLE`, which publish a whole table that was built as the load's
+//! `_clone`: for `--atomic`, and for a first write.
+//!
+//! Repeating an exchange would undo it, so after a lost reply the target's identity says which table
+//! it is.
+
+use std::collections::BTreeSet;
+
+use super::action::Action;
+use super::failure::{Failure, StepResult};
+use super::grant::Grant;
+use super::retry::{self, Unconfirmed};
+use crate::base::error::{Error, ErrorKind, Result, brief};
+use crate::base::outcome::Outcome;
+use crate::base::report::SchemaChange;
+use crate::coordinate::{LoadTables, Role, Workspace};
+use crate::server::catalog;
+use crate::server::http::code;
+use crate::server::snapshot::Snapshot;
+use crate::sql::{self, Statement};
+
+#[derive(Debug)]
+pub(crate) struct Exchange {
+    /// What [`catalog::identity`] says of the clone.
+    pub identity: String,
+    /// The whole target when its partitions were linked into the clone; `None` if there is no target.
+    pub old: Option<Snapshot>,
+    /// The staging table, which stays if it is needed to show `clean` whose the old table is.
+    pub staging: Role,
+    /// How the clone differs from the target.
+    pub changes: Vec<SchemaChange>,
+    pub filled: Vec<String>,
+    pub cleared: Vec<String>,
+    /// Only a first write can be an append.
+    pub is_append: bool,
+    /// Whether merges alone may lessen the table's rows.
+    pub may_shrink: bool,
+}
+
+impl Action for Exchange {
+    fn sql(&self, tables: &LoadTables) -> Vec<Statement> {
+        let mut statements = vec![self.statement(tables)];
+        if self.old.is_some() {
+            let old = tables.get(Role::Clone);
+            statements.extend([sql::define::detach(&old), sql::define::attach(&old)]);
+        }
+        statements
+    }
+
+    fn grants(&self) -> Vec<Grant> {
+        let mut grants = vec![Grant::OnTarget("CREATE TABLE"), Grant::OnLoadTables("ALTER DELETE")];
+        if self.old.is_some() {
+            grants.push(Grant::OnTarget("DROP TABLE"));
+        }
+        grants
+    }
+
+    fn describe(&self, outcome: &mut Outcome) {
+        outcome.is_published = true;
+        outcome.atomic = true;
+        outcome.created |= self.old.is_none();
+        if !self.changes.is_empty() {
+            outcome.schema_changes.clone_from(&self.changes);
+        }
+        if self.is_append {
+            outcome.partitions_appended.extend(self.filled.iter().cloned());
+        } else {
+            outcome.partitions_replaced.extend(self.filled.iter().cloned());
+            outcome.partitions_cleared.extend(self.cleared.iter().cloned());
+        }
+    }
+
+    fn follow_renames(&self, owned: &mut BTreeSet<Role>) {
+        if self.old.is_none() {
+            owned.remove(&Role::Clone);
+        }
+    }
+}
+
+impl Exchange {
+    fn statement(&self, tables: &LoadTables) -> Statement {
+        let clone = tables.get(Role::Clone);
+        match self.old {
+            Some(_) => sql::define::exchange(&tables.target, &clone),
+            None => sql::define::rename(&clone, &tables.target),
+        }
+    }
+
+    pub(super) async fn run(&self, workspace: &Workspace, outcome: &mut Outcome) -> StepResult {
+        let client = &workspace.client;
+        let target = workspace.target();
+        let has_happened = || async {
+            let identity = catalog::identity(client, target).await?;
+            Ok(Some(identity.as_ref() == Some(&self.identity)))
+        };
+        match retry::exactly_once(client, &self.statement(&workspace.tables), has_happened).await {
+            Ok(()) => {}
+            Err(Unconfirmed::NotRun(error)) => return Err(explain_refusal(error).into()),
+            Err(Unconfirmed::Unknown(error)) => {
+                let state = format!("it is unknown whether {target} is wholly old or wholly new");
+                let failure = Failure::after(error, state).in_partitions(self.filled.clone());
+                return Err(failure.with_rerun_hint(!self.is_append));
+            }
+        }
+
+        let Some(linked) = &self.old else {
+            workspace.disown(Role::Clone);
+            return Ok(());
+        };
+        let written = match final_snapshot_of_old_table(workspace, outcome).await {
+            Ok(last) => last.written_since(linked, self.may_shrink),
+            Err(error) => return Err(self.keep_old_table(workspace, error).await),
+        };
+        if written.is_empty() {
+            return Ok(());
+        }
+        let cause = Error::conflict(format!(
+            "another client wrote to the partitions {} of the old table during the exchange",
+            brief(&written)
+        ));
+        Err(self.keep_old_table(workspace, cause).await.in_partitions(written))
+    }
+
+    /// Saves the old table from being dropped, since it may hold rows that the new one lacks.
+    async fn keep_old_table(&self, workspace: &Workspace, cause: Error) -> Failure {
+        let target = workspace.target();
+        let old = workspace.table(Role::Clone);
+        let mut kept = target.sibling(&format!("chload_kept_{}", workspace.load()));
+        workspace.disown(Role::Clone);
+        if workspace.client.impatient().run(&sql::define::rename(&old, &kept)).await.is_err() {
+            // `clean` knows a `_clone` only by the load's other tables.
+            workspace.disown(self.staging);
+            kept = old;
+        }
+        Failure::after(cause, format!("{target} is published; the old table is kept as {kept}"))
+            .with_hint(format!("copy any rows that {target} lacks from there, then drop it"))
+    }
+}
+
+fn explain_refusal(error: Error) -> Error {
+    match error.code() {
+        Some(code::NOT_IMPLEMENTED) => Error::config(format!(
+            "--atomic needs to exchange tables, and this server cannot: {}",
+            error.message()
+        )),
+        Some(code::TABLE_ALREADY_EXISTS) => {
+            Error::conflict("another client has just created the table")
+        }
+        _ => error,
+    }
+}
+
+/// An insert that began before the exchange still writes to the old table. Detaching that table
+/// waits for such inserts.
+async fn final_snapshot_of_old_table(
+    workspace: &Workspace,
+    outcome: &mut Outcome,
+) -> Result<Snapshot> {
+    let client = &workspace.client;
+    let old = workspace.table(Role::Clone);
+    match client.run(&sql::define::detach(&old)).await {
+        Err(error) if error.kind() == ErrorKind::Access => {
+            let cause = error.message();
+            let warning = format!("inserts in flight at the exchange were not waited for: {cause}");
+            outcome.warnings.push(warning);
+        }
+        detached => {
+            // A `DETACH` that failed may still have taken effect.
+            let attached = client.run(&sql::define::attach(&old)).await;
+            detached?;
+            attached?;
+        }
+    }
+    Snapshot::take(client, &old, None).await
+}

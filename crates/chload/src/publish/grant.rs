@@ -1,0 +1,81 @@
+//! Grants, and asking the server which of them the user lacks.
+
+use crate::base::error::{Error, ErrorKind, Result};
+use crate::coordinate::{LoadTables, Role};
+use crate::schema::name::{TableId, quote};
+use crate::server::http::{Client, code};
+use crate::sql;
+
+/// A privilege, and what it is needed on.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Grant {
+    OnTarget(&'static str),
+    OnLoadTables(&'static str),
+    CreateDatabase,
+    Engine(String),
+}
+
+impl Grant {
+    /// The grant as `CHECK GRANT` takes it.
+    fn sql(&self, target: &TableId) -> String {
+        match self {
+            Self::OnTarget(privilege) => format!("{privilege} ON {}", target.sql()),
+            Self::OnLoadTables(privilege) => {
+                let example = LoadTables::for_dry_run(target).get(Role::Stage);
+                format!("{privilege} ON {}", example.sql())
+            }
+            Self::CreateDatabase => format!("CREATE DATABASE ON {}.*", quote(&target.database)),
+            Self::Engine(engine) => format!("TABLE ENGINE ON {engine}"),
+        }
+    }
+}
+
+/// Fails with a `GRANT` statement for all of `grants` that the user lacks.
+pub(crate) async fn require(client: &Client, target: &TableId, grants: &[Grant]) -> Result<()> {
+    let Some(statement) = missing(client, target, grants).await? else {
+        return Ok(());
+    };
+    Err(Error::new(ErrorKind::Access, "the user lacks grants that this write needs")
+        .with_hint(format!("as an administrator, run: {statement}")))
+}
+
+/// The `GRANT` statement for those of `grants` that the user lacks.
+pub(crate) async fn missing(
+    client: &Client,
+    target: &TableId,
+    grants: &[Grant],
+) -> Result<Option<String>> {
+    if has_all(client, target, grants).await? {
+        return Ok(None);
+    }
+    let mut privileges = Vec::new();
+    let mut clauses = Vec::new();
+    for grant in grants {
+        let (list, item) = match grant {
+            Grant::OnTarget(privilege) | Grant::OnLoadTables(privilege) => {
+                (&mut privileges, (*privilege).to_owned())
+            }
+            Grant::CreateDatabase => (&mut privileges, "CREATE DATABASE".to_owned()),
+            Grant::Engine(_) => (&mut clauses, grant.sql(target)),
+        };
+        if !list.contains(&item) && !has_all(client, target, std::slice::from_ref(grant)).await? {
+            list.push(item);
+        }
+    }
+    if !privileges.is_empty() {
+        clauses.insert(0, format!("{} ON {}.*", privileges.join(", "), quote(&target.database)));
+    }
+    Ok(Some(format!("GRANT {} TO {}", clauses.join(", "), quote(&client.connection().user))))
+}
+
+/// A server without `CHECK GRANT` is taken to allow everything.
+pub(crate) async fn has_all(client: &Client, target: &TableId, grants: &[Grant]) -> Result<bool> {
+    if grants.is_empty() {
+        return Ok(true);
+    }
+    let grants: Vec<String> = grants.iter().map(|grant| grant.sql(target)).collect();
+    match client.value::<u8>(&sql::catalog::check_grants(&grants)).await {
+        Err(error) if error.code() == Some(code::SYNTAX_ERROR) => Ok(true),
+        granted => Ok(granted? == 1),
+    }
+}

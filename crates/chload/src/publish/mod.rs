@@ -1,0 +1,41 @@
+//! Changing targets: the only code that does.
+//!
+//! A change to one table on one server is a [`Publication`], a list of [`Step`]s and the [`Guard`]s
+//! that must hold before them. The run executes it, the dry run prints it, and the grant check asks
+//! what it needs. Each step has its own file, with its statements and its answer to a lost reply.
+//!
+//! A target changes only under its lease, and only after every table of the transaction is
+//! prepared. A step that may have changed it says so in its `Failure`, which is what tells exit 3
+//! from exit 1. Start at [`transaction::commit`].
+
+mod action;
+mod attach;
+pub(crate) mod clean;
+mod define;
+mod delete;
+mod exchange;
+mod failure;
+pub(crate) mod grant;
+mod guard;
+mod insert;
+mod moves;
+mod publication;
+mod record;
+pub(crate) mod recover;
+pub(crate) mod retry;
+mod step;
+mod swap;
+pub(crate) mod transaction;
+
+pub(crate) use attach::Attach;
+pub(crate) use define::{Alter, Create, DefineDistributed};
+pub(crate) use delete::{Clear, DeleteRows};
+pub(crate) use exchange::Exchange;
+pub(crate) use failure::Failure;
+pub(crate) use guard::{Guard, require_all_visible, require_no_mutation};
+pub(crate) use insert::Insert;
+pub(crate) use moves::Move;
+pub(crate) use publication::Publication;
+pub(crate) use record::{RecordCreation, RecordReceipt};
+pub(crate) use step::Step;
+pub(crate) use swap::Swap;

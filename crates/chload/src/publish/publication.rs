@@ -1,0 +1,105 @@
+//! A change to one table on one server, as a value.
+
+use std::collections::BTreeSet;
+
+use super::failure::{Failure, StepResult};
+use super::grant::Grant;
+use super::guard::{self, Guard};
+use super::step::Step;
+use crate::base::error::{RUN_AGAIN, Result};
+use crate::base::outcome::Outcome;
+use crate::coordinate::{LoadTables, Role, Workspace, lease};
+use crate::sql::Statement;
+
+/// With no steps, there is nothing to publish.
+#[derive(Debug, Default)]
+pub(crate) struct Publication {
+    /// What must still be true of the target when its rows are replaced.
+    pub guards: Vec<Guard>,
+    pub steps: Vec<Step>,
+    /// Whether slow work has passed since the guards' snapshots: a carry, or the building of a table.
+    pub follows_slow_work: bool,
+    /// The partitions that get rows, for the error if the change stops half-way.
+    pub partitions: Vec<String>,
+}
+
+impl Publication {
+    /// The statements that [`Self::run`] sends if nothing fails. It also updates `owned`, the tables
+    /// that the load is left to drop.
+    pub fn sql(&self, tables: &LoadTables, owned: &mut BTreeSet<Role>) -> Vec<Statement> {
+        let mut statements = Vec::new();
+        for step in &self.steps {
+            statements.extend(step.action().sql(tables));
+            step.action().follow_renames(owned);
+        }
+        statements
+    }
+
+    pub fn grants(&self) -> Vec<Grant> {
+        self.steps.iter().flat_map(|step| step.action().grants()).collect()
+    }
+
+    /// Adds what the steps do to a report or a plan.
+    pub fn describe(&self, outcome: &mut Outcome) {
+        for step in &self.steps {
+            step.action().describe(outcome);
+        }
+    }
+
+    pub(super) async fn check_guards(&self, workspace: &Workspace) -> Result<()> {
+        guard::check(workspace, self.guards.iter()).await
+    }
+
+    /// Runs the steps. If `is_stale`, time has passed since the guards were last checked.
+    pub(super) async fn run(
+        &self,
+        workspace: &Workspace,
+        is_stale: bool,
+        outcome: &mut Outcome,
+    ) -> StepResult {
+        if is_stale {
+            self.check_guards(workspace).await?;
+        }
+        let mut state = None;
+        for step in &self.steps {
+            if let Err(mut failure) = self.run_step(step, workspace, outcome).await {
+                if matches!(step, Step::Create(_) | Step::Alter(_)) {
+                    failure = failure.in_partitions(self.partitions.clone());
+                }
+                return Err(self.stopped(failure, state));
+            }
+            state = step.state_after(workspace).or(state);
+            if matches!(step, Step::Alter(_)) {
+                // Rewriting columns can take long enough for others to insert. The mutations that
+                // it took are our own.
+                let guards = self.guards.iter().filter(|guard| !guard.is_about_mutations());
+                let checked = guard::check(workspace, guards).await;
+                checked.map_err(|error| self.stopped(error.into(), state.clone()))?;
+            }
+        }
+        Ok(())
+    }
+
+    async fn run_step(
+        &self,
+        step: &Step,
+        workspace: &Workspace,
+        outcome: &mut Outcome,
+    ) -> StepResult {
+        if step.action().needs_lease_check() {
+            lease::confirm(workspace).await?;
+        }
+        step.action().describe(outcome);
+        step.run(workspace, outcome).await
+    }
+
+    /// Completes `failure` with the `state` that the steps before it have left.
+    fn stopped(&self, failure: Failure, state: Option<String>) -> Failure {
+        match state {
+            Some(state) if !failure.has_changed_target() => {
+                failure.and_after(state).in_partitions(self.partitions.clone()).with_hint(RUN_AGAIN)
+            }
+            _ => failure,
+        }
+    }
+}

@@ -1,0 +1,60 @@
+//! Entering in the ledger what a publication does. An append that lands once writes its own
+//! records, in [`super::moves`].
+
+use super::action::Action;
+use super::failure::StepResult;
+use crate::base::error::Result;
+use crate::base::outcome::Outcome;
+use crate::coordinate::{Ledger, LoadTables, Receipt, Record, Workspace};
+use crate::sql::Statement;
+
+/// Voids the ledger's records about an earlier table of the target's name, before it is created.
+#[derive(Debug)]
+pub(crate) struct RecordCreation;
+
+impl Action for RecordCreation {
+    fn sql(&self, _tables: &LoadTables) -> Vec<Statement> {
+        Vec::new()
+    }
+}
+
+impl RecordCreation {
+    pub(super) async fn run(&self, workspace: &Workspace) -> StepResult {
+        if let Some(ledger) = Ledger::find(&workspace.client, workspace.target()).await? {
+            ledger.add(workspace.load(), &[Record::Created]).await?;
+        }
+        Ok(())
+    }
+}
+
+/// Records the input of a replace or an upsert that is published. Such a write is safe to repeat,
+/// so a failure here is only a warning.
+#[derive(Debug)]
+pub(crate) struct RecordReceipt {
+    pub receipt: Receipt,
+}
+
+impl Action for RecordReceipt {
+    fn sql(&self, _tables: &LoadTables) -> Vec<Statement> {
+        Vec::new()
+    }
+}
+
+impl RecordReceipt {
+    pub(super) async fn run(&self, workspace: &Workspace, outcome: &mut Outcome) -> StepResult {
+        if let Err(error) = self.add(workspace).await {
+            let cause = error.message();
+            let warning =
+                format!("the ledger does not have this load, so it may run again: {cause}");
+            outcome.warnings.push(warning);
+        }
+        Ok(())
+    }
+
+    async fn add(&self, workspace: &Workspace) -> Result<()> {
+        let mut records = self.receipt.clone();
+        records.push(Record::Done);
+        let ledger = Ledger::open(&workspace.client, workspace.target()).await?;
+        ledger.add(workspace.load(), &records).await
+    }
+}

@@ -1,0 +1,54 @@
+//! Statements that need care when their reply is lost.
+
+use crate::base::error::{Error, Result, Retry};
+use crate::server::http::{Client, code};
+use crate::sql::Statement;
+
+/// Why a statement that must take effect exactly once was given up.
+pub(super) enum Unconfirmed {
+    /// It has had no effect.
+    NotRun(Error),
+    /// Whether it has had its effect cannot be told.
+    Unknown(Error),
+}
+
+/// Runs a statement that must take effect exactly once. After a lost reply, `has_happened` looks at
+/// the tables, and gives `None` if they do not tell.
+pub(super) async fn exactly_once<F>(
+    client: &Client,
+    statement: &Statement,
+    has_happened: impl Fn() -> F,
+) -> Result<(), Unconfirmed>
+where
+    F: Future<Output = Result<Option<bool>>>,
+{
+    let mut delays = client.delays();
+    while let Err(error) = client.run_once(statement).await {
+        match error.retry() {
+            Retry::Uncertain => {}
+            Retry::Lost => return Err(Unconfirmed::Unknown(error)),
+            Retry::Never | Retry::Unsent => return Err(Unconfirmed::NotRun(error)),
+        }
+        match has_happened().await.map_err(Unconfirmed::Unknown)? {
+            Some(true) => break,
+            Some(false) => {
+                let delay = delays.next().ok_or(Unconfirmed::NotRun(error))?;
+                tokio::time::sleep(delay).await;
+            }
+            None => return Err(Unconfirmed::Unknown(error)),
+        }
+    }
+    Ok(())
+}
+
+/// Runs a statement that is harmless to repeat, such as those of [`crate::sql::alter`].
+pub(crate) async fn repeatable(client: &Client, statement: &Statement) -> Result<()> {
+    let Err(error) = client.run(statement).await else {
+        return Ok(());
+    };
+    // `REMOVE DEFAULT` has no `IF EXISTS`, so it fails when it is repeated after a lost reply.
+    if error.code() == Some(code::BAD_ARGUMENTS) && statement.text.ends_with("REMOVE DEFAULT") {
+        return Ok(());
+    }
+    Err(error)
+}

@@ -1,0 +1,172 @@
+//! `REPLACE PARTITION`, which publishes a replace or an upsert.
+//!
+//! It is atomic for each partition, and harmless to repeat. After a lost reply, the block numbers of
+//! the target's parts say which partitions are done, and the others are sent again. That also
+//! repairs a swap that a crash of the server has torn.
+
+use super::action::Action;
+use super::failure::{Failure, StepResult};
+use super::grant::Grant;
+use crate::base::error::{Error, RUN_AGAIN, Result, Retry, brief};
+use crate::base::outcome::Outcome;
+use crate::coordinate::{LoadTables, Role, Workspace, lease};
+use crate::server::snapshot::{Counts, Snapshot};
+use crate::sql::{self, Statement};
+
+/// How often the server may acknowledge a swap whose rows the target then does not show.
+const ACKNOWLEDGED_ROUNDS: usize = 3;
+
+#[derive(Clone, Debug)]
+pub(crate) struct Swap {
+    /// The load's table that has the new contents.
+    pub source: Role,
+    /// What `source` holds for each partition that gets new contents.
+    pub filled: Counts,
+    /// The partitions that are left with no rows.
+    pub cleared: Vec<String>,
+    /// Whether those are replaced from `source` too. Otherwise they take a `DROP PARTITION`, which
+    /// still runs after the lease is lost.
+    pub clears_from_source: bool,
+    /// The target's partitions, as they were.
+    pub before: Snapshot,
+    /// Whether merges alone may lessen the table's rows.
+    pub may_shrink: bool,
+}
+
+/// How far a swap has come.
+struct SwapProgress {
+    /// The partitions that are not known to be in place.
+    pending: Vec<String>,
+    may_have_changed_target: bool,
+}
+
+impl Action for Swap {
+    fn sql(&self, tables: &LoadTables) -> Vec<Statement> {
+        self.statements(tables, &self.ids())
+    }
+
+    fn grants(&self) -> Vec<Grant> {
+        vec![Grant::OnTarget("ALTER DELETE")]
+    }
+
+    fn describe(&self, outcome: &mut Outcome) {
+        outcome.is_published = true;
+        outcome.atomic = self.ids().len() <= 1;
+        outcome.partitions_replaced.extend(self.filled.keys().cloned());
+        outcome.partitions_cleared.extend(self.cleared.iter().cloned());
+    }
+
+    fn needs_lease_check(&self) -> bool {
+        self.drops_partitions()
+    }
+}
+
+impl Swap {
+    fn ids(&self) -> Vec<String> {
+        self.filled.keys().chain(&self.cleared).cloned().collect()
+    }
+
+    fn drops_partitions(&self) -> bool {
+        !self.clears_from_source && !self.cleared.is_empty()
+    }
+
+    fn statements(&self, tables: &LoadTables, ids: &[String]) -> Vec<Statement> {
+        let is_replaced = |id: &String| self.clears_from_source || self.filled.contains_key(id);
+        let (replaced, dropped): (Vec<_>, Vec<_>) = ids.iter().cloned().partition(is_replaced);
+        let mut statements =
+            sql::partitions::replace(&tables.target, &tables.get(self.source), &replaced);
+        statements.extend(sql::partitions::drop(&tables.target, &dropped));
+        statements
+    }
+
+    pub(super) async fn run(&self, workspace: &Workspace) -> StepResult {
+        let mut progress = SwapProgress { pending: self.ids(), may_have_changed_target: false };
+        let total = progress.pending.len();
+        let Err(error) = self.swap_pending(workspace, &mut progress).await else {
+            return Ok(());
+        };
+        if !progress.may_have_changed_target {
+            return Err(error.into());
+        }
+        let state = format!(
+            "{} of {total} partitions of {} are known to be published; these may not be: {}",
+            total - progress.pending.len(),
+            workspace.target(),
+            brief(&progress.pending)
+        );
+        Err(Failure::after(error, state).in_partitions(progress.pending).with_hint(RUN_AGAIN))
+    }
+
+    /// Sends the pending partitions and looks at the target, until none is pending.
+    async fn swap_pending(&self, workspace: &Workspace, progress: &mut SwapProgress) -> Result<()> {
+        let mut delays = workspace.client.delays();
+        let mut acknowledged_rounds = 0;
+        while !progress.pending.is_empty() {
+            let failure = self.send_and_verify(workspace, progress).await?;
+            if progress.pending.is_empty() {
+                break;
+            }
+            match failure {
+                Some(error) if error.retry() == Retry::Uncertain => {
+                    tokio::time::sleep(delays.next().ok_or(error)?).await;
+                }
+                Some(error) => return Err(error),
+                None => acknowledged_rounds += 1,
+            }
+            if acknowledged_rounds == ACKNOWLEDGED_ROUNDS {
+                return Err(Error::conflict("the table does not hold what was swapped in"));
+            }
+        }
+        Ok(())
+    }
+
+    /// One round. It fails if the target's state is unknown afterwards, and else gives the error of
+    /// any statement that failed.
+    async fn send_and_verify(
+        &self,
+        workspace: &Workspace,
+        progress: &mut SwapProgress,
+    ) -> Result<Option<Error>> {
+        let client = &workspace.client;
+        let mut failure = None;
+        let mut reached_server = false;
+        for statement in self.statements(&workspace.tables, &progress.pending) {
+            failure = client.run_once(&statement).await.err();
+            reached_server |= failure.as_ref().is_none_or(|error| error.retry() != Retry::Unsent);
+            if failure.is_some() {
+                break;
+            }
+        }
+
+        let observed = match &failure {
+            Some(error) if matches!(error.retry(), Retry::Lost | Retry::Unsent) => {
+                Err(error.clone())
+            }
+            _ => Snapshot::take(client, workspace.target(), Some(&progress.pending)).await,
+        };
+        let now = match observed {
+            Ok(now) => now,
+            Err(error) => {
+                progress.may_have_changed_target |= reached_server;
+                return Err(failure.unwrap_or(error));
+            }
+        };
+        let has_other_parts = |id: &String| now.last_block(id) != self.before.last_block(id);
+        progress.may_have_changed_target |= progress.pending.iter().any(has_other_parts);
+        // Without the lease, new parts may be its next holder's, and a `DROP PARTITION` may have
+        // taken that holder's rows.
+        if failure.is_some() || self.drops_partitions() {
+            lease::confirm(workspace).await?;
+        }
+        progress.pending.retain(|id| !self.is_swapped(id, &now, failure.is_none()));
+        Ok(failure)
+    }
+
+    /// Whether no old part is left in a partition, and all new rows are there.
+    fn is_swapped(&self, id: &str, now: &Snapshot, was_acknowledged: bool) -> bool {
+        let last_old_block = self.before.last_block(id);
+        let has_old_part = now.parts(id).iter().any(|part| part.first_block <= last_old_block);
+        let has_all_rows = now.rows(id) >= self.filled.get(id).copied().unwrap_or(0);
+        !has_old_part && (has_all_rows || (was_acknowledged && self.may_shrink))
+    }
+}

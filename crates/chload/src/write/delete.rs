@@ -1,0 +1,265 @@
+//! Deleting the rows of a scope. Partitions that lie wholly in it are cleared, which is quick and
+//! atomic, and the others get a `DELETE`.
+
+use std::time::Instant;
+
+use super::grants;
+use super::staging_step::{StagingStep, run_all};
+use super::transcript::Transcript;
+use crate::base::dry_run::Plan;
+use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::monitor::Monitor;
+use crate::base::outcome::Outcome;
+use crate::base::report::Report;
+use crate::convert::Rules;
+use crate::coordinate::{LoadTables, Role, Workspace};
+use crate::options::WriteOptions;
+use crate::options::scope::Scope;
+use crate::plan::StagingReplication;
+use crate::publish::recover::Recovery;
+use crate::publish::transaction::{self, Participant, TableChange};
+use crate::publish::{
+    Clear, DeleteRows, Failure, Publication, Step, Swap, grant, require_all_visible,
+};
+use crate::schema::name::{TableId, TableName};
+use crate::schema::table::Table;
+use crate::server::catalog;
+use crate::server::http::Client;
+use crate::server::snapshot::{self, Counts, Snapshot};
+use crate::server::topology::{Shard, Topology};
+use crate::sql::{self, Condition};
+
+const MODE: &str = "delete";
+
+/// Which rows to delete.
+#[derive(Clone, Debug)]
+pub struct Delete {
+    pub(crate) table: TableName,
+    scope: Scope,
+    timezone: Option<String>,
+    monitor: Monitor,
+}
+
+impl Delete {
+    /// The rows of `table` in `scope`.
+    pub fn new(table: TableName, scope: Scope) -> Self {
+        Self { table, scope, timezone: None, monitor: Monitor::new() }
+    }
+
+    /// The IANA zone of the scope's bounds that have no offset.
+    #[must_use]
+    pub fn timezone(mut self, zone: Option<String>) -> Self {
+        self.timezone = zone;
+        self
+    }
+
+    /// Lets `monitor` cancel the delete before it begins.
+    #[must_use]
+    pub fn monitor(mut self, monitor: Monitor) -> Self {
+        self.monitor = monitor;
+        self
+    }
+
+    pub(crate) async fn run(&self, client: &Client, target: &TableId) -> Result<Report> {
+        let started = Instant::now();
+        let mut changes = [TableChange {
+            table: target.clone(),
+            shards: self.shards(client, target).await?,
+            monitor: self.monitor.clone(),
+            outcome: outcome(target),
+            is_repeatable: true,
+            feeds: Some(Vec::new()),
+        }];
+        Box::pin(transaction::commit(&mut changes)).await?;
+        let [change] = changes;
+        Ok(change.outcome.into_report(started.elapsed()))
+    }
+
+    pub(crate) async fn dry_run(&self, client: &Client, target: &TableId) -> Result<Plan> {
+        let shards = self.shards(client, target).await?;
+        let tables = |shard: &ShardDelete| LoadTables::for_dry_run(&shard.shard.id);
+        let mut transcript = Transcript::new(shards.iter().map(tables));
+        let mut outcome = outcome(target);
+        let mut publications = Vec::new();
+        for (index, shard) in shards.iter().enumerate() {
+            let deletion = shard.observe().await?;
+            outcome.rows_deleted += deletion.rows;
+            transcript.stage(index, deletion.create_empty_source(&shard.shard, &tables(shard)));
+            publications.push(deletion.publication());
+        }
+        for (index, publication) in publications.iter().enumerate() {
+            transcript.publish(index, publication);
+            publication.describe(&mut outcome);
+        }
+        Ok(Plan {
+            scope: Some(self.scope.to_string()),
+            sql: transcript.finish(),
+            ..outcome.into_plan()
+        })
+    }
+
+    async fn shards(&self, client: &Client, target: &TableId) -> Result<Vec<ShardDelete>> {
+        let rules = catalog::rules(client, self.timezone.as_deref(), false).await?;
+        catalog::require(client, target).await?;
+        let mut shards = Vec::new();
+        for shard in Topology::of(client, target, &WriteOptions::default()).await?.shards {
+            shards.push(ShardDelete {
+                workspace: Workspace::new(&shard, LoadTables::new(&shard.id)?),
+                shard,
+                scope: self.scope.clone(),
+                rules: rules.clone(),
+                monitor: self.monitor.clone(),
+            });
+        }
+        Ok(shards)
+    }
+}
+
+/// A delete that finds no rows is done, not skipped.
+fn outcome(target: &TableId) -> Outcome {
+    Outcome { is_published: true, ..Outcome::new(target, MODE) }
+}
+
+/// A delete on one shard.
+struct ShardDelete {
+    shard: Shard,
+    workspace: Workspace,
+    scope: Scope,
+    rules: Rules,
+    monitor: Monitor,
+}
+
+impl Participant for ShardDelete {
+    fn workspace(&self) -> &Workspace {
+        &self.workspace
+    }
+
+    async fn prepare(
+        &mut self,
+        recovery: &Recovery,
+        outcome: &mut Outcome,
+    ) -> Result<Publication, Failure> {
+        let Shard { client, id, table, .. } = &self.shard;
+        outcome.warnings.extend(recovery.warnings());
+        let observing = async {
+            if let Some(table) = table {
+                catalog::sync_replica(client, table).await?;
+            }
+            self.observe().await
+        };
+        let mut deletion = self.monitor.unless_cancelled(observing).await?;
+        outcome.rows_deleted += deletion.rows;
+        grant::require(client, id, &deletion.publication().grants()).await?;
+
+        let steps = deletion.create_empty_source(&self.shard, &self.workspace.tables);
+        match run_all(steps, &self.workspace).await {
+            // Not every definition can be copied: the server hides the arguments of a `disk(…)`.
+            Err(error) if error.kind() == ErrorKind::Server => deletion.clears_from_source = false,
+            created => created?,
+        }
+        Ok(deletion.publication())
+    }
+}
+
+impl ShardDelete {
+    async fn observe(&self) -> Result<Deletion> {
+        let Shard { client, id, .. } = &self.shard;
+        let table = catalog::require(client, id).await?;
+        if !table.engine.is_merge_tree() {
+            let engine = &table.engine.name;
+            return Err(Error::config(format!(
+                "cannot delete from {id}, whose engine is {engine}"
+            )));
+        }
+        let in_scope = Condition::of(&self.scope.resolve_stored(&table, &self.rules)?);
+        require_all_visible(client, id).await?;
+        let hits = snapshot::hits(client, id, in_scope.as_ref()).await?;
+        let mut deletion = Deletion {
+            table,
+            in_scope,
+            rows: hits.values().sum(),
+            whole: snapshot::ids(&hits),
+            has_partial: false,
+            clears_from_source: false,
+        };
+        let Some(in_scope) = &deletion.in_scope else {
+            return Ok(deletion);
+        };
+
+        let shares = snapshot::shares(client, id, Some(&deletion.whole), in_scope).await?;
+        deletion.rows = shares.iter().map(|share| share.meeting).sum();
+        deletion.has_partial = shares.iter().any(|share| share.meeting < share.rows);
+        let whole = shares.into_iter().filter(|share| share.meeting == share.rows);
+        deletion.whole = whole.map(|share| share.id).collect();
+        deletion.whole.sort();
+        if !deletion.whole.is_empty()
+            && client.server().await?.accepts(sql::partitions::REPLACE_FROM_EMPTY)
+        {
+            let grants = grants::for_staging(Some(&deletion.table.engine), false);
+            deletion.clears_from_source = grant::has_all(client, id, &grants).await?;
+        }
+        Ok(deletion)
+    }
+}
+
+/// What a delete finds in one table.
+struct Deletion {
+    table: Table,
+    /// `None` is all rows.
+    in_scope: Option<Condition>,
+    rows: u64,
+    /// The partitions that hold only rows in the scope.
+    whole: Vec<String>,
+    /// Whether some partition holds rows both inside and outside the scope.
+    has_partial: bool,
+    /// Whether `whole` is cleared by a swap with an empty table. A process that takes the lease over
+    /// drops that table, and so stops the swap; it could not stop a `DROP PARTITION`.
+    clears_from_source: bool,
+}
+
+impl Deletion {
+    fn create_empty_source(&self, shard: &Shard, tables: &LoadTables) -> Vec<StagingStep> {
+        if !self.clears_from_source {
+            return Vec::new();
+        }
+        let replication = StagingReplication::for_swap(&self.table.engine, shard.replication);
+        let source = tables.get(Role::Stage);
+        let create =
+            sql::define::create_empty_source(&source, &self.table, replication, &tables.comment());
+        vec![StagingStep::Create(Role::Stage, create)]
+    }
+
+    fn publication(&self) -> Publication {
+        let mut publication =
+            Publication { partitions: self.whole.clone(), ..Publication::default() };
+        let Some(in_scope) = &self.in_scope else {
+            let statement = sql::define::truncate(&self.table.id);
+            let truncate =
+                DeleteRows { statement, privilege: "TRUNCATE", cleared: self.whole.clone() };
+            publication.steps.push(Step::DeleteRows(truncate));
+            return publication;
+        };
+        let statement = sql::rows::delete(&self.table, in_scope);
+        let delete = DeleteRows { statement, privilege: "ALTER DELETE", cleared: Vec::new() };
+        // The statement that a server may refuse goes first, while nothing has changed.
+        if self.has_partial {
+            publication.steps.push(Step::DeleteRows(delete.clone()));
+        }
+        if !self.whole.is_empty() {
+            let swap = Swap {
+                source: Role::Stage,
+                filled: Counts::new(),
+                cleared: self.whole.clone(),
+                clears_from_source: self.clears_from_source,
+                before: Snapshot::default(),
+                may_shrink: self.table.engine.shrinks(),
+            };
+            publication.steps.push(Step::Clear(Clear {
+                swap,
+                in_scope: in_scope.clone(),
+                fallback: delete,
+            }));
+        }
+        publication
+    }
+}

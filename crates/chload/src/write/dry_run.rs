@@ -1,0 +1,196 @@
+//! Showing a write without doing it. The statements come from the functions that the run calls, in
+//! the run's order, with predicted counts in place of observed ones.
+
+use super::distributed;
+use super::partitions::BuiltClone;
+use super::planned::{Planned, Work};
+use super::predict::{Prediction, Predictor};
+use super::publication::publication;
+use super::shard_plan::{ShardPlan, total};
+use super::transcript::Transcript;
+use super::verify;
+use super::via_bucket::BucketRelay;
+use crate::base::dry_run::Plan;
+use crate::base::error::Result;
+use crate::base::monitor::Phase;
+use crate::base::outcome::Outcome;
+use crate::coordinate::{LoadStatus, LoadTables};
+use crate::options::Mode;
+use crate::pipeline::{Encoder, Pass, Tally};
+use crate::plan::Route;
+use crate::publish::{Step, recover};
+use crate::schema::name::quote_all;
+use crate::sql::{self, Statement};
+
+/// What a dry run finds out with the server's help.
+struct Forecast {
+    /// One for each shard.
+    predictions: Vec<Prediction>,
+    /// For each shard, whether it already has the input, and so publishes nothing.
+    has_landed: Vec<bool>,
+    /// The statement that sends each batch of rows; `None` if there are no rows.
+    insert: Option<Statement>,
+    define_distributed: Option<Step>,
+}
+
+/// The plan as far as it is known without reading the rows.
+pub(super) fn outline(planned: &Planned) -> Plan {
+    let mut outcome = planned.outcome();
+    let mut sql = Vec::new();
+    let shards = shards_for_dry_run(planned);
+    if let Some(first) = shards.first() {
+        let forecast = Forecast {
+            predictions: vec![Prediction::default(); shards.len()],
+            has_landed: vec![false; shards.len()],
+            insert: Some(insert(first)),
+            define_distributed: None,
+        };
+        sql = rehearse(planned, shards, forecast, &mut outcome);
+    }
+    Plan { dry_run: false, ..into_plan(planned, outcome, sql) }
+}
+
+pub(super) async fn dry_run(planned: &mut Planned) -> Result<Plan> {
+    loop {
+        let input = match &planned.work {
+            Work::Load(input) => input,
+            Work::Finish { load } => return finishing(planned, load).await,
+            Work::Skip => return Ok(into_plan(planned, planned.outcome(), Vec::new())),
+        };
+        planned.monitor.enter(Phase::Staging);
+        let predictor = Predictor::new(planned);
+        if let Pass::Complete(tally) = predictor.read(input).await? {
+            let predictions = predictor.finish().await?;
+            return loading(planned, tally, predictions).await;
+        }
+        drop(predictor);
+        planned.survey().await?;
+    }
+}
+
+/// The plan of a write that only finishes the append of the earlier `load`.
+async fn finishing(planned: &Planned, load: &str) -> Result<Plan> {
+    let shard = &planned.topology.shards[0];
+    let tables = LoadTables { target: shard.id.clone(), load: load.to_owned() };
+    let mut outcome = planned.outcome();
+    let statements = recover::preview(&shard.client, &tables, &mut outcome).await?;
+    Ok(into_plan(planned, outcome, statements.iter().map(Statement::shown).collect()))
+}
+
+/// The plan of a write whose rows have all been read.
+async fn loading(planned: &Planned, tally: Tally, predictions: Vec<Prediction>) -> Result<Plan> {
+    let has_rows = tally.sent > 0;
+    let mut outcome = planned.outcome();
+    verify::add_tally(&mut outcome, tally);
+    for prediction in &predictions {
+        let left_out = prediction.rows_sent - total(&prediction.partitions.staged);
+        outcome.rows_written -= left_out;
+        if !planned.request.numbers_rows() {
+            outcome.rows_outside += left_out;
+        }
+    }
+    verify::check_totals(&planned.request, &mut outcome)?;
+
+    let shards = shards_for_dry_run(planned);
+    let mut forecast =
+        Forecast { predictions, has_landed: Vec::new(), insert: None, define_distributed: None };
+    for shard in &planned.topology.shards {
+        let is_new = shard.table.is_none()
+            || LoadStatus::of(&shard.client, &shard.id, &planned.receipt).await? == LoadStatus::New;
+        forecast.has_landed.push(!is_new);
+    }
+    if has_rows {
+        forecast.insert = Some(insert_or_pull(planned, &shards[0]).await?);
+    }
+    if let (Some(table), Some(last)) = (&planned.topology.distributed, shards.last()) {
+        forecast.define_distributed = distributed::definition(table, last).await?;
+    }
+    let sql = rehearse(planned, shards, forecast, &mut outcome);
+    Ok(into_plan(planned, outcome, sql))
+}
+
+/// Goes through staging, verifying and publishing on paper.
+fn rehearse(
+    planned: &Planned,
+    mut shards: Vec<ShardPlan>,
+    forecast: Forecast,
+    outcome: &mut Outcome,
+) -> Vec<String> {
+    let Forecast { predictions, has_landed, insert, define_distributed } = forecast;
+    let mut transcript = Transcript::new(shards.iter().map(|shard| shard.tables.clone()));
+    for (index, shard) in shards.iter().enumerate() {
+        transcript.stage(index, shard.create_staging());
+    }
+    if let Some(distributed) = &planned.topology.distributed {
+        for (index, shard) in shards.iter().enumerate() {
+            transcript.stage(index, shard.create_router(distributed));
+        }
+    }
+    if let Some(insert) = insert {
+        transcript.send(insert);
+    }
+
+    for (index, shard) in shards.iter().enumerate() {
+        transcript.stage(index, shard.gather_keys());
+    }
+    for (index, shard) in shards.iter_mut().enumerate() {
+        let Prediction { rows_sent, partitions, .. } = &predictions[index];
+        transcript.stage(index, shard.filter_staged(*rows_sent, total(&partitions.staged)));
+    }
+
+    let mut publications = Vec::new();
+    for (index, shard) in shards.iter_mut().enumerate() {
+        if has_landed[index] {
+            publications.push(Default::default());
+            continue;
+        }
+        let Prediction { partitions, held, .. } = &predictions[index];
+        outcome.warnings.extend(shard.plan.warnings.iter().cloned());
+        transcript.stage(index, shard.carry(partitions));
+        if shard.plan.route == Route::Exchange {
+            transcript
+                .stage(index, shard.build_clone(&partitions.unaffected(held), &partitions.filled));
+        }
+        publications.push(publication(shard, partitions, &BuiltClone::default(), &planned.receipt));
+    }
+    if let Some(last) = publications.last_mut() {
+        last.steps.extend(define_distributed);
+    }
+    for (index, publication) in publications.iter().enumerate() {
+        transcript.publish(index, publication);
+        publication.describe(outcome);
+    }
+    transcript.finish()
+}
+
+fn shards_for_dry_run(planned: &Planned) -> Vec<ShardPlan> {
+    let mut shards = planned.shards.clone();
+    for shard in &mut shards {
+        shard.tables = LoadTables::for_dry_run(&shard.tables.target);
+    }
+    shards
+}
+
+fn insert(shard: &ShardPlan) -> Statement {
+    sql::rows::insert(&shard.entry_table(), &Encoder::new(&shard.request, &shard.plan).layout, "")
+}
+
+async fn insert_or_pull(planned: &Planned, shard: &ShardPlan) -> Result<Statement> {
+    let client = &planned.topology.shards[0].client;
+    match BucketRelay::open(client, &shard.request.options, &shard.tables).await? {
+        Some(relay) => {
+            relay.pull(shard, &Encoder::new(&shard.request, &shard.plan).layout, "", 0).await
+        }
+        None => Ok(insert(shard)),
+    }
+}
+
+fn into_plan(planned: &Planned, outcome: Outcome, sql: Vec<String>) -> Plan {
+    let scope = match &planned.request.mode {
+        _ if matches!(planned.work, Work::Skip) => None,
+        Mode::Replace(scope) => Some(scope.to_string()),
+        Mode::Upsert { key, .. } => Some(format!("the input's keys, by {}", quote_all(key))),
+        Mode::Append | Mode::AppendOnce(_) => None,
+    };
+    Plan { scope, input: planned.notes.clone(), sql, ..outcome.into_plan() }
+}

@@ -1,0 +1,118 @@
+//! The partitions that a write touches on one shard: counted by the run, or predicted by a dry run.
+
+use std::collections::BTreeSet;
+
+use crate::base::error::Result;
+use crate::plan::{Route, TablePlan};
+use crate::publish::require_all_visible;
+use crate::schema::name::TableId;
+use crate::server::http::Client;
+use crate::server::snapshot::{self, Counts, Snapshot};
+use crate::sql::{self, Condition};
+
+#[derive(Clone, Debug, Default)]
+pub(super) struct Partitions {
+    /// The input's rows.
+    pub staged: Counts,
+    /// The partitions whose contents are replaced: those of the input, and those with a row in scope.
+    pub affected: BTreeSet<String>,
+    /// The target's rows that lie in an affected partition but outside the scope, and must survive.
+    pub carried: Counts,
+    /// What the staging table holds once those rows are carried into it.
+    pub filled: Counts,
+    /// The affected partitions of the target, as they were. A dry run has none.
+    pub before: Snapshot,
+}
+
+/// The table that an exchange publishes.
+#[derive(Clone, Debug, Default)]
+pub(super) struct BuiltClone {
+    pub identity: String,
+    /// The whole target when the clone was built.
+    pub target: Snapshot,
+    /// The target's partitions that are not affected, and so were linked into the clone.
+    pub linked: Counts,
+}
+
+impl Partitions {
+    /// For a write that replaces nothing: an append, or a first write.
+    pub fn added(staged: Counts) -> Self {
+        Self { filled: staged.clone(), staged, ..Self::default() }
+    }
+
+    /// For a target that has `held` rows, of which `in_scope` are to be replaced.
+    pub fn predicted(staged: Counts, held: &Counts, in_scope: &Counts) -> Self {
+        let mut partitions = Self::added(staged);
+        partitions.affected = partitions.staged.keys().chain(in_scope.keys()).cloned().collect();
+        for id in &partitions.affected {
+            let rows = |counts: &Counts| counts.get(id).copied().unwrap_or(0);
+            let outside = rows(held).saturating_sub(rows(in_scope));
+            if outside > 0 {
+                partitions.carried.insert(id.clone(), outside);
+                *partitions.filled.entry(id.clone()).or_default() += outside;
+            }
+        }
+        partitions
+    }
+
+    /// Looks at the target. `keys` is the table that has the keys of the whole input. Until the carry
+    /// is counted, `filled` has only the input's rows.
+    pub async fn observe(
+        client: &Client,
+        plan: &TablePlan,
+        keys: &TableId,
+        staged: Counts,
+    ) -> Result<Self> {
+        let mut partitions = Self::added(staged);
+        let Some(target) = plan.before.as_ref().map(|table| &table.id) else {
+            return Ok(partitions);
+        };
+        let Some(scope) = plan.scope_before() else {
+            if plan.route == Route::Attach {
+                let ids = snapshot::ids(&partitions.staged);
+                partitions.before = Snapshot::take(client, target, Some(&ids)).await?;
+            }
+            return Ok(partitions);
+        };
+        partitions.affected = partitions.staged.keys().cloned().collect();
+        let Some(in_scope) = Condition::against(&scope, &keys.sql()) else {
+            let (visible, before) = tokio::join!(
+                require_all_visible(client, target),
+                Snapshot::take(client, target, None)
+            );
+            visible?;
+            partitions.before = before?;
+            partitions.affected.extend(partitions.before.rows.keys().cloned());
+            return Ok(partitions);
+        };
+
+        // The target is always asked, since a key that clamps puts 1931 into the partition of 1970.
+        let holding = sql::partitions::holding(target, &in_scope);
+        let ((), with_rows_in_scope) = tokio::try_join!(
+            require_all_visible(client, target),
+            client.column::<String>(&holding)
+        )?;
+        partitions.affected.extend(with_rows_in_scope);
+        let ids: Vec<String> = partitions.affected.iter().cloned().collect();
+        // The snapshot comes before the count, so that the guards see any row that the count missed.
+        partitions.before = Snapshot::take(client, target, Some(&ids)).await?;
+        for share in snapshot::shares(client, target, Some(&ids), &in_scope.negated()).await? {
+            if share.meeting > 0 {
+                partitions.carried.insert(share.id, share.meeting);
+            }
+        }
+        Ok(partitions)
+    }
+
+    /// The affected partitions that are left with no rows.
+    pub fn cleared(&self) -> Vec<String> {
+        self.affected.iter().filter(|id| !self.filled.contains_key(*id)).cloned().collect()
+    }
+
+    /// Those of the target's `held` rows that lie in no affected partition.
+    pub fn unaffected(&self, held: &Counts) -> Counts {
+        let mut rows = held.clone();
+        rows.retain(|id, _| !self.affected.contains(id));
+        rows
+    }
+}

@@ -1,0 +1,268 @@
+//! The first step of a write: opening the input, observing the table, and planning each shard.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use super::description::Write;
+use super::grants;
+use super::shard_plan::ShardPlan;
+use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::monitor::{Monitor, Phase};
+use crate::base::outcome::Outcome;
+use crate::base::thread::on_thread;
+use crate::coordinate::{LoadStatus, LoadTables, Receipt, Record, Role};
+use crate::input::bucket::Stores;
+use crate::input::{Input, Survey, Workers};
+use crate::options::{Mode, WriteOptions, fragment};
+use crate::pipeline::{Budget, RejectsFiles};
+use crate::plan::{Request, Sharding, plan_table};
+use crate::schema::name::{TableId, random_id};
+use crate::schema::table::Replication;
+use crate::server::catalog;
+use crate::server::http::Client;
+use crate::server::topology::{DistributedTable, Topology};
+use crate::sql;
+
+pub(super) struct Planned {
+    /// The table as the caller named it.
+    pub target: TableId,
+    pub topology: Topology,
+    /// What is asked of `target`. Each shard has its own copy, for its own table.
+    pub request: Request,
+    /// Empty if the write is to be skipped.
+    pub shards: Vec<ShardPlan>,
+    pub work: Work,
+    /// Empty if the ledger is not to know the input.
+    pub receipt: Receipt,
+    pub rejects: RejectsFiles,
+    /// What was detected about the input.
+    pub notes: Vec<String>,
+    pub input_warnings: Vec<String>,
+    pub monitor: Monitor,
+    pub started: Instant,
+}
+
+/// What is left for a write to do.
+pub(super) enum Work {
+    Load(Arc<Input>),
+    /// Only to finish the append of the same input that this earlier load committed.
+    Finish {
+        load: String,
+    },
+    /// Nothing, since the input has landed.
+    Skip,
+}
+
+impl Planned {
+    pub async fn new(write: Write, client: &Client, target: &TableId) -> Result<Self> {
+        let Write { source, mode, mut options, monitor, mut receipt, rejects, .. } = write;
+        Budget::check(&options)?;
+        let started = Instant::now();
+        let stores = Stores::of(&options);
+        let workers = Workers::new(&options, &monitor);
+        let opening = on_thread(move || Input::open(source, &stores, &workers));
+        let observing = async {
+            let rules = catalog::rules(client, options.timezone.as_deref(), options.cast).await?;
+            Ok((rules, Topology::of(client, target, &options).await?))
+        };
+        let (mut input, (rules, topology)) = tokio::try_join!(opening, observing)?;
+        normalise_defaults(client, &mut options).await?;
+        if let Mode::AppendOnce(id) = &mode {
+            let fingerprint;
+            (fingerprint, input) = on_thread(move || Ok((input.fingerprint()?, input))).await?;
+            receipt = vec![Record::Load { id: id.clone(), fingerprint }];
+        }
+
+        let request = Request {
+            target: target.clone(),
+            exactly_once: mode.is_append() && !receipt.is_empty(),
+            mode,
+            options,
+            rules,
+            columns: input.columns.clone(),
+            replication: Replication::None,
+            sharding: topology.distributed.as_ref().map(|distributed| Sharding {
+                key: distributed.key.clone().unwrap_or_default(),
+                index: 0,
+            }),
+        };
+        if let Some(distributed) = &topology.distributed {
+            check_distributed(distributed, &request)?;
+        }
+        let status = load_status(&topology, &request, &receipt).await?;
+        let needs_survey = input.demands_survey()
+            || request.needs_survey(topology.table(), input.is_provisional());
+        let mut planned = Self {
+            target: target.clone(),
+            topology,
+            request,
+            shards: Vec::new(),
+            work: Work::Skip,
+            receipt,
+            rejects: rejects.unwrap_or_default(),
+            notes: Vec::new(),
+            input_warnings: Vec::new(),
+            monitor,
+            started,
+        };
+        // An input that has landed is skipped, even if it no longer suits the table.
+        if let LoadStatus::Landed { .. } = status {
+            return Ok(planned);
+        }
+        if needs_survey {
+            input = planned.surveyed(input).await?;
+        }
+        planned.plan_shards(input).await?;
+        if let LoadStatus::Interrupted { load } = status {
+            planned.work = Work::Finish { load };
+        }
+        Ok(planned)
+    }
+
+    /// Reads all of a text input that did not fit in one pass, and plans again.
+    pub async fn survey(&mut self) -> Result<()> {
+        let input = match std::mem::replace(&mut self.work, Work::Skip) {
+            Work::Load(input) => Arc::into_inner(input),
+            _ => None,
+        };
+        let input = input.ok_or_else(|| Error::internal("the input is still being read"))?;
+        let input = self.surveyed(input).await?;
+        self.plan_shards(input).await
+    }
+
+    async fn surveyed(&self, mut input: Input) -> Result<Input> {
+        let survey = Survey {
+            targets: self.request.target_types(self.topology.table()),
+            nested: self.request.options.nested,
+            rules: self.request.rules.clone(),
+            workers: Workers::new(&self.request.options, &self.monitor),
+        };
+        self.monitor.enter(Phase::Planning);
+        let surveying = on_thread(move || {
+            input.survey(&survey)?;
+            Ok(input)
+        });
+        self.monitor.unless_cancelled(surveying).await
+    }
+
+    /// Plans the load of `input` on every shard, under a new load id, and checks the grants for it.
+    async fn plan_shards(&mut self, input: Input) -> Result<()> {
+        for note in &input.notes {
+            tracing::debug!("{note}");
+        }
+        self.monitor.update(|progress| progress.rows_total = input.rows);
+        self.request.columns = input.columns.clone();
+
+        // The router sends to one table name, so all shards share the id.
+        let load = random_id()?;
+        let mut shards: Vec<ShardPlan> = Vec::new();
+        for (index, shard) in self.topology.shards.iter().enumerate() {
+            let mut request = self.request.clone();
+            request.target = shard.id.clone();
+            request.replication = shard.replication;
+            if let Some(sharding) = &mut request.sharding {
+                sharding.index = index;
+            }
+            let client = &shard.client;
+            let plan = plan_table(&request, shard.table.as_ref())?;
+            if shards.first().is_some_and(|first| !first.plan.takes_same_rows_as(&plan)) {
+                let message = format!("the shards' tables {} differ in their columns", shard.id);
+                return Err(Error::new(ErrorKind::Schema, message));
+            }
+            let creates_database = shard.table.is_none()
+                && catalog::database_engine(client, &shard.id.database).await?.is_none();
+            let shard_plan = ShardPlan {
+                request: Arc::new(request),
+                plan,
+                tables: LoadTables { target: shard.id.clone(), load: load.clone() },
+                staging: Role::Stage,
+                creates_database,
+                replaces_from_empty: client
+                    .server()
+                    .await?
+                    .accepts(sql::partitions::REPLACE_FROM_EMPTY),
+            };
+            grants::require(client, &shard_plan, &self.receipt).await?;
+            shards.push(shard_plan);
+        }
+        self.shards = shards;
+        self.notes = input.notes.clone();
+        self.input_warnings = input.warnings.clone();
+        self.work = Work::Load(Arc::new(input));
+        Ok(())
+    }
+
+    /// The outcome before any row is read.
+    pub fn outcome(&self) -> Outcome {
+        let mut outcome = Outcome::new(&self.target, self.request.mode.name());
+        outcome.warnings = self.input_warnings.clone();
+        outcome
+    }
+}
+
+/// Refuses what cannot be promised across shards.
+fn check_distributed(table: &DistributedTable, request: &Request) -> Result<()> {
+    let id = &table.id;
+    if request.options.atomic && !request.mode.is_append() {
+        return Err(Error::config(format!(
+            "--atomic cannot exchange {id} on all its shards at once"
+        )));
+    }
+    if request.exactly_once && table.has_volatile_key() {
+        let key = table.key.as_deref().unwrap_or_default();
+        let message = format!(
+            "an append to {id} cannot land exactly once: its sharding key, {key}, would send the rows of a rerun to other shards"
+        );
+        return Err(Error::config(message)
+            .with_hint("shard by a function of the row, or use a replace or an upsert"));
+    }
+    Ok(())
+}
+
+/// How far the input has come. On a cluster it counts as new unless every shard has all of it; each
+/// shard then finds out for itself, under its lease.
+async fn load_status(
+    topology: &Topology,
+    request: &Request,
+    receipt: &Receipt,
+) -> Result<LoadStatus> {
+    let is_distributed = topology.distributed.is_some();
+    // The shards may all have the rows while the `Distributed` table still lacks their columns.
+    let may_need_columns = is_distributed && request.options.schema_evolution.alters();
+    if !topology.exists() || may_need_columns {
+        return Ok(LoadStatus::New);
+    }
+    let mut status = LoadStatus::New;
+    for shard in &topology.shards {
+        status = LoadStatus::of(&shard.client, &shard.id, receipt).await?;
+        if is_distributed && !matches!(status, LoadStatus::Landed { .. }) {
+            return Ok(LoadStatus::New);
+        }
+    }
+    Ok(status)
+}
+
+/// Spells declared defaults as the server does, so that they can be compared with a table's.
+async fn normalise_defaults(client: &Client, options: &mut WriteOptions) -> Result<()> {
+    if options.defaults.is_empty() {
+        return Ok(());
+    }
+    for expression in options.defaults.values() {
+        fragment(expression, "--default")?;
+    }
+    let statement = sql::catalog::normalised(options.defaults.values());
+    let queries = match client.column::<String>(&statement).await {
+        Err(error) if error.code().is_some() => {
+            let message = format!("--default is not an SQL expression: {}", error.message());
+            return Err(Error::config(message)
+                .with_hint("text needs its quotes, as in --default \"country='DE'\""));
+        }
+        queries => queries?,
+    };
+    for (expression, query) in options.defaults.values_mut().zip(queries) {
+        if let Some(normalised) = query.strip_prefix("SELECT ") {
+            *expression = normalised.to_owned();
+        }
+    }
+    Ok(())
+}

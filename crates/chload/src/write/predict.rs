@@ -1,0 +1,266 @@
+//! Predicting a write's partitions without creating anything.
+//!
+//! All rows are read and checked. The columns that decide where a row goes are sent to the server in
+//! batches, each as a table that lives for one query, so the answers are the server's own for any
+//! partition key, sharding key and scope.
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::{Arc, Mutex};
+
+use super::partitions::Partitions;
+use super::planned::Planned;
+use super::shard_plan::ShardPlan;
+use super::verify;
+use crate::base::error::Result;
+use crate::base::thread::lock;
+use crate::input::Input;
+use crate::native::Layout;
+use crate::options::Outside;
+use crate::options::scope::Resolved;
+use crate::pipeline::{self, Budget, Encoder, InsertBatch, Pass};
+use crate::schema::name::quote;
+use crate::schema::partition::key_elements;
+use crate::server::http::Client;
+use crate::server::snapshot::{self, Counts};
+use crate::sql::{self, Condition, Statement};
+
+/// The name of the table that goes with each query.
+const BATCH_TABLE: &str = "input";
+
+/// What a write would find on one shard.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Prediction {
+    /// The rows that would be sent to it, before [`ShardPlan::filter`].
+    pub rows_sent: u64,
+    pub partitions: Partitions,
+    /// The target's rows now.
+    pub held: Counts,
+}
+
+/// What the server has said about one shard's rows so far.
+#[derive(Clone, Default)]
+struct Answers {
+    rows_sent: u64,
+    staged: Counts,
+    /// The target's rows whose key the input has.
+    matched: Counts,
+    /// The same for `--present`, by partition and value, since a value recurs in many batches.
+    matched_values: HashMap<(String, String), u64>,
+}
+
+pub(super) struct Predictor<'a> {
+    planned: &'a Planned,
+    /// The first shard, whose columns and keys stand for all.
+    first: &'a ShardPlan,
+    client: &'a Client,
+    /// The columns that are sent.
+    wanted: BTreeSet<String>,
+    /// A batch's rows as SQL, with those wanted columns that the server would compute.
+    rows: String,
+    /// The shard of each slot of [`sql::cluster::slot`].
+    slots: Vec<usize>,
+    answers: Mutex<Vec<Answers>>,
+    /// A value outside the scope, where that is an error.
+    example_outside: Mutex<Option<String>>,
+}
+
+impl<'a> Predictor<'a> {
+    pub fn new(planned: &'a Planned) -> Self {
+        let first = &planned.shards[0];
+        let (wanted, computed) = deciding_columns(first);
+        let mut slots = Vec::new();
+        if let Some(distributed) = &planned.topology.distributed {
+            for (shard, weight) in distributed.weights.iter().enumerate() {
+                slots.extend(std::iter::repeat_n(shard, *weight));
+            }
+        }
+        Self {
+            planned,
+            first,
+            client: &planned.topology.shards[0].client,
+            wanted,
+            rows: sql::rows::extended(BATCH_TABLE, &computed),
+            slots,
+            answers: Mutex::new(vec![Answers::default(); planned.shards.len()]),
+            example_outside: Mutex::default(),
+        }
+    }
+
+    /// Reads all of `input`, and asks the server about each batch.
+    pub async fn read(&self, input: &Arc<Input>) -> Result<Pass> {
+        let ShardPlan { request, plan, .. } = self.first;
+        let encoder = Arc::new(Encoder::new(request, plan).for_dry_run(&self.wanted));
+        let mut budget = Budget::new(&request.options, false);
+        if !request.mode.key().is_empty() {
+            budget = budget.keeping_groups_whole();
+        }
+        let ask = |batch| self.ask(batch, &encoder.layout);
+        let monitor = &self.planned.monitor;
+        pipeline::run(input.clone(), encoder.clone(), budget, None, monitor, ask).await
+    }
+
+    /// The encoder puts all rows of one upsert key into one batch, so each batch can be judged alone.
+    async fn ask(&self, batch: InsertBatch, layout: &Arc<Layout>) -> Result<()> {
+        if self.wanted.is_empty()
+            && self.slots.is_empty()
+            && self.first.plan.table.partition_key.is_empty()
+        {
+            let answers = &mut lock(&self.answers)[0];
+            answers.rows_sent += batch.rows;
+            add(&mut answers.staged, "all".to_owned(), batch.rows);
+            return Ok(());
+        }
+        let columns = layout.columns().iter().map(|(name, ty)| format!("{} {ty}", quote(name)));
+        let structure = columns.collect::<Vec<_>>().join(", ");
+        let chunks: Vec<_> = layout.clone().encode(batch.blocks.into()).collect();
+        let native = bytes::Bytes::from(chunks.concat());
+        drop(chunks);
+        let with_rows =
+            |query: Statement| query.with_table(BATCH_TABLE, &structure, "Native", native.clone());
+
+        verify::require_distinct_keys(self.client, &self.first.request, &self.rows, with_rows)
+            .await?;
+        self.place(with_rows).await?;
+        self.match_targets(with_rows).await
+    }
+
+    /// Finds the shard and the partition of each row.
+    async fn place(&self, with_rows: impl Fn(Statement) -> Statement) -> Result<()> {
+        let ShardPlan { request, plan, .. } = self.first;
+        let slot = match request.sharding_key() {
+            Some(key) if !key.is_empty() && !self.slots.is_empty() => {
+                sql::cluster::slot(key, self.slots.len())
+            }
+            _ => "0".to_owned(),
+        };
+        let filter = self.first.filter(&self.rows);
+        let key = key_elements(&plan.table.partition_key);
+        let query = sql::partitions::predicted_shares(&self.rows, &slot, &key, filter.as_ref());
+        let shares: Vec<(usize, String, u64, u64)> = self.client.rows(&with_rows(query)).await?;
+
+        let leaves_rows_out = shares.iter().any(|(_, _, rows, kept)| kept < rows);
+        if let (Some(Resolved::Filter(scope)), Some(filter)) = (&plan.scope, &filter)
+            && leaves_rows_out
+            && request.options.outside == Outside::Error
+        {
+            let query = verify::example_outside(&self.rows, &scope.column, filter);
+            let value = self.client.value(&with_rows(query)).await?;
+            lock(&self.example_outside).get_or_insert(value);
+        }
+        let mut answers = lock(&self.answers);
+        for (slot, partition, rows, kept) in shares {
+            let answers = &mut answers[self.slots.get(slot).copied().unwrap_or(0)];
+            answers.rows_sent += rows;
+            add(&mut answers.staged, partition, kept);
+        }
+        Ok(())
+    }
+
+    /// Counts the targets' rows that the batch would replace, where the scope depends on the input.
+    async fn match_targets(&self, with_rows: impl Fn(Statement) -> Statement) -> Result<()> {
+        for (index, shard) in self.planned.shards.iter().enumerate() {
+            let Some(scope) = shard.plan.scope_before() else {
+                continue;
+            };
+            let Resolved::Matching { target: expressions, .. } = &scope else {
+                continue;
+            };
+            let (Some(target), Some(matching)) =
+                (&shard.plan.before, Condition::against(&scope, &self.rows))
+            else {
+                continue;
+            };
+            let client = &self.planned.topology.shards[index].client;
+            if shard.request.mode.key().is_empty() {
+                let query = sql::partitions::hits_by_value(&target.id, expressions, &matching);
+                let hits: Vec<(String, String, u64)> = client.rows(&with_rows(query)).await?;
+                let values = &mut lock(&self.answers)[index].matched_values;
+                values.extend(hits.into_iter().map(|(id, value, rows)| ((id, value), rows)));
+            } else {
+                let query = sql::partitions::hits(&target.id, Some(&matching));
+                for (id, rows) in client.rows(&with_rows(query)).await? {
+                    add(&mut lock(&self.answers)[index].matched, id, rows);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Holds the answers against the targets, once all rows are read.
+    pub async fn finish(self) -> Result<Vec<Prediction>> {
+        let all_answers = std::mem::take(&mut *lock(&self.answers));
+        let example = lock(&self.example_outside).take();
+        if let (Some(example), Some(Resolved::Filter(scope))) = (example, &self.first.plan.scope) {
+            let outside =
+                |answers: &Answers| answers.rows_sent - answers.staged.values().sum::<u64>();
+            return Err(verify::outside_scope(
+                all_answers.iter().map(outside).sum(),
+                &example,
+                &scope.column,
+            ));
+        }
+        let mut predictions = Vec::new();
+        for (index, answers) in all_answers.into_iter().enumerate() {
+            let client = &self.planned.topology.shards[index].client;
+            predictions.push(predict(client, &self.planned.shards[index], answers).await?);
+        }
+        Ok(predictions)
+    }
+}
+
+async fn predict(client: &Client, shard: &ShardPlan, answers: Answers) -> Result<Prediction> {
+    let Answers { rows_sent, staged, mut matched, matched_values } = answers;
+    let (Some(target), Some(scope)) = (&shard.plan.before, shard.plan.scope_before()) else {
+        return Ok(Prediction {
+            rows_sent,
+            partitions: Partitions::added(staged),
+            held: Counts::new(),
+        });
+    };
+    let held = snapshot::counts(client, &target.id, None).await?;
+    let in_scope = match scope {
+        Resolved::All => held.clone(),
+        Resolved::Filter(_) => {
+            snapshot::hits(client, &target.id, Condition::of(&scope).as_ref()).await?
+        }
+        Resolved::Matching { .. } => {
+            for ((id, _), rows) in matched_values {
+                add(&mut matched, id, rows);
+            }
+            matched
+        }
+    };
+    Ok(Prediction { rows_sent, partitions: Partitions::predicted(staged, &held, &in_scope), held })
+}
+
+/// The columns that the partition key, the sharding key and the scope depend on, and as SQL those
+/// among them that the server would compute.
+fn deciding_columns(shard: &ShardPlan) -> (BTreeSet<String>, Vec<String>) {
+    let plan = &shard.plan;
+    let mut expressions = vec![plan.table.partition_key.clone()];
+    expressions.extend(shard.request.sharding_key().cloned());
+    match &plan.scope {
+        Some(Resolved::Filter(filter)) => expressions.push(quote(&filter.column)),
+        Some(Resolved::Matching { input, .. }) => expressions.extend_from_slice(input),
+        _ => {}
+    }
+    let mut wanted = BTreeSet::new();
+    let mut computed = Vec::new();
+    while let Some(expression) = expressions.pop() {
+        for column in plan.table.columns_in(&expression) {
+            if wanted.insert(column.name.clone()) && plan.mapping(&column.name).is_none() {
+                let value =
+                    column.computed.as_ref().map_or("NULL", |computed| &computed.expression);
+                computed.push(sql::rows::computed(column, value));
+                expressions.push(value.to_owned());
+            }
+        }
+    }
+    (wanted, computed)
+}
+
+fn add(counts: &mut Counts, id: String, rows: u64) {
+    if rows > 0 {
+        *counts.entry(id).or_default() += rows;
+    }
+}

@@ -1,0 +1,140 @@
+//! The third step of a write: checking the staged rows, and the rules that need all of them at once.
+
+use super::participant::StagedShard;
+use super::planned::Planned;
+use super::shard_plan::total;
+use super::staging_step::run_all;
+use crate::base::error::{Error, ErrorKind, RUN_AGAIN, Result, counted};
+use crate::base::outcome::Outcome;
+use crate::options::scope::Resolved;
+use crate::options::{Duplicates, Mode, Outside};
+use crate::pipeline::Tally;
+use crate::plan::Request;
+use crate::publish::transaction::TableChange;
+use crate::server::http::Client;
+use crate::server::snapshot;
+use crate::sql::{self, Condition, Statement};
+
+pub(super) async fn verify(
+    planned: &Planned,
+    tally: Tally,
+    change: &mut TableChange<StagedShard>,
+) -> Result<()> {
+    let TableChange { shards, outcome, monitor, .. } = change;
+    let request = &planned.request;
+    let mut stored = 0;
+    for shard in shards.iter_mut() {
+        stored += shard.count_staged().await?;
+    }
+    let first = &shards[0];
+    let may_be_folded = first.shard.plan.table.engine.collapses();
+    if stored > tally.sent || (stored < tally.sent && !may_be_folded) {
+        let sent = counted(tally.sent, "row");
+        let message = format!("{sent} were sent, but the staging table holds {stored}");
+        return Err(Error::new(ErrorKind::Server, message).with_hint(RUN_AGAIN));
+    }
+    add_tally(outcome, tally);
+
+    let entry = first.shard.entry_table().sql();
+    let distinct = require_distinct_keys(&first.workspace.client, request, &entry, |query| query);
+    monitor.unless_cancelled(distinct).await?;
+    // Every shard must have the keys before any drops its first staging table.
+    for StagedShard { shard, workspace, .. } in shards.iter() {
+        run_all(shard.gather_keys(), workspace).await?;
+    }
+    for shard in shards {
+        monitor.unless_cancelled(filter_staged(shard, outcome)).await?;
+    }
+    check_totals(request, outcome)
+}
+
+pub(super) fn add_tally(outcome: &mut Outcome, tally: Tally) {
+    outcome.rows_written = tally.sent;
+    outcome.rows_outside = tally.outside;
+    outcome.rows_rejected = tally.rejected;
+    outcome.warnings.extend(tally.warnings);
+}
+
+/// Leaves out what only the server can find: earlier rows of a key, and rows outside a scope that
+/// the client cannot compute.
+async fn filter_staged(staged: &mut StagedShard, outcome: &mut Outcome) -> Result<()> {
+    let StagedShard { shard, workspace, .. } = staged;
+    let Some(filter) = shard.filter(&shard.keys_table().sql()) else {
+        return Ok(());
+    };
+    let table = shard.staging_table();
+    let rows = total(&staged.staged);
+    let shares = snapshot::shares(&workspace.client, &table, None, &filter).await?;
+    let kept: u64 = shares.iter().map(|share| share.meeting).sum();
+    let left_out = rows.saturating_sub(kept);
+    if let Some(Resolved::Filter(scope)) = &shard.plan.scope
+        && left_out > 0
+    {
+        if shard.request.options.outside == Outside::Error {
+            let example = example_outside(&table.sql(), &scope.column, &filter);
+            let value: String = workspace.client.value(&example).await?;
+            return Err(outside_scope(left_out, &value, &scope.column));
+        }
+        outcome.rows_outside += left_out;
+    }
+    outcome.rows_written -= left_out;
+
+    let steps = shard.filter_staged(rows, kept);
+    if !steps.is_empty() {
+        run_all(steps, workspace).await?;
+        staged.count_staged().await?;
+    }
+    Ok(())
+}
+
+/// The query for the value of `column` in one of `rows` that is not `in_scope`.
+pub(super) fn example_outside(rows: &str, column: &str, in_scope: &Condition) -> Statement {
+    sql::rows::example(rows, column, &in_scope.negated())
+}
+
+pub(super) fn outside_scope(rows: u64, example: &str, column: &str) -> Error {
+    let rows = counted(rows, "row");
+    Error::data(format!("the input has {rows} outside the scope, such as {example}"))
+        .in_column(column)
+        .with_hint("widen the scope, or leave such rows out with --outside skip")
+}
+
+/// Fails if two of `rows` have one key, where the request forbids that. `complete` gives the query
+/// anything else that it needs.
+pub(super) async fn require_distinct_keys(
+    client: &Client,
+    request: &Request,
+    rows: &str,
+    complete: impl FnOnce(Statement) -> Statement,
+) -> Result<()> {
+    let Mode::Upsert { key, duplicates: Duplicates::Error } = &request.mode else {
+        return Ok(());
+    };
+    let query = complete(sql::rows::duplicate_key(rows, key));
+    let Some((value, count)) = client.rows::<(String, u64)>(&query).await?.pop() else {
+        return Ok(());
+    };
+    Err(Error::data(format!("the input has a duplicate key: {value} stands in {count} rows"))
+        .in_column(&key.join(", "))
+        .with_hint("--duplicates last keeps the last row of each key"))
+}
+
+/// Refuses a replace that would only delete, and warns of rows outside its scope.
+pub(super) fn check_totals(request: &Request, outcome: &mut Outcome) -> Result<()> {
+    let Mode::Replace(scope) = &request.mode else {
+        return Ok(());
+    };
+    let outside = counted(outcome.rows_outside, "row");
+    if outcome.rows_written == 0 && !request.options.allow_empty {
+        let why = match outcome.rows_outside {
+            0 => "the input has no rows".to_owned(),
+            _ => format!("none of the input's {outside} is in the scope ({scope})"),
+        };
+        return Err(Error::data(format!("{why}, so the replace would only delete"))
+            .with_hint("if that is meant, add --allow-empty"));
+    }
+    if outcome.rows_outside > 0 {
+        outcome.warnings.push(format!("left out {outside} outside the scope ({scope})"));
+    }
+    Ok(())
+}
