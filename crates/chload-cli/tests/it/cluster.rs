@@ -1,20 +1,11 @@
-//! `Distributed` tables on two real servers, and the plans for replicated ones.
+//! `Distributed` tables on two real servers.
 
-use crate::rig::{Db, Server, free_port, listed};
+use crate::rig::{Db, Server, listed};
 
 /// A database of the same name on each of two shards; commands go to the first.
 fn cluster() -> (Db, Server) {
-    let ports = [free_port(), free_port()];
-    let shard = |port| {
-        format!(
-            "<shard><replica><host>127.0.0.1</host><port>{port}</port><user>admin</user><password>secret</password></replica></shard>"
-        )
-    };
-    let remote =
-        format!("<remote_servers><two>{}</two></remote_servers>", ports.map(shard).concat());
-    let [first, second] =
-        ports.map(|port| Server::start(&format!("<tcp_port>{port}</tcp_port>{remote}"), ""));
-    (Db::on(&first), second)
+    let shards = Server::two_shards();
+    (Db::on_shards(&shards), shards[1].clone())
 }
 
 fn rows(db: &Db, rows: &str) {

@@ -117,3 +117,20 @@ fn an_append_to_views_that_the_server_never_began_can_be_run_again() {
     db.load("append t in.parquet --load-id a");
     assert_eq!((db.rows(), db.sql("SELECT n FROM v")), ("1".into(), "1".into()));
 }
+
+#[test]
+fn text_that_no_survey_would_let_in_is_refused_after_one_pass() {
+    for (command, cause) in [
+        ("upsert t in.csv --key id", "duplicate key"),
+        ("replace t in.csv --value 2024-01 --outside error", "outside the scope"),
+        ("replace t in.csv --value 2024-07", "would only delete"),
+    ] {
+        let db = table();
+        db.file("in.csv", "shop,id,d\na,7,2024-01-01\nb,7,2024-02-01\n");
+        let proxy = Proxy::start(&db.server, |_, _| Fault::Pass);
+        db.refuses(&format!("{command} {}", proxy.flags()), &[cause]);
+        let is_staging =
+            |statement: &&String| statement.starts_with("CREATE") && statement.contains("_stage`");
+        assert_eq!(proxy.seen().iter().filter(is_staging).count(), 1, "{command}");
+    }
+}

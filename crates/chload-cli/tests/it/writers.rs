@@ -34,12 +34,6 @@ fn finish(mut child: Child) -> Run {
     Run::of(child)
 }
 
-/// A proxy that has another client run `sql` just before the first statement that holds `text`.
-fn intruding(db: &Db, text: &'static str, sql: &'static str) -> Proxy {
-    let (server, name) = (db.server.clone(), db.name.clone());
-    Proxy::once(&db.server, text, move || server.query(&name, sql).map(|_| Fault::Pass).unwrap())
-}
-
 #[test]
 fn racing_upserts_lose_nothing() {
     let db = Db::new();
@@ -75,7 +69,8 @@ fn overlapping_windows_never_end_mixed() {
 
 #[test]
 fn clean_removes_a_killed_load_and_spares_live_ones() {
-    let db = table(Db::new());
+    let mut db = table(Db::new());
+    db.shorten_lease(6);
     db.sql("CREATE TABLE _chload_0123456789abcdef_stage (theirs Int8) ENGINE = Memory");
     let live = [held_open(&db, 19723, "2024-01-01"), held_open(&db, 19724, "2024-01-02")];
     let mut killed = held_open(&db, 19754, "2024-02-01");
@@ -94,7 +89,8 @@ fn clean_removes_a_killed_load_and_spares_live_ones() {
 
 #[test]
 fn a_paused_holder_is_taken_over_and_can_no_longer_publish() {
-    let db = table(Db::new());
+    let mut db = table(Db::new());
+    db.shorten_lease(2);
     let ((arrived, arrival), (release, released)) = (mpsc::channel(), mpsc::channel());
     let proxy = Proxy::once(&db.server, "REPLACE PARTITION", move || {
         arrived.send(()).unwrap();
@@ -120,7 +116,7 @@ fn a_paused_holder_is_taken_over_and_can_no_longer_publish() {
 fn a_foreign_insert_while_rows_are_carried_is_not_lost() {
     for (text, flags) in [(") SELECT ", ""), ("_clone` REPLACE", "--atomic")] {
         let db = table(Db::new());
-        let proxy = intruding(&db, text, "INSERT INTO t VALUES ('2024-01-09', 9)");
+        let proxy = Proxy::intruding(&db, text, "INSERT INTO t VALUES ('2024-01-09', 9)");
         db.run(&format!("replace t in.parquet --value 2024-01-02 {flags} --url {}", proxy.url))
             .fails(1, &["another", "again"]);
         assert_eq!(
@@ -133,7 +129,7 @@ fn a_foreign_insert_while_rows_are_carried_is_not_lost() {
 #[test]
 fn a_foreign_insert_just_before_an_exchange_keeps_the_old_table() {
     let db = table(Db::new());
-    let proxy = intruding(&db, "EXCHANGE", "INSERT INTO t VALUES ('2024-05-05', 9)");
+    let proxy = Proxy::intruding(&db, "EXCHANGE", "INSERT INTO t VALUES ('2024-05-05', 9)");
     db.run(&format!("replace t in.parquet --value 2024-01-02 --atomic --url {}", proxy.url))
         .fails(3, &["202405", "is kept as"]);
     db.load("clean --pin-database");
@@ -213,7 +209,7 @@ fn a_database_that_cannot_exchange_refuses_atomic() {
 #[test]
 fn a_foreign_update_while_rows_are_copied_is_not_undone() {
     let db = table(Db::new());
-    let proxy = intruding(
+    let proxy = Proxy::intruding(
         &db,
         "concat(toString(uuid)",
         "ALTER TABLE t UPDATE n = 7 WHERE n = 3 SETTINGS mutations_sync = 1",

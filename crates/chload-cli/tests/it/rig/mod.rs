@@ -49,6 +49,8 @@ macro_rules! batch {
 pub struct Db {
     pub name: String,
     pub server: Server,
+    /// Set on a cluster. Commands and [`Db::sql`] go to the first shard, `server`.
+    pub second_shard: Option<Server>,
     /// More variables for the command.
     pub env: Vec<(String, String)>,
     folder: tempfile::TempDir,
@@ -64,21 +66,42 @@ impl Db {
         static COUNT: AtomicUsize = AtomicUsize::new(0);
         let name = format!("t{}_{}", std::process::id(), COUNT.fetch_add(1, Ordering::Relaxed));
         server.query("default", &format!("CREATE DATABASE {name}")).unwrap();
-        Self { name, server: server.clone(), env: Vec::new(), folder: tempfile::tempdir().unwrap() }
+        let folder = tempfile::tempdir().unwrap();
+        Self { name, server: server.clone(), second_shard: None, env: Vec::new(), folder }
+    }
+
+    /// A database on the first of [`Server::two_shards`]. A write creates it on the second.
+    pub fn on_shards([first, second]: &[Server; 2]) -> Self {
+        let mut db = Self::on(first);
+        db.second_shard = Some(second.clone());
+        db
+    }
+
+    /// From now on, commands take a load for dead after this many seconds without a heartbeat.
+    pub fn shorten_lease(&mut self, seconds: u32) {
+        self.env.push(("CHLOAD_TEST_LEASE_SECONDS".into(), seconds.to_string()));
     }
 
     /// Runs statements separated by `;\n` without going through chload, and gives the last result as
     /// TSV with ` | ` between rows and a space between values.
     #[track_caller]
     pub fn sql(&self, statements: &str) -> String {
+        self.sql_on(&self.server, statements)
+    }
+
+    #[track_caller]
+    pub fn sql_on(&self, server: &Server, statements: &str) -> String {
         let mut last = String::new();
         for statement in statements.split(";\n") {
-            last = self
-                .server
+            last = server
                 .query(&self.name, statement)
                 .unwrap_or_else(|error| panic!("{statement}: {error}"));
         }
         last.trim_end_matches('\n').replace('\t', " ").replace('\n', " | ").replace("\\'", "'")
+    }
+
+    pub fn servers(&self) -> impl Iterator<Item = &Server> {
+        [&self.server].into_iter().chain(&self.second_shard)
     }
 
     /// All rows of the table `t`, in order.
@@ -202,7 +225,9 @@ impl Db {
 
 impl Drop for Db {
     fn drop(&mut self) {
-        let _ = self.server.query("default", &format!("DROP DATABASE {} SYNC", self.name));
+        for server in self.servers() {
+            let _ = server.query("default", &format!("DROP DATABASE {} SYNC", self.name));
+        }
     }
 }
 

@@ -23,6 +23,8 @@ type Rule = dyn Fn(usize, &str) -> Fault + Send + Sync;
 
 pub struct Proxy {
     pub url: String,
+    /// The proxy in front of a second shard, which shares the rule and the numbers of the requests.
+    second_url: Option<String>,
     seen: Arc<Mutex<Vec<String>>>,
 }
 
@@ -32,21 +34,31 @@ impl Proxy {
         upstream: &super::Server,
         rule: impl Fn(usize, &str) -> Fault + Send + Sync + 'static,
     ) -> Self {
-        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let proxy = Self {
-            url: format!("http://{}", listener.local_addr().unwrap()),
-            seen: Arc::default(),
-        };
-        let (upstream, seen, rule) =
-            (upstream.address(), Arc::downgrade(&proxy.seen), Arc::new(rule));
-        std::thread::spawn(move || {
-            for client in listener.incoming().flatten() {
-                let Some(seen) = seen.upgrade() else { return };
-                let (upstream, rule) = (upstream.clone(), rule.clone());
-                std::thread::spawn(move || serve(client, &upstream, &seen, &*rule));
-            }
-        });
-        proxy
+        Self::in_front_of(upstream, None, Arc::new(rule))
+    }
+
+    /// The same for all servers of `db`.
+    pub fn for_db(
+        db: &super::Db,
+        rule: impl Fn(usize, &str) -> Fault + Send + Sync + 'static,
+    ) -> Self {
+        Self::in_front_of(&db.server, db.second_shard.as_ref(), Arc::new(rule))
+    }
+
+    fn in_front_of(first: &super::Server, second: Option<&super::Server>, rule: Arc<Rule>) -> Self {
+        let seen = Arc::default();
+        let url = listen(first, &seen, &rule);
+        let second_url = second.map(|second| listen(second, &seen, &rule));
+        Self { url, second_url, seen }
+    }
+
+    /// The flags that send a command's requests through the proxy.
+    pub fn flags(&self) -> String {
+        let url = &self.url;
+        match &self.second_url {
+            Some(second) => format!("--url {url} --shard-url 1={url} --shard-url 2={second}"),
+            None => format!("--url {url}"),
+        }
     }
 
     /// A proxy that applies `fault` to the first request whose statement holds `text`.
@@ -57,8 +69,21 @@ impl Proxy {
     ) -> Self {
         let fault = Mutex::new(Some(fault));
         Self::start(upstream, move |_, statement| {
-            let due = statement.contains(text).then(|| fault.lock().unwrap().take());
-            due.flatten().map_or(Fault::Pass, |fault| fault())
+            if !statement.contains(text) {
+                return Fault::Pass;
+            }
+            let due = fault.lock().unwrap().take();
+            due.map_or(Fault::Pass, |fault| fault())
+        })
+    }
+
+    /// A proxy that has another client run `sql` just before the first statement that holds `text`.
+    pub fn intruding(db: &super::Db, text: &'static str, sql: &'static str) -> Self {
+        let server = db.server.clone();
+        let database = db.name.clone();
+        Self::once(&db.server, text, move || {
+            server.query(&database, sql).unwrap();
+            Fault::Pass
         })
     }
 
@@ -72,8 +97,28 @@ impl Proxy {
 impl Drop for Proxy {
     fn drop(&mut self) {
         self.seen = Arc::default();
-        let _ = TcpStream::connect(self.url.trim_start_matches("http://"));
+        for url in [&self.url].into_iter().chain(&self.second_url) {
+            let _ = TcpStream::connect(url.trim_start_matches("http://"));
+        }
     }
+}
+
+/// Serves on a new port for as long as `seen` lives, and gives the URL.
+fn listen(upstream: &super::Server, seen: &Arc<Mutex<Vec<String>>>, rule: &Arc<Rule>) -> String {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!("http://{}", listener.local_addr().unwrap());
+    let upstream = upstream.address();
+    let seen = Arc::downgrade(seen);
+    let rule = rule.clone();
+    std::thread::spawn(move || {
+        for client in listener.incoming().flatten() {
+            let Some(seen) = seen.upgrade() else { return };
+            let upstream = upstream.clone();
+            let rule = rule.clone();
+            std::thread::spawn(move || serve(client, &upstream, &seen, &*rule));
+        }
+    });
+    url
 }
 
 /// Serves one request, and closes the connection.

@@ -57,6 +57,20 @@ impl Server {
         Self::launch(Local::new(folder.path()).config_xml(config).users_xml(users), Some(folder))
     }
 
+    /// Two servers that know each other as the cluster `two`.
+    pub fn two_shards() -> [Self; 2] {
+        let ports = [super::free_port(), super::free_port()];
+        let login = "<user>admin</user><password>secret</password>";
+        let shard = |port| {
+            format!(
+                "<shard><replica><host>127.0.0.1</host><port>{port}</port>{login}</replica></shard>"
+            )
+        };
+        let remote =
+            format!("<remote_servers><two>{}</two></remote_servers>", ports.map(shard).concat());
+        ports.map(|port| Self::start(&format!("<tcp_port>{port}</tcp_port>{remote}"), ""))
+    }
+
     pub fn in_zone(zone: &str) -> Self {
         let folder = tempfile::tempdir().unwrap();
         Self::launch(Local::new(folder.path()).timezone(zone), Some(folder))
@@ -99,11 +113,11 @@ impl Server {
         Self { url: url.into(), user, password, http, own: None }
     }
 
-    /// Its host and port.
     pub fn holds_all_years(&self) -> bool {
         self.query("default", "SELECT toDate32OrZero('0001-01-01')").unwrap().starts_with("0001")
     }
 
+    /// Its host and port.
     pub fn address(&self) -> String {
         let url = reqwest::Url::parse(&self.url).unwrap();
         format!("{}:{}", url.host_str().unwrap(), url.port_or_known_default().unwrap())
