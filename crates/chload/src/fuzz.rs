@@ -2,13 +2,14 @@
 #![allow(missing_docs, clippy::unwrap_used, clippy::panic, reason = "built only for fuzzing")]
 
 use std::fmt::Write;
+use std::path::Path;
 
-use crate::base::error::Result;
+use crate::base::error::{ErrorKind, Result};
 use crate::base::monitor::Monitor;
 use crate::base::time::Calendar;
 use crate::convert::{self, Converter, Dates, Nulls, Rules};
 use crate::input::bucket::Stores;
-use crate::input::{Input, InputFile, Source, Survey, Workers};
+use crate::input::{Dataset, Input, InputFile, Source, Survey, Workers};
 use crate::options::InputOptions;
 use crate::schema::name::TableName;
 use crate::schema::table::{Engine, extras_of};
@@ -35,8 +36,8 @@ pub fn text_files(bytes: &[u8]) {
     let options = InputOptions {
         no_header: is_on(0),
         max_errors: if is_on(1) { 1000 } else { 0 },
-        decimal_comma: is_on(2).then_some(is_on(3)),
-        null: Vec::from_iter(is_on(4).then(|| "NA".to_owned())),
+        decimal_comma: if is_on(2) { Some(is_on(3)) } else { None },
+        null: if is_on(4) { vec!["NA".to_owned()] } else { Vec::new() },
         ..InputOptions::default()
     };
     // The binary formats are other crates' to parse.
@@ -46,16 +47,14 @@ pub fn text_files(bytes: &[u8]) {
     let nested = if is_on(5) { Nested::Native } else { Nested::Json };
     match surveyed(bytes, options, nested) {
         Ok(input) => read_as_surveyed(&input, nested),
-        Err(error) => {
-            assert!(!error.message().starts_with("the data could not be decoded"), "{error}")
-        }
+        Err(error) => assert_ne!(error.kind(), ErrorKind::Internal, "{error}"),
     }
 }
 
 fn surveyed(bytes: &[u8], options: InputOptions, nested: Nested) -> Result<Input> {
     let file = InputFile::pipe("input", std::io::Cursor::new(bytes.to_vec()))?;
     let workers = Workers { threads: 1, monitor: Monitor::new() };
-    let source = Source::files(vec![file]).options(options);
+    let source = Source::dataset(Dataset::new(Path::new(""), vec![file])).options(options);
     let mut input = Input::open(source, &Stores::default(), &workers)?;
     let targets = vec![None; input.columns.len()];
     input.survey(&Survey { targets, nested, rules: RULES, workers })?;
@@ -67,13 +66,20 @@ fn read_as_surveyed(input: &Input, nested: Nested) {
     for chunk in input.tasks(true).flat_map(Result::unwrap) {
         let batch = chunk.unwrap().batch;
         rows += batch.num_rows() as u64;
-        for (at, column) in input.columns.iter().enumerate() {
+        for (position, column) in input.columns.iter().enumerate() {
             let ty = column.new_type(nested).unwrap();
             // An array holds no null, and a load says so.
             let is_exempt = ty.nullable().is_none();
-            let ty = ty.nullable().filter(|_| column.nulls != Nulls::Absent).unwrap_or(ty);
+            let ty = match ty.nullable() {
+                Some(nullable) if column.nulls != Nulls::Absent => nullable,
+                _ => ty,
+            };
             let converter = Converter { rules: &RULES, cells: column.cells.as_ref(), note: None };
-            match converter.convert(batch.schema_ref().field(at), batch.column(at), &ty.plain()) {
+            match converter.convert(
+                batch.schema_ref().field(position),
+                batch.column(position),
+                &ty.plain(),
+            ) {
                 Err(misfit) if !is_exempt => panic!("{misfit:?} in {column:?}"),
                 _ => {}
             }
@@ -88,7 +94,9 @@ pub fn text_values(bytes: &[u8]) {
     let store = |ty| convert::literals(std::slice::from_ref(&text), &ColumnType::parse(ty), &RULES);
     let others = "UInt256;Float32;Bool;Date32;DateTime64(9, 'Europe/Berlin');UUID;IPv6;\
         JSON(a Int8);Array(Tuple(a Int8, b Map(String, Float64)))";
-    others.split(';').for_each(|ty| drop(store(ty)));
+    for ty in others.split(';') {
+        drop(store(ty));
+    }
     if let Ok(number) = text.parse::<i64>() {
         assert_eq!(store("Int64").unwrap().numbers(true), [i128::from(number)]);
     }
@@ -141,7 +149,9 @@ mod tests {
         #[test]
         fn the_targets_hold_for_random_text(text in "([-0-9a.,;:e\"'\n\r(){}\\[\\] é]|Int8|Tuple|Code: ){0,24}") {
             let targets = [super::type_names, super::text_files, super::text_values, super::error_trailers];
-            targets.iter().for_each(|target| target(text.as_bytes()));
+            for target in targets {
+                target(text.as_bytes());
+            }
         }
     }
 }

@@ -104,6 +104,36 @@ fn a_reader_that_fails_after_a_batch_changes_nothing() {
 }
 
 #[test]
+fn a_reader_that_panics_is_blamed_and_changes_nothing() {
+    let db = holding_one();
+    let before = db.state();
+    // With a load id, the reader is first copied to a temporary file.
+    for mode in [Mode::Replace(Scope::all()), Mode::AppendOnce("id".into())] {
+        let batches = (2..).map(|n| {
+            assert!(n < 3, "the cursor is closed");
+            Ok(numbers(&[n]))
+        });
+        let source = Source::reader(RecordBatchIterator::new(batches, numbers(&[]).schema()));
+        let write = Write::new("t".parse().unwrap(), source).mode(mode);
+        let error = block_on(db.destination().write(write)).unwrap_err();
+        assert_eq!(error.kind(), ErrorKind::Input);
+        assert_eq!(error.message(), "the reader panicked: the cursor is closed");
+        assert_eq!(db.state(), before);
+    }
+}
+
+#[test]
+fn a_file_on_which_its_decoder_panics_is_named_and_changes_nothing() {
+    let db = holding_one();
+    let mut file = parquet_bytes(&numbers(&[2, 3]), None);
+    // These bytes of the footer put the column at offset 4. With the lowest bit set, it is at -5.
+    let field = file.windows(2).position(|pair| pair == [0x26, 0x08]).unwrap();
+    file[field + 1] |= 1;
+    db.file("a.parquet", file);
+    db.refuses("replace t a.parquet --all", &["a.parquet: the data could not be decoded"]);
+}
+
+#[test]
 fn each_batch_has_its_own_dictionary() {
     let db = Db::new();
     let batches =

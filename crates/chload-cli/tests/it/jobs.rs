@@ -20,7 +20,11 @@ struct Watcher(Option<Child>);
 
 impl Watcher {
     fn start(db: &Db) -> Self {
-        Self(Some(db.spawn("watch job.toml --interval 50ms --settle 300ms --json")))
+        Self::start_job(db, "job.toml")
+    }
+
+    fn start_job(db: &Db, job: &str) -> Self {
+        Self(Some(db.spawn(&format!("watch {job} --interval 50ms --settle 300ms --json"))))
     }
 
     fn stop(mut self) -> Run {
@@ -32,7 +36,10 @@ impl Watcher {
 
 impl Drop for Watcher {
     fn drop(&mut self) {
-        self.0.iter_mut().for_each(|child| drop(child.kill().and(child.wait())));
+        if let Some(child) = &mut self.0 {
+            let _ = child.kill();
+            let _ = child.wait();
+        }
     }
 }
 
@@ -96,6 +103,71 @@ fn a_job_loads_its_tables_in_order_with_paths_relative_to_its_file() {
     save(&db, "moved/in/b.parquet", 2);
     assert!(listed(&db.load("run moved/job.toml")[0]["warnings"]).contains("a.parquet"));
     assert_eq!((numbers(&db, "t"), numbers(&db, "days")), ("1 2".into(), "0 1 4".into()));
+}
+
+/// Names of folders that would match the folder `etlp` if they were patterns.
+const WILD_FOLDERS: [&str; 3] = ["etl[prod]", "etl*", "etl?"];
+
+#[test]
+fn the_name_of_a_jobs_own_folder_is_no_pattern() {
+    for folder in WILD_FOLDERS.into_iter().chain(["etl[", "etl**"]) {
+        let db = Db::new();
+        db.file(
+            &format!("{folder}/job.toml"),
+            "[[table]]\nname = 'new'\ninput = 'in/*.parquet'\nnew_files_only = true\n\
+            [[table]]\nname = 'whole'\ninput = 'i[mn]/?.parquet'\nmode = 'replace'\nall = true\n\
+            [[table]]\nname = 'absent'\ninput = 'absent.parquet'\noptional = true",
+        );
+        save(&db, &format!("{folder}/in/a.parquet"), 1);
+        save(&db, "etlp/in/b.parquet", 8);
+        save(&db, "etlp/absent.parquet", 9);
+        db.load(&format!("run {folder}/job.toml"));
+        assert_eq!(db.tables(), "new | whole", "{folder}");
+        assert_eq!(numbers(&db, "new"), "1", "{folder}");
+        assert_eq!(numbers(&db, "whole"), "1", "{folder}");
+
+        // The ledger knows the file by the same key as in any other folder.
+        std::fs::rename(db.path(folder), db.path("moved")).unwrap();
+        assert_eq!(db.load("run moved/job.toml")[0]["skipped"], true, "{folder}");
+    }
+}
+
+#[test]
+fn an_absent_input_or_trigger_is_not_looked_for_in_a_folder_of_a_like_name() {
+    let db = Db::new();
+    save(&db, "etlp/a.parquet", 9);
+    db.file("etlp/flags/_SUCCESS", "");
+    for folder in WILD_FOLDERS {
+        let job = format!("{folder}/job.toml");
+        db.file(&job, "[[table]]\nname = 't'\ninput = 'a.parquet'\ntrigger_by = 'flags/_SUCCESS'");
+        db.refuses(&format!("run {job}"), &[&format!("{folder}/a.parquet: no such file")]);
+        db.run(&format!("watch {job}")).fails(1, &[&format!("{folder}/flags\n")]);
+    }
+}
+
+#[test]
+fn a_watch_follows_only_the_inputs_and_triggers_of_its_own_folder() {
+    let db = Db::new();
+    db.file(
+        "etl[prod]/job.toml",
+        "[defaults]\ninput = 'in/*.parquet'\n\
+        [[table]]\nname = 'new'\nnew_files_only = true\n\
+        [[table]]\nname = 'gated'\ntrigger_by = '_SUCCESS'\n\
+        [[table]]\nname = 'gated_new'\ntrigger_by = '*.done'\nnew_files_only = true",
+    );
+    save(&db, "etl[prod]/in/a.parquet", 1);
+    save(&db, "etlp/in/b.parquet", 9);
+    db.file("etlp/_SUCCESS", "");
+    db.file("etlp/a.done", "");
+    let watcher = Watcher::start_job(&db, "etl[prod]/job.toml");
+    eventually(|| numbers(&db, "new") == "1");
+    save(&db, "etl[prod]/in/c.parquet", 2);
+    eventually(|| numbers(&db, "new") == "1 2");
+    assert!(!db.tables().contains("gated"));
+    db.file("etl[prod]/_SUCCESS", "");
+    db.file("etl[prod]/a.done", "");
+    eventually(|| numbers(&db, "gated") == "1 2" && numbers(&db, "gated_new") == "1 2");
+    watcher.stop().ok();
 }
 
 #[test]

@@ -1,135 +1,146 @@
 //! The bytes of one input, readable from any offset by several threads.
 
-use std::fs::File;
+use std::fs::{File, Metadata};
 use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 use std::time::SystemTime;
 
+use super::bucket::{OpenObject, StoredObject};
 use crate::base::error::{Error, Result};
 use crate::base::thread::lock;
-use crate::input::bucket::{Object, OpenObject};
 
 /// A file of an input. It is opened only while it is read, so there can be very many.
 #[derive(Clone)]
 pub(crate) struct InputFile {
     pub name: Arc<str>,
-    place: Place,
+    storage: FileStorage,
 }
 
 #[derive(Clone)]
-enum Place {
-    Disk { path: PathBuf, stamp: Stamp },
+enum FileStorage {
+    Disk { path: PathBuf, listed: Stamp },
     Pipe(Arc<Pipe>),
     Temporary(Arc<File>),
-    Object(Arc<Object>),
+    Object(Arc<StoredObject>),
 }
 
-/// A file's size and modification time.
-type Stamp = (u64, Option<SystemTime>);
+/// What shows that a file on disk has changed.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Stamp {
+    size: u64,
+    modified: Option<SystemTime>,
+}
 
-fn stamp(metadata: &std::fs::Metadata) -> Stamp {
-    (metadata.len(), metadata.modified().ok())
+impl Stamp {
+    fn of(metadata: &Metadata) -> Self {
+        Self { size: metadata.len(), modified: metadata.modified().ok() }
+    }
 }
 
 impl InputFile {
-    pub fn at(path: &Path) -> Result<Self> {
+    /// The file at `path`. Anything but a regular file, such as a FIFO, is read as a pipe.
+    pub fn on_disk(path: &Path) -> Result<Self> {
         let name: Arc<str> = path.to_string_lossy().into();
         let unreadable = |cause| unreadable(cause).in_file(&name);
         let metadata = std::fs::metadata(path).map_err(unreadable)?;
         if !metadata.is_file() {
             return Self::pipe(&name, File::open(path).map_err(unreadable)?);
         }
-        let place = Place::Disk { path: path.to_owned(), stamp: stamp(&metadata) };
-        Ok(Self { name, place })
+        let storage = FileStorage::Disk { path: path.to_owned(), listed: Stamp::of(&metadata) };
+        Ok(Self { name, storage })
     }
 
-    pub fn pipe(name: &str, source: impl Read + Send + 'static) -> Result<Self> {
-        let pipe = Pipe { copy: temporary_file()?, state: Mutex::new((Some(Box::new(source)), 0)) };
-        Ok(Self { name: name.into(), place: Place::Pipe(Arc::new(pipe)) })
+    pub fn pipe(name: &str, stream: impl Read + Send + 'static) -> Result<Self> {
+        let state = PipeState { rest: Some(Box::new(stream)), copied: 0 };
+        let pipe = Pipe { copy: temporary_file()?, state: Mutex::new(state) };
+        Ok(Self { name: name.into(), storage: FileStorage::Pipe(Arc::new(pipe)) })
     }
 
-    pub fn object(object: Object) -> Self {
-        Self {
-            name: object.bucket.url(object.meta.location.as_ref()).into(),
-            place: Place::Object(Arc::new(object)),
-        }
+    pub fn object(object: StoredObject) -> Self {
+        Self { name: object.url().into(), storage: FileStorage::Object(Arc::new(object)) }
     }
 
-    /// Its size and modification mark when it was listed. The ledger keeps this text.
+    /// A file of chload's own making, which has no name to show.
+    pub fn temporary(file: File) -> Self {
+        Self { name: "".into(), storage: FileStorage::Temporary(Arc::new(file)) }
+    }
+
+    /// Its size and modification time when it was listed. The ledger stores this text, so its form
+    /// must never change.
     pub fn mark(&self) -> String {
-        match &self.place {
-            Place::Disk { stamp: (size, modified), .. } => {
-                let since =
-                    modified.and_then(|time| time.duration_since(SystemTime::UNIX_EPOCH).ok());
-                format!("{size} {}", since.unwrap_or_default().as_nanos())
+        match &self.storage {
+            FileStorage::Disk { listed, .. } => {
+                let modified = listed.modified.unwrap_or(SystemTime::UNIX_EPOCH);
+                let since_epoch = modified.duration_since(SystemTime::UNIX_EPOCH);
+                format!("{} {}", listed.size, since_epoch.unwrap_or_default().as_nanos())
             }
-            Place::Object(object) => {
+            FileStorage::Object(object) => {
                 // An empty marker that is written again keeps its ETag, so the time counts too.
                 let meta = &object.meta;
                 let tag = meta.e_tag.as_deref().unwrap_or_default().trim_matches('"');
                 format!("{} {} {tag}", meta.size, meta.last_modified.timestamp())
             }
-            Place::Pipe(_) | Place::Temporary(_) => String::new(),
+            FileStorage::Pipe(_) | FileStorage::Temporary(_) => String::new(),
         }
     }
 
     /// Its size when it was listed; 0 for a pipe.
     pub fn size(&self) -> usize {
-        let size = match &self.place {
-            Place::Disk { stamp: (size, _), .. } => *size,
-            Place::Object(object) => object.meta.size,
-            Place::Pipe(_) | Place::Temporary(_) => 0,
+        let size = match &self.storage {
+            FileStorage::Disk { listed, .. } => listed.size,
+            FileStorage::Object(object) => object.meta.size,
+            FileStorage::Pipe(_) | FileStorage::Temporary(_) => 0,
         };
         usize::try_from(size).unwrap_or(usize::MAX)
     }
 
     /// A path that is the same for the same file, however it was named.
     pub fn identity(&self) -> PathBuf {
-        match &self.place {
-            Place::Disk { path, .. } => path.canonicalize().unwrap_or_else(|_| path.clone()),
+        match &self.storage {
+            FileStorage::Disk { path, .. } => path.canonicalize().unwrap_or_else(|_| path.clone()),
             _ => PathBuf::from(&*self.name),
         }
     }
 
-    /// Why its store failed to give it, if it did.
+    /// The error of its object store, if a read of it has failed there.
     pub fn store_failure(&self) -> Option<Error> {
-        let Place::Object(object) = &self.place else { return None };
-        object.failure.get().cloned()
-    }
-
-    /// Rows that were set aside; they have no name to show.
-    pub fn temporary(file: File) -> Self {
-        Self { name: "".into(), place: Place::Temporary(Arc::new(file)) }
-    }
-
-    pub fn open(&self) -> Result<Handle> {
-        match &self.place {
-            Place::Disk { path, stamp: seen } => {
-                let file = File::open(path).map_err(|cause| self.unreadable(cause))?;
-                if stamp(&file.metadata().map_err(|cause| self.unreadable(cause))?) != *seen {
-                    return Err(
-                        Error::conflict("the file changed during the load").in_file(&self.name)
-                    );
-                }
-                Ok(Handle::File(Arc::new(file), Some(*seen)))
-            }
-            Place::Pipe(pipe) => Ok(Handle::Pipe(pipe.clone())),
-            Place::Temporary(file) => Ok(Handle::File(file.clone(), None)),
-            Place::Object(object) => Ok(Handle::Object(Arc::new(OpenObject::new(object.clone())))),
+        match &self.storage {
+            FileStorage::Object(object) => object.failure(),
+            _ => None,
         }
     }
 
-    /// Reads the file from its start for the last time, so that a pipe needs no copy on disk.
+    /// Opens the file, which must still be as it was when it was listed.
+    pub fn open(&self) -> Result<Handle> {
+        match &self.storage {
+            FileStorage::Disk { path, listed } => {
+                let file = File::open(path).map_err(|cause| self.unreadable(cause))?;
+                let metadata = file.metadata().map_err(|cause| self.unreadable(cause))?;
+                if Stamp::of(&metadata) != *listed {
+                    let changed = Error::conflict("the file changed during the load");
+                    return Err(changed.in_file(&self.name));
+                }
+                Ok(Handle::File(Arc::new(file), Some(*listed)))
+            }
+            FileStorage::Pipe(pipe) => Ok(Handle::Pipe(pipe.clone())),
+            FileStorage::Temporary(file) => Ok(Handle::File(file.clone(), None)),
+            FileStorage::Object(object) => {
+                Ok(Handle::Object(Arc::new(OpenObject::new(object.clone()))))
+            }
+        }
+    }
+
+    /// Reads the file from its start for the last time, so that the rest of a pipe need not be
+    /// copied to disk.
     pub fn read_last(&self) -> Result<Box<dyn Read + Send>> {
-        let copied = self.open()?.reader(0);
-        let Place::Pipe(pipe) = &self.place else {
-            return Ok(Box::new(copied));
-        };
-        Ok(match lock(&pipe.state).0.take() {
-            Some(rest) => Box::new(copied.chain(rest)),
-            None => Box::new(copied),
-        })
+        let reader = self.open()?.reader(0);
+        if let FileStorage::Pipe(pipe) = &self.storage
+            && let Some(rest) = lock(&pipe.state).rest.take()
+        {
+            return Ok(Box::new(reader.chain(rest)));
+        }
+        Ok(Box::new(reader))
     }
 
     pub fn unreadable(&self, cause: impl std::fmt::Display) -> Error {
@@ -151,36 +162,45 @@ pub(crate) fn temporary_file() -> Result<File> {
 /// A stream that is copied to a temporary file as far as it is read, so it can be read again.
 pub(crate) struct Pipe {
     copy: File,
-    /// The rest of the stream, and how much of it is in the copy.
-    state: Mutex<(Option<Box<dyn Read + Send>>, u64)>,
+    state: Mutex<PipeState>,
+}
+
+struct PipeState {
+    /// `None` once the stream has ended, or has been taken for its last reading.
+    rest: Option<Box<dyn Read + Send>>,
+    /// The length of the copy.
+    copied: u64,
 }
 
 impl Pipe {
-    /// Reads on until the copy is longer than `offset` or whole, and returns its length.
-    fn pass(&self, offset: u64) -> io::Result<u64> {
-        let (source, length) = &mut *lock(&self.state);
+    /// Copies the stream until it ends or the copy is longer than `offset`, and returns the length
+    /// of the copy.
+    fn copy_past(&self, offset: u64) -> io::Result<u64> {
+        let state = &mut *lock(&self.state);
         let mut buffer = Vec::new();
-        while let Some(reader) = source.as_mut().filter(|_| *length <= offset) {
+        while state.copied <= offset
+            && let Some(rest) = &mut state.rest
+        {
             buffer.resize(1 << 18, 0);
-            match reader.read(&mut buffer) {
-                Ok(0) => *source = None,
+            match rest.read(&mut buffer) {
+                Ok(0) => state.rest = None,
                 Ok(count) => {
                     (&self.copy).seek(SeekFrom::End(0))?;
                     (&self.copy).write_all(&buffer[..count])?;
-                    *length += count as u64;
+                    state.copied += count as u64;
                 }
                 Err(cause) if cause.kind() == io::ErrorKind::Interrupted => {}
                 Err(cause) => return Err(cause),
             }
         }
-        Ok(*length)
+        Ok(state.copied)
     }
 }
 
 /// An open input file.
 #[derive(Clone)]
 pub(crate) enum Handle {
-    /// With the stamp that it must keep.
+    /// A file on disk. A user's file has a stamp, which it must keep while it is read.
     File(Arc<File>, Option<Stamp>),
     Pipe(Arc<Pipe>),
     Object(Arc<OpenObject>),
@@ -191,52 +211,60 @@ impl Handle {
     pub fn length(&self) -> io::Result<u64> {
         match self {
             Self::File(file, _) => Ok(file.metadata()?.len()),
-            Self::Pipe(pipe) => pipe.pass(u64::MAX),
+            Self::Pipe(pipe) => pipe.copy_past(u64::MAX),
             Self::Object(object) => Ok(object.length()),
         }
     }
 
-    pub fn reader(&self, offset: u64) -> Reader {
-        let handle = self.clone();
-        Reader { handle, offset }
+    pub fn reader(&self, offset: u64) -> FileCursor {
+        FileCursor { handle: self.clone(), offset }
     }
 
     /// Up to `count` bytes from `offset`; fewer only at the end of the file.
     pub fn bytes(&self, offset: u64, count: usize) -> io::Result<Vec<u8>> {
+        // A damaged file can ask for any count.
         let mut bytes = Vec::with_capacity(count.min(64 << 20));
         self.reader(offset).take(count as u64).read_to_end(&mut bytes)?;
         Ok(bytes)
     }
+
+    fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<usize> {
+        match self {
+            Self::File(file, listed) => {
+                let count = read_at(file, buffer, offset)?;
+                // A file that is being rewritten may seem to end early.
+                if count == 0
+                    && let Some(listed) = listed
+                    && Stamp::of(&file.metadata()?) != *listed
+                {
+                    return Err(io::Error::other("it changed while it was read"));
+                }
+                Ok(count)
+            }
+            Self::Pipe(pipe) => {
+                pipe.copy_past(offset)?;
+                read_at(&pipe.copy, buffer, offset)
+            }
+            Self::Object(object) => object.read_at(buffer, offset),
+        }
+    }
 }
 
 /// A position in an input file.
-pub(crate) struct Reader {
+pub(crate) struct FileCursor {
     handle: Handle,
     offset: u64,
 }
 
-impl Read for Reader {
+impl Read for FileCursor {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let count = match &self.handle {
-            Handle::File(file, seen) => match read_at(file, buffer, self.offset)? {
-                // The end of a file that is being rewritten is not its end.
-                0 if seen.is_some() && *seen != Some(stamp(&file.metadata()?)) => {
-                    return Err(io::Error::other("it changed while it was read"));
-                }
-                count => count,
-            },
-            Handle::Object(object) => object.read_at(buffer, self.offset)?,
-            Handle::Pipe(pipe) => {
-                pipe.pass(self.offset)?;
-                read_at(&pipe.copy, buffer, self.offset)?
-            }
-        };
+        let count = self.handle.read_at(buffer, self.offset)?;
         self.offset += count as u64;
         Ok(count)
     }
 }
 
-impl Seek for Reader {
+impl Seek for FileCursor {
     fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
         let offset = match to {
             SeekFrom::Start(offset) => Some(offset),

@@ -1,12 +1,10 @@
 //! Which single files have landed in a table, and which are new.
 
 use std::collections::HashMap;
-use std::path::Path;
 
-use super::version::key;
 use crate::base::error::{Result, brief};
 use crate::coordinate::{Ledger, Receipt, Record, RecordKind};
-use crate::input::InputFile;
+use crate::input::Fragment;
 use crate::publish::recover;
 use crate::server::topology::Topology;
 
@@ -20,26 +18,24 @@ pub(super) struct NewFiles {
 }
 
 impl NewFiles {
-    /// Keeps those of `files` that are due. The ledger has their names relative to `base`.
+    /// Keeps those of `files` that are due.
     pub async fn among(
-        files: &mut Vec<InputFile>,
-        base: &Path,
+        files: &mut Vec<Fragment>,
         topology: &Topology,
         dry_run: bool,
     ) -> Result<Self> {
         let landed = landed_files(topology, dry_run).await?;
-        let entry = |file: &InputFile| landed.get(key(file, base));
+        let entry = |file: &Fragment| landed.get(&file.key);
         let has_changed =
-            |file: &&InputFile| entry(file).is_some_and(|own| own.mark != file.mark());
-        let changed = brief(files.iter().filter(has_changed).map(|file| &file.name));
+            |file: &&Fragment| entry(file).is_some_and(|own| own.mark != file.file.mark());
+        let changed = brief(files.iter().filter(has_changed).map(|file| &file.file.name));
         let mut warnings = Vec::new();
         if !changed.is_empty() {
             warnings
                 .push(format!("changed after they were loaded, and not loaded again: {changed}"));
         }
         // A load that reached only some shards is completed before another begins.
-        let is_unfinished =
-            |file: &InputFile| entry(file).is_some_and(|own| own.shards_missing > 0);
+        let is_unfinished = |file: &Fragment| entry(file).is_some_and(|own| own.shards_missing > 0);
         let resumes = files.iter().any(is_unfinished);
         if resumes {
             let done = "this run completed one that had reached only some shards";
@@ -47,8 +43,11 @@ impl NewFiles {
         }
         files.retain(|file| if resumes { is_unfinished(file) } else { entry(file).is_none() });
         let shards = topology.shards.len();
-        let record =
-            |file| Record::File { name: key(file, base).to_owned(), shards, mark: file.mark() };
+        let record = |file: &Fragment| Record::File {
+            name: file.key.clone(),
+            shards,
+            mark: file.file.mark(),
+        };
         let receipt = files.iter().map(record).collect();
         Ok(Self { receipt, warnings, leaves_more: resumes })
     }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::collect::{self, Rows};
 use super::landed::NewFiles;
-use super::version::{self, Consumed, Listing};
+use super::version::{self, Consumed, locate_each};
 use crate::base::dry_run::Plan;
 use crate::base::error::{Error, Result, counted};
 use crate::base::monitor::Monitor;
@@ -13,7 +13,7 @@ use crate::base::report::Report;
 use crate::base::thread::{catch_caller_panic, on_thread};
 use crate::destination::Destination;
 use crate::input::bucket::Stores;
-use crate::input::{InputFile, Source, Workers};
+use crate::input::{Dataset, Fragment, Source, Workers, digest};
 use crate::options::InputOptions;
 use crate::options::{Mode, WriteOptions};
 use crate::pipeline::RejectsFiles;
@@ -102,7 +102,7 @@ pub struct Subscriber {
 /// The files of one run.
 #[derive(Clone)]
 pub(super) struct Snapshot {
-    pub inputs: Listing,
+    pub inputs: Vec<Dataset>,
     /// `None` while nothing that triggers a run exists.
     pub version: Option<String>,
 }
@@ -224,15 +224,15 @@ impl Subscriber {
             .chain([String::new()])
             .chain(self.triggers.iter().map(relative));
         let tables = self.outputs.iter().map(|output| output.table.table().to_owned());
-        Ok((destination.resolve(&first.table)?, version::digest(paths.chain(tables))))
+        Ok((destination.resolve(&first.table)?, digest(paths.chain(tables))))
     }
 
     pub(super) async fn snapshot(&self, stores: &Stores) -> Result<Snapshot> {
         // Triggers first: a writer touches them last, so the inputs are at least as new.
-        let triggers = Listing::take(&self.triggers, stores).await?;
-        let inputs = Listing::take(&self.inputs, stores).await?;
-        let decisive = if self.triggers.is_empty() { &inputs } else { &triggers };
-        let version = decisive.files().next().map(|_| decisive.version(&self.base));
+        let triggers = locate_each(&self.base, &self.triggers, stores).await?;
+        let inputs = locate_each(&self.base, &self.inputs, stores).await?;
+        let decisive = Dataset::concat(if self.triggers.is_empty() { &inputs } else { &triggers });
+        let version = if decisive.is_empty() { None } else { Some(decisive.version()) };
         Ok(Snapshot { inputs, version })
     }
 
@@ -241,7 +241,7 @@ impl Subscriber {
     pub(super) async fn load(
         &self,
         destination: &Destination,
-        inputs: Listing,
+        inputs: Vec<Dataset>,
         id: &str,
         monitor: &Monitor,
     ) -> Result<(Vec<Report>, bool)> {
@@ -253,7 +253,7 @@ impl Subscriber {
     async fn steps(
         &self,
         destination: &Destination,
-        inputs: Listing,
+        inputs: Vec<Dataset>,
         id: Option<&str>,
         monitor: &Monitor,
         dry_run: bool,
@@ -268,7 +268,9 @@ impl Subscriber {
                 if self.takes_single_files() {
                     new = Some(self.keep_new(destination, &mut files, dry_run).await?);
                 }
-                let source = |files| Source::files(files).options(self.input_options.clone());
+                let source = |fragments| {
+                    Source::dataset(Dataset { fragments }).options(self.input_options.clone())
+                };
                 (vec![Some(files).filter(|files| !files.is_empty()).map(source)], new)
             }
         };
@@ -300,8 +302,8 @@ impl Subscriber {
     }
 
     /// The files of all `inputs`, each once; none if an input that is `optional` is absent.
-    fn files_to_load(&self, inputs: &Listing, optional: bool) -> Result<Vec<InputFile>> {
-        let absent = self.inputs.iter().zip(&inputs.0).find(|(_, files)| files.is_empty());
+    fn files_to_load(&self, inputs: &[Dataset], optional: bool) -> Result<Vec<Fragment>> {
+        let absent = self.inputs.iter().zip(inputs).find(|(_, files)| files.is_empty());
         // A landing folder is often empty between deliveries.
         match absent.filter(|_| !self.takes_single_files()) {
             Some(_) if optional => Ok(Vec::new()),
@@ -310,7 +312,12 @@ impl Subscriber {
                 .with_hint("optional = true skips a table whose input is absent")),
             None => {
                 let mut seen = std::collections::HashSet::new();
-                Ok(inputs.files().filter(|file| seen.insert(&file.name)).cloned().collect())
+                Ok(inputs
+                    .iter()
+                    .flat_map(|input| &input.fragments)
+                    .filter(|fragment| seen.insert(&fragment.file.name))
+                    .cloned()
+                    .collect())
             }
         }
     }
@@ -318,7 +325,7 @@ impl Subscriber {
     async fn transformed(
         &self,
         transform: &Arc<Transform>,
-        inputs: Listing,
+        inputs: Vec<Dataset>,
         destination: &Destination,
         monitor: &Monitor,
     ) -> Result<Vec<Option<Source>>> {
@@ -326,12 +333,12 @@ impl Subscriber {
         let (transform, options) = (transform.clone(), self.input_options.clone());
         let workers = Workers::new(&WriteOptions::default(), monitor);
         let work = on_thread(move || {
-            let read = |files: Vec<InputFile>| {
+            let read = |files: Dataset| {
                 let source =
-                    (!files.is_empty()).then(|| Source::files(files).options(options.clone()));
+                    (!files.is_empty()).then(|| Source::dataset(files).options(options.clone()));
                 source.map(|source| collect::rows(source, &rules, &workers)).transpose()
             };
-            let tables = inputs.0.into_iter().map(read).collect::<Result<_>>()?;
+            let tables = inputs.into_iter().map(read).collect::<Result<_>>()?;
             catch_caller_panic("the transform", || transform(tables))?
         });
         let results = monitor.unless_cancelled(work).await?;
@@ -350,7 +357,7 @@ impl Subscriber {
     async fn keep_new(
         &self,
         destination: &Destination,
-        files: &mut Vec<InputFile>,
+        files: &mut Vec<Fragment>,
         dry_run: bool,
     ) -> Result<NewFiles> {
         let Some(Output { table, options, .. }) =
@@ -360,7 +367,7 @@ impl Subscriber {
         };
         let topology =
             Topology::of(destination.client(), &destination.resolve(table)?, options).await?;
-        NewFiles::among(files, &self.base, &topology, dry_run).await
+        NewFiles::among(files, &topology, dry_run).await
     }
 }
 

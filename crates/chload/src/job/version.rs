@@ -2,65 +2,32 @@
 
 use std::path::{Path, PathBuf};
 
-use twox_hash::XxHash3_128 as Hasher;
-
-use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::error::Result;
 use crate::base::thread::on_thread;
 use crate::coordinate::{Ledger, Receipt, Record, RecordKind};
 use crate::input::bucket::Stores;
-use crate::input::{InputFile, listing};
+use crate::input::{Dataset, locate};
 use crate::schema::name::TableId;
 use crate::server::catalog;
 use crate::server::http::Client;
 
-/// The files that some paths stand for at one moment, path by path.
-#[derive(Clone, Default)]
-pub(super) struct Listing(pub Vec<Vec<InputFile>>);
-
-impl Listing {
-    pub async fn take(paths: &[PathBuf], stores: &Stores) -> Result<Self> {
-        let (paths, stores) = (paths.to_vec(), stores.clone());
-        on_thread(move || paths.iter().map(|path| listing::find(path, &stores)).collect())
-            .await
-            .map(Self)
-    }
-
-    pub fn files(&self) -> impl Iterator<Item = &InputFile> {
-        self.0.iter().flatten()
-    }
-
-    /// A store that fails under a decoder looks like a damaged file. This gives the true cause, which
-    /// a retry may cure.
-    pub fn explain(&self, error: Error) -> Error {
-        let is_input = error.kind() == ErrorKind::Input;
-        self.files().filter(|_| is_input).find_map(InputFile::store_failure).unwrap_or(error)
-    }
-
-    /// Text that changes when a file comes, goes or changes. The ledger keeps it, so what goes into it
-    /// must stay as it is.
-    pub fn version(&self, base: &Path) -> String {
-        digest(self.files().flat_map(|file| [key(file, base).to_owned(), file.mark()]))
-    }
-}
-
-/// A file's name in the ledger: relative to the job, so that the job's folder can move.
-pub(super) fn key<'a>(file: &'a InputFile, base: &Path) -> &'a str {
-    Path::new(&*file.name).strip_prefix(base).ok().and_then(Path::to_str).unwrap_or(&file.name)
+/// The dataset that each of `patterns` stands for now.
+pub(super) async fn locate_each(
+    base: &Path,
+    patterns: &[PathBuf],
+    stores: &Stores,
+) -> Result<Vec<Dataset>> {
+    let base = base.to_owned();
+    let patterns = patterns.to_vec();
+    let stores = stores.clone();
+    on_thread(move || patterns.iter().map(|pattern| locate(&base, pattern, &stores)).collect())
+        .await
 }
 
 /// What a table's ledger gets for the run `id`, after so many `earlier` outputs to the same table.
 pub(super) fn receipt(id: &str, earlier: usize) -> Receipt {
     let run = if earlier == 0 { id.to_owned() } else { format!("{id} {earlier}") };
     vec![Record::Version { run }]
-}
-
-pub(super) fn digest(parts: impl IntoIterator<Item = String>) -> String {
-    let mut hasher = Hasher::new();
-    for part in parts {
-        hasher.write(part.as_bytes());
-        hasher.write(&[0]);
-    }
-    format!("{:032x}", hasher.finish_128())
 }
 
 /// The last version that a subscriber consumed. Its number is part of the id of the next load, so

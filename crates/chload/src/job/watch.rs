@@ -1,19 +1,20 @@
 //! Running subscribers whenever their inputs have a new version.
 
 use std::collections::HashMap;
+use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use backon::{BackoffBuilder, ExponentialBuilder};
 
 use super::subscriber::{Snapshot, Subscriber};
-use super::version::{Consumed, Listing};
+use super::version::Consumed;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::monitor::Monitor;
 use crate::base::report::Report;
 use crate::destination::Destination;
-use crate::input::bucket::{self, Stores};
-use crate::input::listing::is_pattern;
+use crate::input::bucket::Stores;
+use crate::input::{Dataset, missing_folder};
 use crate::pipeline::RejectsFiles;
 
 type Observer = dyn Fn(Result<&[Report], &Error>) + Send + Sync;
@@ -77,7 +78,10 @@ impl Watch {
             let stores = subscriber.stores();
             let check = async {
                 subscriber.identity(destination)?;
-                subscriber.triggers.iter().try_for_each(|path| require_parent(path))?;
+                subscriber
+                    .triggers
+                    .iter()
+                    .try_for_each(|path| require_parent(&subscriber.base, path))?;
                 destination.client().server().await?;
                 subscriber.snapshot(&stores).await
             };
@@ -104,18 +108,15 @@ impl std::fmt::Debug for Watch {
 }
 
 /// A trigger need not exist yet, but one in a folder that does not would never fire.
-fn require_parent(path: &std::path::Path) -> Result<()> {
-    let parent = path.ancestors().skip(1).find(|parent| parent.exists() || !is_pattern(parent));
-    match parent.filter(|parent| {
-        !parent.as_os_str().is_empty() && !parent.is_dir() && !bucket::is_bucket_url(path)
-    }) {
-        Some(parent) => Err(Error::config(format!(
-            "the trigger {} cannot be reached: there is no folder {}",
-            path.display(),
-            parent.display()
-        ))),
-        None => Ok(()),
-    }
+fn require_parent(base: &Path, trigger: &Path) -> Result<()> {
+    let Some(folder) = missing_folder(base, trigger) else {
+        return Ok(());
+    };
+    Err(Error::config(format!(
+        "the trigger {} cannot be reached: there is no folder {}",
+        trigger.display(),
+        folder.display()
+    )))
 }
 
 /// Whether the same version would fail the same way again.
@@ -149,7 +150,8 @@ impl Follower<'_> {
                     Ok(snapshot) => {
                         let Snapshot { inputs, version } = snapshot.clone();
                         let outcome = self.consume(snapshot).await;
-                        let outcome = outcome.map_err(|error| inputs.explain(error));
+                        let outcome =
+                            outcome.map_err(|error| Dataset::concat(&inputs).true_cause(error));
                         if outcome.as_ref().map_or_else(is_final, |complete| *complete) {
                             handled = version;
                         }
@@ -192,8 +194,7 @@ impl Follower<'_> {
                 tokio::time::sleep(pace).await;
                 continue;
             }
-            let now =
-                Some((snapshot.version.clone(), snapshot.inputs.version(&self.subscriber.base)));
+            let now = Some((snapshot.version.clone(), Dataset::concat(&snapshot.inputs).version()));
             if now != state {
                 (state, since) = (now, Instant::now());
             }
@@ -212,9 +213,10 @@ impl Follower<'_> {
     }
 
     /// Leaves out the files that have changed within the settling time.
-    fn keep_resting(&mut self, inputs: &mut Listing) {
-        for files in &mut inputs.0 {
-            files.retain(|file| {
+    fn keep_resting(&mut self, inputs: &mut [Dataset]) {
+        for input in inputs {
+            input.fragments.retain(|fragment| {
+                let file = &fragment.file;
                 let (mark, now) = (file.mark(), Instant::now());
                 let seen =
                     self.seen.entry(file.name.clone()).or_insert_with(|| (mark.clone(), now));
@@ -255,8 +257,9 @@ impl Follower<'_> {
 
     /// Loads all new files together. Where one stands in the way, by its columns or its data, those
     /// before it and those after it are loaded apart from it.
-    async fn consume_files(&self, inputs: &Listing) -> Result<bool> {
-        let mut groups = vec![inputs.files().cloned().collect::<Vec<_>>()];
+    async fn consume_files(&self, inputs: &[Dataset]) -> Result<bool> {
+        let inputs = Dataset::concat(inputs);
+        let mut groups = vec![inputs.fragments.clone()];
         let (mut failure, mut complete) = (None, true);
         let upserts = self.subscriber.outputs.iter().all(|output| !output.mode.key().is_empty());
         let mut set_aside = |error: Error| {
@@ -265,7 +268,12 @@ impl Follower<'_> {
         while let Some(mut files) = groups.pop() {
             let loaded = self
                 .subscriber
-                .load(self.destination, Listing(vec![files.clone()]), "", &self.watch.monitor)
+                .load(
+                    self.destination,
+                    vec![Dataset { fragments: files.clone() }],
+                    "",
+                    &self.watch.monitor,
+                )
                 .await;
             let error = match loaded {
                 Ok((reports, leaves_more)) => {
@@ -273,11 +281,11 @@ impl Follower<'_> {
                     self.log(&reports);
                     continue;
                 }
-                Err(error) => inputs.explain(error),
+                Err(error) => inputs.true_cause(error),
             };
             let is_files_fault = matches!(error.kind(), ErrorKind::Input | ErrorKind::Data);
             match files.iter().position(|file| {
-                is_files_fault && error.location().file.as_deref() == Some(&file.name)
+                is_files_fault && error.location().file.as_deref() == Some(&file.file.name)
             }) {
                 // Files that share a key are upserted one after another, as if they had come apart.
                 None if error.kind() == ErrorKind::Data && upserts && files.len() > 1 => {

@@ -81,7 +81,7 @@ impl DecodingPass<'_> {
 
     /// Encodes a chunk of the task of this number, and counts its rows that were left out as bad.
     fn encode(&self, chunk: &Chunk, ordinal: u64, task: u64) -> Result<(Encoded, u64)> {
-        let Some(origin) = &chunk.text else {
+        let Some(origin) = &chunk.origin else {
             return Ok((self.encoder.encode(chunk, ordinal)?, 0));
         };
         let room = lock(&self.rejects).room();

@@ -100,7 +100,7 @@ impl Selection<'_> {
         let (field, array) = self.input(column);
         let mut cell = array.slice(row, 1);
         // The cells of a text file are bytes, and are shown as the text that they are.
-        if self.chunk.text.is_some()
+        if self.chunk.origin.is_some()
             && let Ok(text) = arrow_cast::cast(&cell, &DataType::Utf8)
         {
             cell = text;

@@ -1,4 +1,4 @@
-//! The cells of some records as columns of views into their text, and the way back to that text.
+//! The cells of some records, as columns of Arrow views into their text.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -7,138 +7,89 @@ use arrow_array::BinaryViewArray;
 use arrow_array::builder::make_view;
 use arrow_buffer::{BooleanBuffer, Buffer, NullBuffer};
 
-use super::blocks::Block;
-use crate::base::error::{Error, Location, Result, shorten};
+use super::block::Block;
+use super::origin::Origin;
+use crate::base::error::{Error, Result};
 
 /// The most cells of one chunk. A cell takes 16 bytes, even one that a JSON record leaves out.
-pub(super) const MAX_CELLS: usize = 1 << 19;
+const MAX_CELLS: usize = 1 << 19;
 
-/// No view is this one.
+/// The most bad rows of one chunk. They are costly, and usually the end of the load.
+const MAX_BAD_ROWS: usize = 64;
+
+/// Stands for a null until the columns are finished. No real view has this value.
 const NULL: u128 = u128::MAX;
 
+/// The buffers that views point into: the text of the block, and the cells that were rewritten.
+const TEXT_BUFFER: u32 = 0;
+const REWRITTEN_BUFFER: u32 = 1;
+
 /// Some records of a block, taken apart.
-pub(super) struct Cells {
+pub(in crate::input) struct Cells {
     pub columns: Vec<BinaryViewArray>,
     /// For JSON, the kinds of values in each column.
     pub kinds: Vec<u8>,
     pub origin: Origin,
 }
 
-/// Where the rows of a chunk stand in their file, and what stands between them.
-#[derive(Debug)]
-pub(crate) struct Origin {
-    block: Arc<Block>,
-    pub(super) rows: Vec<Range<usize>>,
-    /// The records that could not be taken apart.
-    pub bad: Vec<BadRow>,
-    /// How many records of only empty cells were left out.
-    pub blank: u64,
-    /// How many rows are the header over again.
-    pub headers: u64,
-}
-
-/// A record that cannot be loaded.
-#[derive(Clone, Debug)]
-pub(crate) struct BadRow {
-    pub error: Error,
-    pub text: String,
-}
-
-impl Origin {
-    pub(super) fn new(block: &Arc<Block>) -> Self {
-        Self { block: block.clone(), rows: Vec::new(), bad: Vec::new(), blank: 0, headers: 0 }
-    }
-
-    pub fn locate(&self, row: usize) -> Location {
-        self.block.locate(self.rows[row].start)
-    }
-
-    /// The record of `row`, as it was written.
-    pub fn text(&self, row: usize) -> String {
-        self.written(self.rows[row].clone())
-    }
-
-    fn written(&self, place: Range<usize>) -> String {
-        String::from_utf8_lossy(&self.block.bytes[place]).into_owned()
-    }
-
-    /// Notes that the `record` is bad, because of the text at `value`.
-    pub(super) fn refuse(&mut self, record: Range<usize>, value: Range<usize>, error: Error) {
-        let mut location = self.block.locate(record.start);
-        location.column.clone_from(&error.location().column);
-        location.value = Some(shorten(&self.written(value), 80));
-        self.bad.push(BadRow { error: error.at(location), text: self.written(record) });
-    }
-
-    /// Whether the chunk should end here. Bad rows are costly, and usually the end of the load.
-    pub(super) fn is_full(&self, columns: usize) -> bool {
-        self.rows.len() * columns.max(4) >= MAX_CELLS || self.bad.len() >= 64
-    }
-}
-
-/// Text of a file in a message.
-pub(super) fn shown(text: &[u8]) -> String {
-    format!("`{}`", shorten(&String::from_utf8_lossy(text), 80).replace(char::is_control, " "))
-}
-
-/// The error for a record that is not UTF-8 after transcoding. It is one of data, which makes a
-/// load in one pass look at the whole file for another encoding.
-pub(super) fn undecodable(text: &[u8]) -> Error {
-    Error::data(format!("{} is not valid in the file's encoding", shown(text)))
-        .with_hint("name the encoding with --encoding, such as windows-1252")
+/// Whether a chunk with these rows and so many `columns` should end here.
+pub(in crate::input) fn is_chunk_full(origin: &Origin, columns: usize) -> bool {
+    origin.rows.len() * columns.max(4) >= MAX_CELLS || origin.bad.len() >= MAX_BAD_ROWS
 }
 
 /// What a cell holds.
-pub(super) enum Content<'a> {
+pub(in crate::input) enum CellContent<'a> {
     Null,
-    /// The text at this place of the block, which is not copied.
-    At(Range<usize>),
-    Other(&'a [u8]),
+    /// This range of the block, which is not copied.
+    InBlock(Range<usize>),
+    /// Text that the block has in another spelling, such as with escapes.
+    Rewritten(&'a [u8]),
 }
 
-/// Makes the views of cells.
-pub(super) struct Viewer<'a> {
-    text: &'a [u8],
-    /// The cells that are not in the text as they are.
-    rewritten: Vec<u8>,
-    null_words: &'a [String],
-    has_nulls: bool,
-}
-
-/// The view of the text at `place`.
+/// The view of `text[range]`. Its lowest 32 bits are the length. Up to 12 bytes follow in the view
+/// itself; a longer value has its first 4 bytes there, then the buffer, then its offset.
 #[inline(always)]
-pub(super) fn view_at(text: &[u8], place: Range<usize>) -> u128 {
-    const KEPT: [u128; 13] = {
-        let (mut masks, mut length) = ([0; 13], 1);
+pub(in crate::input) fn view_at(text: &[u8], range: Range<usize>) -> u128 {
+    /// For each length up to 12, the mask that keeps so many bytes.
+    const MASKS: [u128; 13] = {
+        let mut masks = [0; 13];
+        let mut length = 1;
         while length < masks.len() {
             masks[length] = (1 << (8 * length)) - 1;
             length += 1;
         }
         masks
     };
-    let (start, length) = (place.start, place.end - place.start);
+    let start = range.start;
+    let length = range.end - start;
     // One load of a fixed size is much faster than a copy of varying size.
     let word = text[start..].first_chunk().map(|word| u128::from_le_bytes(*word));
-    match (word, KEPT.get(length)) {
-        (Some(word), Some(kept)) => (word & kept) << 32 | length as u128,
-        (Some(word), None) => (start as u128) << 96 | (word & KEPT[4]) << 32 | length as u128,
-        (None, _) => make_view(&text[place], 0, start as u32),
+    match (word, MASKS.get(length)) {
+        (Some(word), Some(mask)) => (word & mask) << 32 | length as u128,
+        (Some(word), None) => (start as u128) << 96 | (word & MASKS[4]) << 32 | length as u128,
+        (None, _) => make_view(&text[range], TEXT_BUFFER, start as u32),
     }
 }
 
-impl Viewer<'_> {
+/// Makes the views of cells, and turns the caller's words for null into nulls.
+pub(in crate::input) struct ViewMaker<'a> {
+    text: &'a [u8],
+    rewritten: Vec<u8>,
+    null_words: &'a [String],
+    has_nulls: bool,
+}
+
+impl ViewMaker<'_> {
     #[inline]
-    pub fn view(&mut self, content: Content<'_>) -> u128 {
-        let is_null = |cell: &[u8]| {
-            let is_cell = |word: &String| !word.is_empty() && word.as_bytes() == cell.trim_ascii();
-            self.null_words.iter().any(is_cell)
-        };
+    pub fn view(&mut self, content: CellContent<'_>) -> u128 {
         match content {
-            Content::At(place) if !is_null(&self.text[place.clone()]) => view_at(self.text, place),
-            Content::Other(cell) if !is_null(cell) => {
+            CellContent::InBlock(range) if !self.is_null_word(&self.text[range.clone()]) => {
+                view_at(self.text, range)
+            }
+            CellContent::Rewritten(cell) if !self.is_null_word(cell) => {
                 let offset = self.rewritten.len() as u32;
                 self.rewritten.extend_from_slice(cell);
-                make_view(cell, 1, offset)
+                make_view(cell, REWRITTEN_BUFFER, offset)
             }
             _ => {
                 self.has_nulls = true;
@@ -146,22 +97,26 @@ impl Viewer<'_> {
             }
         }
     }
+
+    #[inline]
+    fn is_null_word(&self, cell: &[u8]) -> bool {
+        self.null_words.iter().any(|word| !word.is_empty() && word.as_bytes() == cell.trim_ascii())
+    }
 }
 
-pub(super) struct Builder<'a> {
-    pub viewer: Viewer<'a>,
+pub(in crate::input) struct CellsBuilder<'a> {
+    pub maker: ViewMaker<'a>,
+    /// The views of each column so far.
     pub columns: Vec<Vec<u128>>,
 }
 
-impl<'a> Builder<'a> {
+impl<'a> CellsBuilder<'a> {
     pub fn new(block: &'a Block, columns: usize, null_words: &'a [String]) -> Self {
-        let rows = (block.lines + 1).min(MAX_CELLS / columns.max(4) + 1);
+        let rows = (block.line_breaks + 1).min(MAX_CELLS / columns.max(4) + 1);
         let columns = (0..columns).map(|_| Vec::with_capacity(rows)).collect();
-        let text = &block.bytes;
-        Self {
-            viewer: Viewer { text, rewritten: Vec::new(), null_words, has_nulls: false },
-            columns,
-        }
+        let maker =
+            ViewMaker { text: &block.bytes, rewritten: Vec::new(), null_words, has_nulls: false };
+        Self { maker, columns }
     }
 
     /// Whether `column` has its cell of `row`.
@@ -171,12 +126,13 @@ impl<'a> Builder<'a> {
 
     /// Sets a cell past the last of its column, with nulls between, and says whether it is null.
     #[inline]
-    pub fn set(&mut self, column: usize, row: usize, content: Content<'_>) -> bool {
+    pub fn set(&mut self, column: usize, row: usize, content: CellContent<'_>) -> bool {
         if column >= self.columns.len() {
             self.columns.resize(column + 1, Vec::new());
         }
-        let (view, views) = (self.viewer.view(content), &mut self.columns[column]);
-        self.viewer.has_nulls |= views.len() < row;
+        let view = self.maker.view(content);
+        let views = &mut self.columns[column];
+        self.maker.has_nulls |= views.len() < row;
         views.resize(row, NULL);
         views.push(view);
         view == NULL
@@ -184,25 +140,39 @@ impl<'a> Builder<'a> {
 
     /// Forgets all cells past `rows`.
     pub fn truncate(&mut self, rows: usize) {
-        self.columns.iter_mut().for_each(|views| views.truncate(rows));
+        for views in &mut self.columns {
+            views.truncate(rows);
+        }
     }
 
+    /// Gives every column as many rows as `origin` has, with nulls for those that it lacks.
     pub fn finish(mut self, origin: Origin, kinds: Vec<u8>) -> Result<Cells> {
         self.columns.resize(self.columns.len().max(kinds.len()), Vec::new());
+        let rows = origin.rows.len();
         let buffers: Arc<[Buffer]> =
-            [origin.block.bytes.clone(), Buffer::from_vec(self.viewer.rewritten)].into();
-        let array = |mut views: Vec<u128>| {
-            let may_have_nulls = self.viewer.has_nulls || views.len() < origin.rows.len();
-            views.resize(origin.rows.len(), NULL);
-            let nulls = (may_have_nulls && views.contains(&NULL)).then(|| {
-                let valid = BooleanBuffer::collect_bool(views.len(), |row| views[row] != NULL);
-                views.iter_mut().filter(|view| **view == NULL).for_each(|view| *view = 0);
-                NullBuffer::new(valid)
-            });
-            BinaryViewArray::try_new(views.into(), buffers.clone(), nulls)
-        };
-        let columns = self.columns.into_iter().map(array).collect::<Result<_, _>>();
-        let columns = columns.map_err(|cause| Error::input(cause.to_string()))?;
+            [origin.block.bytes.clone(), Buffer::from_vec(self.maker.rewritten)].into();
+        let mut columns = Vec::with_capacity(self.columns.len());
+        for mut views in self.columns {
+            let may_have_nulls = self.maker.has_nulls || views.len() < rows;
+            views.resize(rows, NULL);
+            let nulls = if may_have_nulls { take_nulls(&mut views) } else { None };
+            let column = BinaryViewArray::try_new(views.into(), buffers.clone(), nulls);
+            columns.push(column.map_err(Error::internal)?);
+        }
         Ok(Cells { columns, kinds, origin })
     }
+}
+
+/// Replaces each [`NULL`] among `views` with an empty view, and says where they were.
+fn take_nulls(views: &mut [u128]) -> Option<NullBuffer> {
+    if !views.contains(&NULL) {
+        return None;
+    }
+    let valid = BooleanBuffer::collect_bool(views.len(), |row| views[row] != NULL);
+    for view in views {
+        if *view == NULL {
+            *view = 0;
+        }
+    }
+    Some(NullBuffer::new(valid))
 }

@@ -1,0 +1,75 @@
+//! The files that an input consists of at one moment, and their version.
+
+use std::path::Path;
+
+use twox_hash::XxHash3_128 as Hasher;
+
+use super::file::InputFile;
+use crate::base::error::{Error, ErrorKind};
+
+/// The fragments of an input, in the order of their rows.
+#[derive(Clone, Default)]
+pub(crate) struct Dataset {
+    pub fragments: Vec<Fragment>,
+}
+
+/// One file of a dataset. Its format is not known until it is opened, since its first bytes decide.
+#[derive(Clone)]
+pub(crate) struct Fragment {
+    pub file: InputFile,
+    /// The file's name in the ledger. It is relative to the job's folder, so that the folder can
+    /// move.
+    pub key: String,
+}
+
+impl Dataset {
+    /// The dataset of `files`, with keys relative to the folder `base`.
+    pub fn new(base: &Path, files: Vec<InputFile>) -> Self {
+        let fragments = files.into_iter().map(|file| Fragment::new(base, file)).collect();
+        Self { fragments }
+    }
+
+    /// The fragments of all `datasets`, in order. A file that is in several appears several times.
+    pub fn concat(datasets: &[Self]) -> Self {
+        let fragments = datasets.iter().flat_map(|dataset| &dataset.fragments).cloned().collect();
+        Self { fragments }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.fragments.is_empty()
+    }
+
+    /// Text that changes when a file comes, goes or changes. The ledger stores it, so what goes
+    /// into it must never change.
+    pub fn version(&self) -> String {
+        let key_and_mark = |fragment: &Fragment| [fragment.key.clone(), fragment.file.mark()];
+        digest(self.fragments.iter().flat_map(key_and_mark))
+    }
+
+    /// The true cause of an `error` in loading this dataset. An object store that fails under a
+    /// decoder looks like a damaged file, but a retry may cure it.
+    pub fn true_cause(&self, error: Error) -> Error {
+        if error.kind() != ErrorKind::Input {
+            return error;
+        }
+        self.fragments.iter().find_map(|fragment| fragment.file.store_failure()).unwrap_or(error)
+    }
+}
+
+impl Fragment {
+    fn new(base: &Path, file: InputFile) -> Self {
+        let relative = Path::new(&*file.name).strip_prefix(base).ok().and_then(Path::to_str);
+        let key = relative.unwrap_or(&file.name).to_owned();
+        Self { file, key }
+    }
+}
+
+/// A hash of `parts`, as the ledger stores it for versions and for the names of subscribers.
+pub(crate) fn digest(parts: impl IntoIterator<Item = String>) -> String {
+    let mut hasher = Hasher::new();
+    for part in parts {
+        hasher.write(part.as_bytes());
+        hasher.write(&[0]);
+    }
+    format!("{:032x}", hasher.finish_128())
+}

@@ -1,0 +1,45 @@
+//! The decoders of all formats as one type.
+
+use super::text::TextDecoder;
+use crate::input::chunk::Tasks;
+use crate::input::file::InputFile;
+use crate::input::format::arrow::{ArrowDecoder, estimated_size};
+use crate::input::format::parquet::ParquetDecoder;
+
+pub(in crate::input) enum Decoder {
+    Parquet(ParquetDecoder),
+    Arrow(ArrowDecoder),
+    /// All files of a text input share one decoder, since their types are inferred together. It is
+    /// then the input's only decoder.
+    Text(Box<TextDecoder>),
+}
+
+impl Decoder {
+    /// The files that it reads. Rows that the caller gave as Arrow data have none.
+    pub fn files(&self) -> Vec<&InputFile> {
+        match self {
+            Self::Parquet(parquet) => vec![&parquet.file],
+            Self::Arrow(ArrowDecoder::File(file)) => vec![file],
+            Self::Arrow(_) => Vec::new(),
+            Self::Text(text) => text.files.input_files().collect(),
+        }
+    }
+
+    /// The bytes that it reads, as far as they are known beforehand.
+    pub fn size(&self) -> usize {
+        if let Self::Arrow(ArrowDecoder::Memory(batches)) = self {
+            return batches.iter().map(estimated_size).fold(0, usize::saturating_add);
+        }
+        self.files().into_iter().map(InputFile::size).fold(0, usize::saturating_add)
+    }
+
+    /// The tasks that read its rows. A failure to open the file takes the place of the first task.
+    pub fn tasks(&self, is_last_pass: bool) -> Tasks<'_> {
+        let tasks = match self {
+            Self::Parquet(parquet) => parquet.tasks(),
+            Self::Arrow(arrow) => arrow.tasks(is_last_pass),
+            Self::Text(text) => return text.files.tasks(),
+        };
+        tasks.unwrap_or_else(|error| Box::new(std::iter::once(Err(error))))
+    }
+}

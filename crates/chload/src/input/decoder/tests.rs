@@ -1,0 +1,201 @@
+//! Text read without a server, in blocks so small that their ends fall everywhere.
+
+use arrow_array::ArrayRef;
+use arrow_array::cast::AsArray;
+use proptest::prelude::*;
+
+use super::TextDecoder;
+use crate::base::error::Result;
+use crate::convert::{Dates, DecimalStyle};
+use crate::input::format::TextFiles;
+use crate::input::text::block::BLOCK_BYTES;
+use crate::input::{InputFile, Workers};
+use crate::options::InputOptions;
+use crate::testing::seeded;
+
+type Table = Vec<Vec<Option<String>>>;
+
+/// The rows of a file, the line of each, and the lines of its bad rows.
+fn read(bytes: &[u8], options: &InputOptions, size: usize) -> Result<(Table, Vec<u64>, Vec<u64>)> {
+    let file = InputFile::pipe("in", std::io::Cursor::new(bytes.to_vec()))?;
+    let handle = file.open()?;
+    let mut text = TextDecoder::new(TextFiles::new(options));
+    text.files.block_bytes = size;
+    let mut columns = text.files.add(file, &handle)?.unwrap_or_default();
+    text.complete_columns(&mut columns, &Workers::new(&Default::default(), &Default::default()))?;
+    let mut rows = Vec::new();
+    let mut lines = Vec::new();
+    let mut bad = Vec::new();
+    for task in text.files.tasks() {
+        for chunk in task? {
+            let chunk = chunk?;
+            for row in 0..chunk.batch.num_rows() {
+                let cell = |array: &ArrayRef| {
+                    if array.is_null(row) {
+                        return None;
+                    }
+                    Some(String::from_utf8(array.as_binary_view().value(row).to_vec()).unwrap())
+                };
+                rows.push(chunk.batch.columns().iter().map(cell).collect());
+                lines.extend(chunk.locate(row).line);
+            }
+            let origin = chunk.origin.unwrap();
+            bad.extend(origin.bad.iter().filter_map(|row| row.error.location().line));
+        }
+    }
+    Ok((rows, lines, bad))
+}
+
+fn tables() -> impl Strategy<Value = Table> {
+    let cell = proptest::option::weighted(0.9, "[a1é😀\u{feff}\"\"\r\n,;\t| '\\\\]{0,16}");
+    let rows =
+        move |width| prop::collection::vec(prop::collection::vec(cell.clone(), width), 1..12);
+    (2..5usize).prop_flat_map(rows)
+}
+
+#[derive(Clone, Debug)]
+struct FileStyle {
+    delimiter: char,
+    line_end: &'static str,
+    quotes_all: bool,
+    ends_last_line: bool,
+    packing: u8,
+}
+
+fn file_styles() -> impl Strategy<Value = FileStyle> {
+    let delimiters = prop::sample::select(&[',', ';', '\t', '|'][..]);
+    let line_ends = prop::sample::select(&["\n", "\r\n", "\r"][..]);
+    (delimiters, line_ends, any::<[bool; 2]>(), 0..4u8).prop_map(
+        |(delimiter, line_end, [quotes_all, ends_last_line], packing)| FileStyle {
+            delimiter,
+            line_end,
+            quotes_all,
+            ends_last_line,
+            packing,
+        },
+    )
+}
+
+impl FileStyle {
+    /// The file, and the line of each row.
+    fn write(&self, table: &Table) -> (Vec<u8>, Vec<u64>) {
+        let field = |cell: &Option<String>| match cell {
+            None => String::new(),
+            // A quote in the middle of a bare field is an ordinary character.
+            Some(text)
+                if !self.quotes_all
+                    && !text.trim().is_empty()
+                    && !text.starts_with('"')
+                    && !text.contains([self.delimiter, '\r', '\n']) =>
+            {
+                text.clone()
+            }
+            Some(text) => format!("\"{}\"", text.replace('"', "\"\"")),
+        };
+        let join =
+            |row: &[_]| row.iter().map(field).collect::<Vec<_>>().join(&self.delimiter.to_string());
+        let header: Vec<_> = (0..table[0].len()).map(|at| Some(format!("h{at}"))).collect();
+        let mut text = join(&header);
+        let mut lines = Vec::new();
+        for row in table {
+            text += self.line_end;
+            lines.push(text.replace("\r\n", "\n").matches(['\r', '\n']).count() as u64 + 1);
+            text += &join(row);
+        }
+        text += if self.ends_last_line { self.line_end } else { "" };
+        let bytes = match self.packing {
+            0 => text.into_bytes(),
+            1 => format!("\u{feff}{text}").into_bytes(),
+            2 => format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect(),
+            _ => zstd::encode_all(text.as_bytes(), 1).unwrap(),
+        };
+        (bytes, lines)
+    }
+}
+
+proptest! {
+    #![proptest_config(seeded(400))]
+
+    #[test]
+    fn a_table_in_any_dialect_is_the_same_table(
+        table in tables(), style in file_styles(), size in 1..80usize,
+    ) {
+        let (bytes, lines) = style.write(&table);
+        let options = InputOptions { null: vec![String::new()], ..InputOptions::default() };
+        prop_assert_eq!(read(&bytes, &options, size).unwrap(), (table, lines, vec![]));
+    }
+
+    #[test]
+    fn a_table_as_json_is_the_same_table(table in tables(), form in 0..4, size in 1..80usize) {
+        let object = |row: &Vec<Option<String>>| {
+            let members = row.iter().enumerate().map(|(at, cell)| (format!("h{at}"), cell.clone().into()));
+            serde_json::Value::Object(members.collect())
+        };
+        let objects: Vec<_> = table.iter().map(object).collect();
+        let text = match form {
+            0 => objects.iter().map(|object| format!("{object}\r\n")).collect(),
+            1 => objects.iter().map(|object| format!("{object:#}\n")).collect(),
+            2 => serde_json::to_string(&objects).unwrap(),
+            _ => serde_json::to_string_pretty(&objects).unwrap().replace('\n', "\r\n"),
+        };
+        let options = InputOptions::default();
+        let (rows, lines, _) = read(text.as_bytes(), &options, size).unwrap();
+        prop_assert_eq!(rows, table);
+        prop_assert_eq!(lines, read(text.as_bytes(), &options, BLOCK_BYTES).unwrap().1);
+    }
+
+    #[test]
+    fn damaged_text_reads_the_same_wherever_blocks_end(
+        start in "a,b\n|a, b\n|a\tb\n|a\n|\\[\\{\"a\":|\\{\"a\":1\\}\n|",
+        rest in "([a1,\"\"\t \r\n:{}\\[\\]é]|NaN|-1\\.5|\\},\\{\"a\":){0,30}",
+        size in 1..20usize,
+    ) {
+        let options = InputOptions { max_errors: 1000, ..InputOptions::default() };
+        let read = |size| read(format!("{start}{rest}").as_bytes(), &options, size).ok();
+        prop_assert_eq!(read(size), read(BLOCK_BYTES));
+    }
+}
+
+#[test]
+fn numbers_lose_only_well_placed_separators() {
+    for (marks, cell, plain) in [
+        (DecimalStyle::Point, "-1,234,567.89", Some("-1234567.89")),
+        (DecimalStyle::Point, "12,34,567", Some("1234567")),
+        (DecimalStyle::Point, "1'234", Some("1234")),
+        (DecimalStyle::Point, "1,23", None),
+        (DecimalStyle::Point, "0,123", None),
+        (DecimalStyle::Point, "1234,567", None),
+        (DecimalStyle::Comma, "−1\u{a0}234,5", Some("-1234.5")),
+        (DecimalStyle::Comma, "1,5E-3", Some("1.5E-3")),
+        (DecimalStyle::Comma, "1.5", None),
+        (DecimalStyle::Wary, "1.234", None),
+        (DecimalStyle::Wary, "0.234", Some("0.234")),
+    ] {
+        assert_eq!(marks.plain(cell.as_bytes()).as_deref(), plain.map(str::as_bytes), "{cell}");
+    }
+}
+
+#[test]
+fn a_date_pattern_reads_no_more_than_it_says() {
+    for (pattern, cell, clock) in [
+        ("%d/%m/%Y", "1/2/2024 3:04 PM", Some("2024-02-01 15:04:00")),
+        ("%d/%m/%Y", "2024-01-02", Some("2024-01-02 00:00:00")),
+        ("%d/%m/%Y", "01/02/24", None),
+        ("%d/%m/%Y", "30/02/2024", None),
+        ("%Y%m%d", "20240102", Some("2024-01-02 00:00:00")),
+        ("%Y%m%d", "202411", None),
+        ("%Y-%d-%m", "2024-01-25", None),
+        ("%d.%m.%Y %Hh", "01.02.2024 05h", Some("2024-02-01 05:00:00")),
+        ("%F %T%.f", "2024-01-02 00:00:00.0000000001", None),
+        ("%F %T.%f", "2024-01-02 12:00:00.500000", Some("2024-01-02 12:00:00.500")),
+        ("%F %T,%3f", "2024-01-02 12:00:00,250", Some("2024-01-02 12:00:00.250")),
+        ("%Y-%-d-%-m", "2024-01-25", None),
+        ("%s", "86400", Some("1970-01-02 00:00:00")),
+    ] {
+        let read = Dates::pattern(pattern).unwrap().moment(cell.as_bytes());
+        assert_eq!(read.map(|moment| moment.clock.to_string()).as_deref(), clock, "{cell}");
+    }
+    for inexact in ["%F %T %Z", "%F %T,%f"] {
+        assert!(Dates::pattern(inexact).is_err(), "{inexact}");
+    }
+}

@@ -1,0 +1,11 @@
+//! Arrow data: IPC files and streams, and the caller's readers and batches.
+//!
+//! A stream counts as whole only if it ends with its end marker. The entry point is
+//! [`ArrowDecoder`].
+
+mod decoder;
+mod ipc;
+mod size;
+
+pub(in crate::input) use decoder::ArrowDecoder;
+pub(in crate::input) use size::estimated_size;

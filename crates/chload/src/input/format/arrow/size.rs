@@ -1,0 +1,78 @@
+//! About how many bytes Arrow rows take once they are written out.
+//!
+//! The size of their buffers would mislead: it is far more for a slice, and far less for a
+//! dictionary.
+
+use arrow_array::cast::AsArray;
+use arrow_array::{Array, ArrayRef, OffsetSizeTrait, RecordBatch, make_array};
+use arrow_schema::DataType;
+
+pub(in crate::input) fn estimated_size(batch: &RecordBatch) -> usize {
+    columns_size(batch.columns())
+}
+
+fn columns_size(columns: &[ArrayRef]) -> usize {
+    columns.iter().map(|column| array_size(column)).fold(0, usize::saturating_add)
+}
+
+fn array_size(array: &dyn Array) -> usize {
+    match array.data_type() {
+        DataType::Utf8View => views_size(array.as_string_view().views()),
+        DataType::BinaryView => views_size(array.as_binary_view().views()),
+        DataType::Dictionary(..) => repeated_size(array.len(), array.as_any_dictionary().values()),
+        DataType::RunEndEncoded(..) => {
+            let values = make_array(array.to_data().child_data()[1].clone());
+            repeated_size(array.len(), &values)
+        }
+        DataType::Struct(_) => columns_size(array.as_struct().columns()),
+        DataType::List(_) => {
+            let list = array.as_list::<i32>();
+            lists_size(list.offsets(), list.values())
+        }
+        DataType::LargeList(_) => {
+            let list = array.as_list::<i64>();
+            lists_size(list.offsets(), list.values())
+        }
+        DataType::Map(..) => {
+            let map = array.as_map();
+            lists_size(map.offsets(), map.entries())
+        }
+        _ => array.to_data().get_slice_memory_size().unwrap_or(0),
+    }
+}
+
+/// A view takes 16 bytes, and its lowest 32 bits are the length of its value.
+fn views_size(views: &[u128]) -> usize {
+    views.iter().map(|view| 16 + *view as u32 as usize).sum()
+}
+
+/// The size of `rows` rows, each of which is an average one of `values`.
+fn repeated_size(rows: usize, values: &dyn Array) -> usize {
+    rows.saturating_mul(array_size(values) / values.len().max(1))
+}
+
+fn lists_size<Offset: OffsetSizeTrait>(offsets: &[Offset], items: &dyn Array) -> usize {
+    let rows = offsets.len() - 1;
+    let first = offsets[0].as_usize();
+    let used = items.slice(first, offsets[rows].as_usize() - first);
+    array_size(&used).saturating_add(8 * rows)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use arrow_array::{DictionaryArray, Int8Array, StringArray, StringViewArray};
+
+    use super::*;
+
+    #[test]
+    fn the_size_is_that_of_the_rows_and_not_of_their_buffers() {
+        let long = "x".repeat(1000);
+        let values = Arc::new(StringArray::from(vec![long.as_str()]));
+        let repeated = DictionaryArray::new(Int8Array::from(vec![0; 100]), values);
+        let sliced = StringViewArray::from(vec![long.as_str(); 5000]).slice(7, 100);
+        assert_eq!(array_size(&repeated) / 10_000, 10);
+        assert_eq!(array_size(&sliced) / 10_000, 10);
+    }
+}

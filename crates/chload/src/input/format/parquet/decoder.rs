@@ -1,0 +1,191 @@
+//! The columns of a Parquet file, and a task for each of its row groups.
+
+use std::sync::Arc;
+
+use arrow_schema::{DataType, Field, Fields, Schema, TimeUnit};
+use parquet::arrow::arrow_reader::{
+    ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReader,
+    ParquetRecordBatchReaderBuilder,
+};
+use parquet::basic::Type as Physical;
+use parquet::file::metadata::{ParquetMetaData, RowGroupMetaData};
+use parquet::schema::types::Type as StoredType;
+
+use super::int96;
+use super::pages::{Pages, damaged, decode};
+use crate::base::error::Result;
+use crate::convert::{InputColumn, Nulls};
+use crate::input::chunk::{Chunk, Task, Tasks, chunk_rows};
+use crate::input::file::InputFile;
+use crate::schema::types::is_text;
+
+/// One Parquet file. Its footer is read again for each pass, since an input may have very many.
+pub(in crate::input) struct ParquetDecoder {
+    pub file: InputFile,
+    /// The unit in which its INT96 timestamps are read, if it has any.
+    pub int96_unit: TimeUnit,
+}
+
+/// What the footer of a file says about its rows.
+pub(in crate::input) struct FooterSummary {
+    pub columns: Vec<InputColumn>,
+    pub rows: u64,
+}
+
+impl ParquetDecoder {
+    /// Reads the footer. INT96 timestamps get the `preferred_unit` if that holds them exactly.
+    pub fn open(file: InputFile, preferred_unit: TimeUnit) -> Result<(Self, FooterSummary)> {
+        let pages = Pages::open(&file)?;
+        let footer = read_footer(&file, &pages)?;
+        let metadata = footer.metadata();
+        let int96_unit = int96::exact_unit(&file, &pages, metadata, preferred_unit)?;
+        let fields = int96::with_unit(&footer, int96_unit);
+
+        let mut columns = Vec::new();
+        for (field, nulls) in fields.iter().zip(stated_nulls(metadata, fields.len())) {
+            columns.push(InputColumn::typed(field, nulls));
+        }
+        let group_rows = metadata.row_groups().iter().map(|group| group.num_rows() as u64);
+        let rows = group_rows.fold(0, u64::saturating_add);
+        Ok((Self { file, int96_unit }, FooterSummary { columns, rows }))
+    }
+
+    pub fn tasks(&self) -> Result<Tasks<'static>> {
+        let file = self.file.clone();
+        let pages = Pages::open(&file)?;
+        let footer = self.with_cheap_types(read_footer(&file, &pages)?)?;
+        let mut rows_before = 0u64;
+        let groups = 0..footer.metadata().num_row_groups();
+        Ok(Box::new(groups.map(move |index| {
+            let group = RowGroupChunks::open(&file, &pages, &footer, index, rows_before)?;
+            rows_before = group.end;
+            Ok(Box::new(group) as Task)
+        })))
+    }
+
+    /// Asks the decoder for the types that are cheapest to make and to send. If it refuses them, it
+    /// is asked for the declared ones.
+    fn with_cheap_types(&self, footer: ArrowReaderMetadata) -> Result<ArrowReaderMetadata> {
+        let with_fields = |fields: Fields| {
+            let options = ArrowReaderOptions::new().with_schema(Arc::new(Schema::new(fields)));
+            decode(&self.file, || ArrowReaderMetadata::try_new(footer.metadata().clone(), options))
+        };
+        let declared = int96::with_unit(&footer, self.int96_unit);
+        let stored = footer.parquet_schema().root_schema().get_fields();
+        let cheap = declared.iter().zip(stored).map(|(field, stored)| cheap_field(field, stored));
+        match with_fields(cheap.collect()) {
+            Ok(cheap) => Ok(cheap),
+            Err(_) if &declared == footer.schema().fields() => Ok(footer),
+            Err(_) => with_fields(declared),
+        }
+    }
+}
+
+fn read_footer(file: &InputFile, pages: &Pages) -> Result<ArrowReaderMetadata> {
+    decode(file, || ArrowReaderMetadata::load(pages, ArrowReaderOptions::new()))
+}
+
+/// What the statistics say about the nulls of each top-level column.
+fn stated_nulls(metadata: &ParquetMetaData, columns: usize) -> Vec<Nulls> {
+    let schema = metadata.file_metadata().schema_descr();
+    let mut found = vec![Nulls::Absent; columns];
+    for group in metadata.row_groups().iter().filter(|group| group.num_rows() > 0) {
+        for (leaf, chunk) in (0..schema.num_columns()).zip(group.columns()) {
+            let is_flat = schema.get_column_root(leaf).is_primitive();
+            let null_count = chunk.statistics().and_then(|statistics| statistics.null_count_opt());
+            let nulls = match null_count {
+                Some(0) => Nulls::Absent,
+                Some(_) if is_flat => Nulls::Present,
+                // A nested leaf also counts empty lists and null items.
+                Some(_) => Nulls::Unknown,
+                None => Nulls::Unstated,
+            };
+            if let Some(so_far) = found.get_mut(schema.get_column_root_idx(leaf)) {
+                *so_far = nulls.max(*so_far);
+            }
+        }
+    }
+    found
+}
+
+/// `field` with views in place of strings, and with decimals as wide as they are `stored`.
+fn cheap_field(field: &Field, stored: &StoredType) -> Field {
+    let is_stored_as = |physical| stored.is_primitive() && stored.get_physical_type() == physical;
+    let data_type = match field.data_type() {
+        DataType::Utf8 | DataType::LargeUtf8 => DataType::Utf8View,
+        DataType::Binary | DataType::LargeBinary => DataType::BinaryView,
+        // A file may hold more distinct values than the declared key type can count.
+        DataType::Dictionary(_, values) if is_text(values) => DataType::Utf8View,
+        DataType::Decimal128(precision @ ..=9, scale) if is_stored_as(Physical::INT32) => {
+            DataType::Decimal32(*precision, *scale)
+        }
+        DataType::Decimal128(precision @ ..=18, scale) if is_stored_as(Physical::INT64) => {
+            DataType::Decimal64(*precision, *scale)
+        }
+        other => other.clone(),
+    };
+    field.clone().with_data_type(data_type)
+}
+
+/// The chunks of one row group.
+struct RowGroupChunks {
+    file: InputFile,
+    reader: ParquetRecordBatchReader,
+    /// The position in the file of the next row, and of the first row after the group.
+    next_row: u64,
+    end: u64,
+}
+
+impl RowGroupChunks {
+    fn open(
+        file: &InputFile,
+        pages: &Pages,
+        footer: &ArrowReaderMetadata,
+        index: usize,
+        rows_before: u64,
+    ) -> Result<Self> {
+        let group = footer.metadata().row_group(index);
+        let rows = group.num_rows().max(0) as usize;
+        let batch_size = even_batch_size(group, rows);
+        let reader = decode(file, || {
+            ParquetRecordBatchReaderBuilder::new_with_metadata(pages.clone(), footer.clone())
+                .with_row_groups(vec![index])
+                .with_batch_size(batch_size)
+                .build()
+        })?;
+        let end = rows_before.saturating_add(rows as u64);
+        Ok(Self { file: file.clone(), reader, next_row: rows_before, end })
+    }
+
+    fn next_chunk(&mut self) -> Result<Option<Chunk>> {
+        let Some(batch) = decode(&self.file, || self.reader.next().transpose())? else {
+            if self.next_row != self.end {
+                return Err(damaged(&self.file, "a row group has not the rows it declares"));
+            }
+            return Ok(None);
+        };
+        let rows_before = self.next_row;
+        self.next_row = rows_before.saturating_add(batch.num_rows() as u64);
+        Ok(Some(Chunk { batch, file: Some(self.file.name.clone()), rows_before, origin: None }))
+    }
+}
+
+impl Iterator for RowGroupChunks {
+    type Item = Result<Chunk>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        self.next_chunk().transpose()
+    }
+}
+
+/// A size of batch that cuts a group of `rows` rows evenly, so that the last batch is not tiny.
+fn even_batch_size(group: &RowGroupMetaData, rows: usize) -> usize {
+    let mut decoded_bytes = 0usize;
+    for column in group.columns() {
+        let strings = column.unencoded_byte_array_data_bytes().unwrap_or(0);
+        let stated = strings.max(column.uncompressed_size()).max(0) as usize;
+        decoded_bytes = decoded_bytes.saturating_add(stated.max(rows.saturating_mul(8)));
+    }
+    let batches = rows.div_ceil(chunk_rows(decoded_bytes, rows)).max(1);
+    rows.div_ceil(batches).max(1)
+}

@@ -1,0 +1,188 @@
+//! Finding the files that a path stands for on disk.
+//!
+//! The `glob` crate only matches names here. Its own walk passes over names that are not UTF-8, or
+//! panics on them.
+
+use std::io;
+use std::io::ErrorKind::{NotADirectory, NotFound};
+use std::path::{Component, Path, PathBuf, is_separator};
+
+use glob::{MatchOptions, Pattern};
+
+use super::names::{WILDCARDS, delta_table, is_marker};
+use crate::base::error::{Error, Result};
+use crate::input::file::InputFile;
+
+/// The file at `path`, else the files below it as a folder, else those that it matches as a pattern.
+pub(super) fn find(base: &Path, path: &Path) -> Result<Vec<InputFile>> {
+    let mut files = Vec::new();
+    for path in expand(base, path)? {
+        match InputFile::on_disk(&path) {
+            Ok(file) => files.push(file),
+            // The file has been renamed or removed since its folder was listed.
+            Err(_) if !path.is_symlink() && !path.exists() => {}
+            Err(error) => return Err(error),
+        }
+    }
+    Ok(files)
+}
+
+/// Whether any name in `path` has a wildcard. The names of `base` and of the folders above it never
+/// have one, since the user did not write them as a pattern.
+pub(super) fn is_pattern(base: &Path, path: &Path) -> bool {
+    let below_base = path.ancestors().filter(|ancestor| !base.starts_with(ancestor));
+    below_base.filter_map(Path::file_name).any(|name| name.to_string_lossy().contains(WILDCARDS))
+}
+
+fn expand(base: &Path, path: &Path) -> Result<Vec<PathBuf>> {
+    let mut found = Vec::new();
+    if path.exists() {
+        collect_files(path, &mut found)?;
+    } else if is_pattern(base, path) {
+        let matched = walk(base, path).map_err(|error| error.in_file(&path.to_string_lossy()))?;
+        for path in matched {
+            collect_files(&path, &mut found)?;
+        }
+        found.sort();
+        found.dedup();
+    }
+    Ok(found)
+}
+
+/// The files and folders that `pattern` matches. The ledger knows a file by its name, so each keeps
+/// the spelling of the pattern.
+fn walk(base: &Path, pattern: &Path) -> Result<Vec<PathBuf>> {
+    // A wildcard passes over markers, unless the pattern asks for one, as `*/_SUCCESS` does.
+    let wants_markers = !is_data(pattern);
+    let is_root = |part: &Component<'_>| matches!(part, Component::Prefix(_) | Component::RootDir);
+    let root: PathBuf = pattern.components().take_while(is_root).collect();
+    let below_root = pattern.strip_prefix(&root).unwrap_or(pattern).to_string_lossy();
+    let names = below_root.split(is_separator).filter(|name| !name.is_empty());
+
+    let mut walked = root.clone();
+    let mut matched = vec![root];
+    for name in names.skip_while(|name| *name == ".") {
+        walked.push(name);
+        let is_wildcard = name.contains(WILDCARDS) && !base.starts_with(&walked);
+        let mut inner = Vec::new();
+        for folder in &matched {
+            if is_wildcard {
+                inner.extend(matching_entries(folder, name, wants_markers)?);
+            } else {
+                inner.extend(named_entry(folder, name)?);
+            }
+        }
+        matched = inner;
+    }
+    if pattern.to_string_lossy().ends_with(is_separator) {
+        matched.retain(|path| path.is_dir());
+    }
+    Ok(matched)
+}
+
+/// The entry of `folder` that is called `name`, if there is one.
+fn named_entry(folder: &Path, name: &str) -> Result<Option<PathBuf>> {
+    let path = folder.join(name);
+    match path.symlink_metadata() {
+        Ok(_) => Ok(Some(path)),
+        Err(cause) if matches!(cause.kind(), NotFound | NotADirectory) => Ok(None),
+        Err(cause) => Err(unlistable(folder, &cause)),
+    }
+}
+
+/// The entries of `folder` that `wildcard` matches. `**` matches the folder and all below it.
+fn matching_entries(folder: &Path, wildcard: &str, wants_markers: bool) -> Result<Vec<PathBuf>> {
+    if folder != Path::new("") && !folder.is_dir() {
+        return Ok(Vec::new());
+    }
+    let mut entries = list(folder)?;
+    if wildcard == "**" {
+        let mut folders = vec![folder.to_owned()];
+        for entry in entries {
+            if entry.is_dir() && is_data(&entry) {
+                folders.extend(matching_entries(&entry, wildcard, wants_markers)?);
+            }
+        }
+        return Ok(folders);
+    }
+    let pattern = Pattern::new(wildcard).map_err(|cause| Error::input(cause.to_string()))?;
+    let options = MatchOptions { require_literal_leading_dot: true, ..MatchOptions::new() };
+    entries.retain(|entry| {
+        let name = entry.file_name().unwrap_or_default().to_string_lossy();
+        pattern.matches_with(&name, options) && (wants_markers || !is_marker(&name))
+    });
+    Ok(entries)
+}
+
+/// The entries of `folder`, in the order of their names.
+fn list(folder: &Path) -> Result<Vec<PathBuf>> {
+    let failed = |cause| unlistable(folder, &cause);
+    let mut entries = Vec::new();
+    // The dot makes an empty path the working folder.
+    for entry in std::fs::read_dir(folder.join(".")).map_err(failed)? {
+        entries.push(folder.join(entry.map_err(failed)?.file_name()));
+    }
+    entries.sort();
+    Ok(entries)
+}
+
+fn unlistable(folder: &Path, cause: &io::Error) -> Error {
+    Error::input(format!("cannot list the folder: {cause}")).in_file(&folder.to_string_lossy())
+}
+
+fn is_data(path: &Path) -> bool {
+    path.file_name().is_none_or(|name| !is_marker(&name.to_string_lossy()))
+}
+
+/// Adds `path` to `found` if it is a file, and all data below it if it is a folder.
+fn collect_files(path: &Path, found: &mut Vec<PathBuf>) -> Result<()> {
+    if !path.is_dir() {
+        found.push(path.to_owned());
+        return Ok(());
+    }
+    if path.join("_delta_log").is_dir() {
+        return Err(delta_table().in_file(&path.to_string_lossy()));
+    }
+    for entry in list(path)? {
+        if is_data(&entry) {
+            collect_files(&entry, found)?;
+        }
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_pattern_finds_what_a_shell_does_under_the_names_it_spells() {
+        let root = tempfile::tempdir().unwrap();
+        for folder in ["plain", "etl[prod]", "a*", "b?", "[", "**"] {
+            let base = root.path().join(folder);
+            for file in ["in/a.csv", "in/x/b.csv", "in/x/y/c.csv", "in/_tmp/d.csv"] {
+                let path = base.join(file);
+                std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+                std::fs::write(path, "").unwrap();
+            }
+            for (pattern, expected) in [
+                ("in/*.csv", "in/a.csv"),
+                ("./in/*.csv", "./in/a.csv"),
+                ("in/*/", "in/x/b.csv in/x/y/c.csv"),
+                ("in/./x/*.csv", "in/./x/b.csv"),
+                ("*/./x/b.csv", "in/./x/b.csv"),
+                ("*/*/b.csv", "in/x/b.csv"),
+                ("in/**/*", "in/a.csv in/x/b.csv in/x/y/c.csv"),
+                ("in/_tmp/*", "in/_tmp/d.csv"),
+                ("../plain/in/?.csv", "../plain/in/a.csv"),
+                ("absent/*", ""),
+                ("absent.csv", ""),
+            ] {
+                let found = expand(&base, &base.join(pattern)).unwrap();
+                let names: Vec<_> = found.iter().map(|path| path.to_str().unwrap()).collect();
+                let names = names.join(" ").replace(&format!("{}/", base.display()), "");
+                assert_eq!(names, expected, "{pattern} in {folder}");
+            }
+        }
+    }
+}

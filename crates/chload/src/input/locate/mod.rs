@@ -1,0 +1,66 @@
+//! Finding the files that paths, globs, folders and bucket URLs stand for.
+//!
+//! No other code knows about schemes, folders, wildcards or markers such as `_SUCCESS`. A folder
+//! that cannot be listed is an error, since a replace would otherwise drop its rows. The entry point
+//! is [`locate`].
+
+mod disk;
+mod names;
+mod objects;
+
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+
+use super::bucket::{Address, Stores, is_bucket_url};
+use super::dataset::Dataset;
+use super::file::InputFile;
+use crate::base::error::{Error, Result};
+
+/// The files that `pattern` stands for now, in the order of their names. There may be none.
+///
+/// `base` is the folder of a job, and is empty outside one. The job's patterns have been joined
+/// onto it, but nothing in its own name is a wildcard.
+pub(crate) fn locate(base: &Path, pattern: &Path, stores: &Stores) -> Result<Dataset> {
+    let files = match pattern.to_str().and_then(Address::parse) {
+        Some(address) => objects::find(&address, stores)?,
+        None => disk::find(base, pattern)?,
+    };
+    Ok(Dataset::new(base, files))
+}
+
+/// The input of a write: the files of all `patterns`, in order, each once. `-` is standard input,
+/// and every other pattern must stand for at least one file.
+pub(super) fn locate_all(patterns: &[PathBuf], stores: &Stores) -> Result<Dataset> {
+    if patterns.is_empty() {
+        return Err(Error::config("no input is named"));
+    }
+    let base = Path::new("");
+    let mut fragments = Vec::new();
+    for pattern in patterns {
+        let found = if pattern == Path::new("-") {
+            Dataset::new(base, vec![InputFile::pipe("standard input", std::io::stdin())?])
+        } else {
+            locate(base, pattern, stores)?
+        };
+        if found.is_empty() {
+            let why = if pattern.is_dir() { "the folder holds no files" } else { "no such file" };
+            return Err(Error::input(why).in_file(&pattern.to_string_lossy()));
+        }
+        fragments.extend(found.fragments);
+    }
+    let mut seen = HashSet::new();
+    fragments.retain(|fragment| seen.insert(fragment.file.identity()));
+    Ok(Dataset { fragments })
+}
+
+/// The folder that `pattern` names above its files and wildcards, if that folder does not exist.
+/// A bucket has no folders that could be missing.
+pub(crate) fn missing_folder<'a>(base: &Path, pattern: &'a Path) -> Option<&'a Path> {
+    if is_bucket_url(pattern) {
+        return None;
+    }
+    let mut folders = pattern.ancestors().skip(1);
+    let named = folders.find(|folder| folder.exists() || !disk::is_pattern(base, folder))?;
+    let is_working_folder = named.as_os_str().is_empty();
+    if is_working_folder || named.is_dir() { None } else { Some(named) }
+}
