@@ -32,7 +32,7 @@ pub(crate) enum Nulls {
 pub(crate) struct Inferred {
     pub ty: ColumnType,
     /// The numbers among the cells, by which an existing column may have to be widened.
-    pub span: NumberExtent,
+    pub extent: NumberExtent,
 }
 
 impl InputColumn {
@@ -55,7 +55,7 @@ impl InputColumn {
     /// The type that a column of the base type `ty` is widened to for this one, if any.
     pub fn widens(&self, ty: &ColumnType) -> Option<ColumnType> {
         match &self.inferred {
-            Some(inferred) => inferred.span.wider(ty),
+            Some(inferred) => inferred.extent.wider(ty),
             None => self.new_type(Nested::Json).filter(|input_type| ty.widens_to(input_type)),
         }
     }

@@ -8,7 +8,7 @@ use crate::base::time::Moment;
 /// The spelling of one column of a text input.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Notation {
-    pub marks: DecimalStyle,
+    pub decimal_style: DecimalStyle,
     pub dates: Dates,
     /// Set if the column is not a text column and some of its cells stand for null.
     pub placeholders: Option<Placeholders>,
@@ -16,7 +16,7 @@ pub(crate) struct Notation {
 
 /// ISO dates, a decimal point, and no thousands separators.
 pub(super) static PLAIN: Notation =
-    Notation { marks: DecimalStyle::Plain, dates: Dates::Iso, placeholders: None };
+    Notation { decimal_style: DecimalStyle::Plain, dates: Dates::Iso, placeholders: None };
 
 /// The decimal mark and thousands separators of numbers.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -117,7 +117,7 @@ impl Notation {
     /// A number's text in the plain spelling, or `None` if it breaks this notation.
     #[inline]
     pub fn number<'a>(&self, cell: &'a [u8]) -> Option<Cow<'a, [u8]>> {
-        self.marks.plain(cell.trim_ascii())
+        self.decimal_style.plain(cell.trim_ascii())
     }
 
     pub fn moment(&self, cell: &[u8]) -> Option<Moment> {
@@ -143,7 +143,7 @@ impl Notation {
 
     /// How it differs from the plain spelling, if it does.
     pub fn describe(&self) -> Option<&'static str> {
-        match (self.marks, &self.dates) {
+        match (self.decimal_style, &self.dates) {
             (DecimalStyle::Point, _) => Some("numbers like 1,234.5"),
             (DecimalStyle::Comma, _) => Some("numbers like 1.234,5"),
             (_, Dates::DayFirst) => Some("dates with the day before the month"),

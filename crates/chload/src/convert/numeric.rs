@@ -176,7 +176,7 @@ fn parse(context: ValueContext<'_>, array: &ArrayRef, ty: &ColumnType) -> Conver
         });
     }
     let scale = column_scale(ty);
-    let is_plain = notation.marks == DecimalStyle::Plain;
+    let is_plain = notation.decimal_style == DecimalStyle::Plain;
     let parse_view = |view| if is_plain { fast_parse::scaled(view, scale as u32) } else { None };
     let parse_row = |row| match parse_short(&text(row)?) {
         Some((digits, decimals)) => shifted(digits.into(), scale - decimals),

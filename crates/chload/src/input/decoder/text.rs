@@ -33,7 +33,7 @@ impl TextDecoder {
             *columns = self.gather_keys(workers)?;
         }
         let notation = Notation {
-            marks: self.provisional_decimal_style(),
+            decimal_style: self.provisional_decimal_style(),
             dates: self.files.options.dates()?,
             placeholders: None,
         };

@@ -97,7 +97,7 @@ struct Decision {
 impl Decision {
     /// Plainly written cells, for which a new column gets the type `ty`.
     fn plain(ty: ColumnType) -> Self {
-        let inferred = Inferred { ty, span: NumberExtent::default() };
+        let inferred = Inferred { ty, extent: NumberExtent::default() };
         Self { notation: Notation::default(), inferred }
     }
 
@@ -170,8 +170,8 @@ impl Decider<'_> {
             Goal::Type { native } => return self.new_column(name, profile, native),
             Goal::Numbers { .. } => {
                 let (style, extent) = self.decimal_style(name, &profile.numbers, false)?;
-                decision.notation.marks = style;
-                decision.inferred.span = extent;
+                decision.notation.decimal_style = style;
+                decision.inferred.extent = extent;
             }
             Goal::Times => decision.notation.dates = self.date_notation(&profile.times, false)?,
             Goal::Placeholders | Goal::Text => {}
@@ -219,7 +219,7 @@ impl Decider<'_> {
             return Err(Doubt::new("no type keeps every digit of its numbers", hint));
         };
         let mut decision = Decision::plain(ty);
-        decision.notation.marks = style;
+        decision.notation.decimal_style = style;
         Ok(decision)
     }
 
