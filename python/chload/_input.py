@@ -83,7 +83,7 @@ def rows_to_arrow(rows: Iterable[Any], columns: Sequence[str]) -> Any:
     """A PyArrow table of dicts, dataclasses, models or named tuples."""
     pa = require("pyarrow", "loading a list of dicts")
     values = rows_to_columns(rows, columns)
-    return pa.table({name: _values.column(name, own) for name, own in values.items()})
+    return pa.table({name: _values.column(name, items) for name, items in values.items()})
 
 
 def _is_path(data: object) -> bool:
@@ -116,7 +116,7 @@ def _checked_polars(frame: Any) -> Any:
 
 def _nulls_as_text(pl: Any, dtype: Any) -> Any:
     if isinstance(dtype, pl.Struct):
-        return pl.Struct({own.name: _nulls_as_text(pl, own.dtype) for own in dtype.fields})
+        return pl.Struct({field.name: _nulls_as_text(pl, field.dtype) for field in dtype.fields})
     if isinstance(dtype, pl.Array):
         return pl.Array(_nulls_as_text(pl, dtype.inner), dtype.size)
     if isinstance(dtype, pl.List):

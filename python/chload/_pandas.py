@@ -32,8 +32,8 @@ def to_arrow(frame: Any) -> Any:
 def objects(series: Any) -> list[Any]:
     """The values of a series, with `None` wherever pandas says that one is missing."""
     values: list[Any] = series.tolist()
-    for at in series.isna().to_numpy().nonzero()[0].tolist():
-        values[at] = None
+    for row in series.isna().to_numpy().nonzero()[0].tolist():
+        values[row] = None
     return values
 
 
@@ -57,22 +57,22 @@ def column(name: str, series: Any) -> Any:
         return column(name, series.sparse.to_dense())
     if pd.api.types.is_object_dtype(dtype):
         return _values.column(name, objects(series))
-    unheld = InputError(
+    unsupported = InputError(
         f"no column type holds {dtype}", hint="convert it, as with astype(str)", column=name
     )
     # PyArrow would give a period as its bare ordinal, and an interval without its closed side.
     if isinstance(dtype, pd.PeriodDtype | pd.IntervalDtype):
-        raise unheld
+        raise unsupported
     try:
         return pa.array(series)
     except pa.ArrowException as cause:
-        raise unheld from cause
+        raise unsupported from cause
 
 
 def from_arrow(table: Any) -> Any:
     """A frame of a PyArrow table."""
     pa, pd = _modules("to_pandas")
-    series = [_series(pa, pd, field, table[at]) for at, field in enumerate(table.schema)]
+    series = [_series(pa, pd, field, table[index]) for index, field in enumerate(table.schema)]
     frame = pd.DataFrame(dict(enumerate(series)), copy=False)
     frame.columns = table.column_names
     return frame
@@ -105,7 +105,7 @@ def _object(pa: Any, kind: Any, value: Any) -> Any:
         unique = not pa.types.is_nested(kind.key_type) and len(dict(pairs)) == len(pairs)
         return dict(pairs) if unique else pairs
     if pa.types.is_struct(kind):
-        return {own.name: _object(pa, own.type, value[own.name]) for own in kind}
+        return {field.name: _object(pa, field.type, value[field.name]) for field in kind}
     if pa.types.is_list(kind) and pa.types.is_nested(kind.value_type):
         return [_object(pa, kind.value_type, item) for item in value]
     return value

@@ -29,12 +29,12 @@ _KINDS = (
 _PLAIN = frozenset([*_KINDS, type(None)])
 
 
-class _Misfit(Exception):
+class _UnconvertibleError(Exception):
     """Why values do not make one array, and the position of the first that does not belong."""
 
-    def __init__(self, why: str, at: int | None = None) -> None:
+    def __init__(self, why: str, position: int | None = None) -> None:
         super().__init__(why)
-        self.at = at
+        self.position = position
 
 
 def is_record(value: object) -> bool:
@@ -52,7 +52,7 @@ def as_mapping(record: Any) -> Mapping[Any, Any]:
     if isinstance(record, Mapping):
         return record
     if dataclasses.is_dataclass(record):
-        return {own.name: getattr(record, own.name) for own in dataclasses.fields(record)}
+        return {field.name: getattr(record, field.name) for field in dataclasses.fields(record)}
     return dict(record._asdict() if hasattr(record, "_asdict") else iter(record))
 
 
@@ -61,13 +61,13 @@ def column(name: str, values: Sequence[Any]) -> Any:
     pa = require("pyarrow", "loading Python objects")
     try:
         return _array(pa, values)
-    except _Misfit as misfit:
+    except _UnconvertibleError as error:
         if any(isinstance(_plain(value), list | dict) for value in values):
             return json_column(name, values)
         raise DataError(
-            str(misfit),
+            str(error),
             hint="convert the column's values to one of Python's standard types",
-            row=None if misfit.at is None else misfit.at + 1,
+            row=None if error.position is None else error.position + 1,
             column=name,
         ) from None
 
@@ -83,8 +83,8 @@ def json_column(name: str, values: Sequence[Any], *, text_is_json: bool = False)
         for value in map(_plain, values):
             is_ready = value is None or (text_is_json and isinstance(value, str))
             texts.append(value if is_ready else _json(value))
-    except _Misfit as misfit:
-        raise DataError(str(misfit), row=len(texts) + 1, column=name) from None
+    except _UnconvertibleError as error:
+        raise DataError(str(error), row=len(texts) + 1, column=name) from None
     return column(name, texts) if set(texts) - {None} else pa.nulls(len(texts), pa.string())
 
 
@@ -113,12 +113,16 @@ def _plain(value: Any) -> Any:
     return bytes(value) if isinstance(value, bytearray | memoryview) else value
 
 
-def _kind(own: type) -> type:
-    return next((kind for kind in _KINDS if issubclass(own, kind)), own)
+def _kind(cls: type) -> type:
+    return next((kind for kind in _KINDS if issubclass(cls, kind)), cls)
 
 
 def _first(values: Sequence[Any], test: Callable[[Any], object]) -> int | None:
-    return next((at for at, value in enumerate(values) if value is not None and test(value)), None)
+    """The position of the first value that is not `None` and passes `test`."""
+    for position, value in enumerate(values):
+        if value is not None and test(value):
+            return position
+    return None
 
 
 def _array(pa: Any, values: Sequence[Any]) -> Any:
@@ -126,21 +130,23 @@ def _array(pa: Any, values: Sequence[Any]) -> Any:
     if not types <= _PLAIN:
         values = [_plain(value) for value in values]
         types = set(map(type, values))
-    kinds = {_kind(own) for own in types - {type(None)}}
+    kinds = {_kind(cls) for cls in types - {type(None)}}
     if not kinds:
         return pa.nulls(len(values))
     if kinds not in ({int, float}, {int, Decimal}):
         first = next(_kind(type(value)) for value in values if value is not None)
         if first not in _KINDS:
-            raise _Misfit(f"no column type holds a {first.__name__}", _first(values, lambda _: 1))
+            raise _UnconvertibleError(
+                f"no column type holds a {first.__name__}", _first(values, lambda _: 1)
+            )
         if len(kinds) > 1:
-            at = _first(values, lambda value: _kind(type(value)) is not first)
+            position = _first(values, lambda value: _kind(type(value)) is not first)
             found = " and ".join(sorted(kind.__name__ for kind in kinds))
-            raise _Misfit(f"the column mixes {found}", at)
+            raise _UnconvertibleError(f"the column mixes {found}", position)
     try:
         return _uniform(pa, values, kinds)
     except (pa.ArrowException, OverflowError, UnicodeError) as cause:
-        raise _Misfit(f"the values cannot be converted: {cause}") from None
+        raise _UnconvertibleError(f"the values cannot be converted: {cause}") from None
 
 
 def _uniform(pa: Any, values: Sequence[Any], kinds: set[type]) -> Any:
@@ -158,8 +164,8 @@ def _uniform(pa: Any, values: Sequence[Any], kinds: set[type]) -> Any:
         return _decimals(pa, values)
     if kind in (dt.datetime, dt.timedelta):
         return _times(pa, values, kind)
-    if kind is dt.time and (at := _first(values, lambda value: value.tzinfo)) is not None:
-        raise _Misfit("no column type holds a time of day with a zone", at)
+    if kind is dt.time and (position := _first(values, lambda value: value.tzinfo)) is not None:
+        raise _UnconvertibleError("no column type holds a time of day with a zone", position)
     if kind is uuid.UUID:
         return pa.array([value and value.bytes for value in values], pa.binary(16)).cast(pa.uuid())
     if kind in (list, dict):
@@ -169,22 +175,26 @@ def _uniform(pa: Any, values: Sequence[Any], kinds: set[type]) -> Any:
 
 def _floats(pa: Any, values: Sequence[Any]) -> Any:
     floats = [None if value is None else float(value) for value in values]
-    for at, (value, near) in enumerate(zip(values, floats, strict=True)):
+    for position, (value, near) in enumerate(zip(values, floats, strict=True)):
         if isinstance(value, int) and value != near:
-            raise _Misfit(f"the column holds floats, and no float is exactly {value}", at)
+            raise _UnconvertibleError(
+                f"the column holds floats, and no float is exactly {value}", position
+            )
     return pa.array(floats, pa.float64())
 
 
 def _decimals(pa: Any, values: Sequence[Any]) -> Any:
     """The precision is generous, so that the next load's values fit the table too."""
     values = [None if value is None else Decimal(value) for value in values]
-    if (at := _first(values, lambda value: not value.is_finite())) is not None:
-        raise _Misfit(f"no decimal column holds {values[at]}", at)
+    if (position := _first(values, lambda value: not value.is_finite())) is not None:
+        raise _UnconvertibleError(f"no decimal column holds {values[position]}", position)
     present = [value for value in values if value is not None]
     scale = max(0, *(-value.as_tuple().exponent for value in present))
     digits = scale + max(0, *(value.adjusted() + 1 for value in present))
     if digits > 76:
-        raise _Misfit(f"the numbers need {digits} digits, and a decimal column holds 76")
+        raise _UnconvertibleError(
+            f"the numbers need {digits} digits, and a decimal column holds 76"
+        )
     return pa.array(values, pa.decimal128(38, scale) if digits <= 38 else pa.decimal256(76, scale))
 
 
@@ -196,10 +206,14 @@ def _times(pa: Any, values: Sequence[Any], kind: type) -> Any:
     naive = _first(values, lambda value: value.utcoffset() is None)
     aware = _first(values, lambda value: value.utcoffset() is not None)
     if naive is not None and aware is not None:
-        raise _Misfit("the column mixes datetimes with and without a zone", max(naive, aware))
+        raise _UnconvertibleError(
+            "the column mixes datetimes with and without a zone", max(naive, aware)
+        )
     # Instants are kept whatever their zones; the column is named after one that all share.
     zones = {getattr(value.tzinfo, "key", None) or "UTC" for value in values if value is not None}
-    zone = None if aware is None else zones.pop() if len(zones) == 1 else "UTC"
+    zone = None
+    if aware is not None:
+        zone = zones.pop() if len(zones) == 1 else "UTC"
     return pa.array(values, pa.timestamp(unit, zone))
 
 
@@ -220,7 +234,7 @@ def _nested(pa: Any, values: Sequence[Any], kind: type) -> Any:
         members = [whole([None if row is None else row[key] for row in values]) for key in keys]
         return pa.StructArray.from_arrays(members, list(keys), mask=mask)
     if None in items:
-        raise _Misfit("a key is None")
+        raise _UnconvertibleError("a key is None")
     keys = whole(items) if items else pa.array([], pa.string())
     entries = whole([item for value in present for item in value.values()])
     return pa.MapArray.from_arrays(pa.array(ends, pa.int32()), keys, entries, mask=mask)
@@ -243,7 +257,7 @@ def _json(value: Any) -> str:
     elif isinstance(value, uuid.UUID):
         value = str(value)
     elif not isinstance(value, str | int | float | None):
-        raise _Misfit(f"JSON has no form for a {type(value).__name__}")
+        raise _UnconvertibleError(f"JSON has no form for a {type(value).__name__}")
     return json.dumps(value, ensure_ascii=False)
 
 

@@ -8,7 +8,6 @@ from typing import Literal, NoReturn
 
 from . import _keywords, _local, _native
 from .destination import Destination
-from .errors import ConfigError
 from .options import Path
 
 
@@ -54,31 +53,15 @@ def connect(
         timeout: Seconds that one request may go without an answer; 600 by default.
         retries: How often a request is tried again after a passing failure; 7 by default.
     """
-    address = {"url": url, "host": host, "local": local}
-    keywords = {
-        "port": port,
-        "secure": secure,
-        "user": user,
-        "password": password,
-        "password_file": password_file,
-        "database": database,
-        "pin_database": pin_database,
-        "ca_file": ca_file,
-        "shard_url": shard_url,
-        "settings": {name: str(value) for name, value in (settings or {}).items()},
-        "compression": compression,
-        "timeout": None if timeout is None else _keywords.seconds(timeout),
-        "retries": retries,
-    }
-    _keywords.refuse_unknown("connect", unknown, [*address, *keywords])
-    if len(given := [name for name, value in address.items() if value is not None]) > 1:
-        raise ConfigError(f"`{given[0]}` and `{given[1]}` are two servers; give one")
-    if host is None and (port is not None or secure is not None):
-        raise ConfigError("`port` and `secure` need `host`; a URL holds them itself")
-    if not isinstance(password, str | None):
-        raise ConfigError("`password` must be text")
-    if password is not None and password_file is not None:
-        raise ConfigError("`password` and `password_file` are two passwords; give one")
-    encoded = _keywords.encode({**keywords, "url": url, "host": host})
+    # The signature is the only list of the keywords, so this must stay the first statement.
+    keywords = dict(locals())
+    keywords.update(keywords.pop("unknown"))
+    keywords["settings"] = {name: str(value) for name, value in (settings or {}).items()}
+    if timeout is not None:
+        keywords["timeout"] = _keywords.seconds(timeout)
+    if local is not None:
+        # The library only checks that it is the one server. JSON cannot hold every path.
+        keywords["local"] = ascii(local)
+    checked = _native.ConnectionKeywords(_keywords.encode(keywords))
     lease = None if local is None else _local.lease(local)
-    return Destination(_native.Destination(encoded, lease.server if lease else None), lease)
+    return Destination(_native.Destination(checked, lease.server if lease else None), lease)

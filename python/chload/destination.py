@@ -6,7 +6,7 @@ import datetime as dt
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any, Literal, overload
 
-from . import _input, _keywords, _native, _schema
+from . import _input, _keywords, _native
 from .errors import ConfigError
 from .progress import _shown
 from .reader import Reader
@@ -27,6 +27,8 @@ if TYPE_CHECKING:
         UpsertOptions,
     )
 
+    _WriteArguments = tuple[str, Adapted, _native.WriteKeywords]
+
 
 class Write:
     """One table of `Destination.write_all`, with a mode and keywords of its own."""
@@ -39,7 +41,10 @@ class Write:
         mode: Mode | None = None,
         **options: Unpack[AnyWriteOptions],
     ) -> None:
-        self.table, self.data, self.mode, self.options = table, data, mode, options
+        self.table = table
+        self.data = data
+        self.mode = mode
+        self.options = options
 
     def __repr__(self) -> str:
         return f"Write({self.table!r}, <{type(self.data).__name__}>, mode={self.mode!r})"
@@ -125,9 +130,7 @@ class Destination:
             for write in every
         ]
 
-    def _write(
-        self, writes: list[tuple[str, Adapted, str]], options: Mapping[str, Any]
-    ) -> list[Report]:
+    def _write(self, writes: list[_WriteArguments], options: Mapping[str, Any]) -> list[Report]:
         with _shown(options.get("progress")) as progress:
             reports = self._server.write_all(writes, progress)
         return _warn_of([_parse(Report, *report) for report in reports])
@@ -144,7 +147,7 @@ class Destination:
         if mode == "delete":
             if data is not None:
                 raise ConfigError("a delete takes no data")
-            keywords = _keywords.encode(_keywords.for_rows(mode, options))
+            keywords = _keywords.for_rows(mode, options)
             return _parse(Plan, *self._server.delete(table, keywords, True))
         with _shown(options.get("progress")) as progress:
             plan = self._server.plan(_arguments(table, data, mode, options), progress)
@@ -157,9 +160,10 @@ class Destination:
 
         `columns` chooses the columns. `binary` names `String` columns to read as bytes.
         """
-        chosen = {"columns": _keywords.names(columns), "binary": _keywords.names(binary)}
-        keywords = _keywords.encode({**_keywords.for_rows("read", options), **chosen})
-        return Reader(table, lambda: self._server.read(table, keywords))
+        keywords = _keywords.for_rows("read", options)
+        chosen = _keywords.names(columns)
+        as_bytes = _keywords.names(binary)
+        return Reader(table, lambda: self._server.read(table, keywords, chosen, as_bytes))
 
     @overload
     def count(self, table: str, *, by: None = None, **options: Unpack[RowOptions]) -> int: ...
@@ -173,14 +177,14 @@ class Destination:
         self, table: str, *, by: str | None = None, **options: Unpack[RowOptions]
     ) -> int | dict[str | None, int]:
         """Count the rows in a scope; with `by`, for each value of that column, given as text."""
-        keywords = _keywords.encode(_keywords.for_rows("count", options))
+        keywords = _keywords.for_rows("count", options)
         if by is None:
             return self._server.count(table, keywords)
         return dict(self._server.count_by(table, keywords, by))
 
     def delete(self, table: str, **options: Unpack[RowOptions]) -> Report:
         """Delete the rows in a scope, which must be given."""
-        keywords = _keywords.encode(_keywords.for_rows("delete", options))
+        keywords = _keywords.for_rows("delete", options)
         return _warn_of([_parse(Report, *self._server.delete(table, keywords, False))])[0]
 
     def check(self, table: str | None = None) -> Check:
@@ -201,7 +205,8 @@ class Destination:
 
     def close(self) -> None:
         """Close the connections, and stop a local server that no other destination uses."""
-        self._open = self._lease = None
+        self._open = None
+        self._lease = None
 
     def __enter__(self) -> Self:
         return self
@@ -213,12 +218,7 @@ class Destination:
         return f"Destination({self._url!r})"
 
 
-def _arguments(
-    table: str, data: Data, mode: str, options: Mapping[str, Any]
-) -> tuple[str, Adapted, str]:
+def _arguments(table: str, data: Data, mode: str, options: Mapping[str, Any]) -> _WriteArguments:
     """A write as the native module takes it."""
     keywords = _keywords.for_write(mode, options)
-    keywords.pop("progress", None)
-    columns = _schema.apply(keywords)
-    encoded = _keywords.encode(keywords)
-    return table, _input.adapt(data, columns), encoded
+    return table, _input.adapt(data, keywords.columns), keywords

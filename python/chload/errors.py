@@ -40,7 +40,10 @@ class Error(Exception):
         row: int | None = None,
         column: str | None = None,
     ) -> None:
-        self.message, self.hint, self.row, self.column = message, hint, row, column
+        self.message = message
+        self.hint = hint
+        self.row = row
+        self.column = column
         parts = [f"row {row}" if row else "", f"column `{column}`" if column else ""]
         place = ", ".join(filter(None, parts))
         text = f"{place}: {message}" if place else message
@@ -93,6 +96,10 @@ class CancelledError(Error):
 
 class PartialWriteError(Error):
     """The target was altered or partly published, or the outcome is unknown; see `partitions`."""
+
+
+class InternalError(Error):
+    """A bug in chload itself."""
 
 
 class LoadWarning(UserWarning):

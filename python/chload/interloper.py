@@ -114,7 +114,7 @@ class ClickHouseDestination(DatabaseDestination):
 
     def _name(self, table: str, dataset: str | None) -> str:
         database = dataset or self.default_dataset or "default"
-        return f"{_schema.quoted(database)}.{_schema.quoted(table)}"
+        return f"{_quoted(database)}.{_quoted(table)}"
 
     def _load(
         self,
@@ -125,7 +125,8 @@ class ClickHouseDestination(DatabaseDestination):
         where: PartitionFilter | None,
         append: bool = False,
     ) -> None:
-        client, name = self.connection.client, self._name(table, dataset)
+        client = self.connection.client
+        name = self._name(table, dataset)
         schema = context.schema or context.asset.schema or TableData.from_data(data).infer()
         specs = schema.field_specs()
         rows = _arrow(data, specs, context.asset.key)
@@ -154,24 +155,30 @@ def _scope(where: PartitionFilter | None) -> RowOptions:
     return {"on": where.column, "values": where.values or ()}
 
 
-def _scalar_type(spec: FieldSpec) -> str | None:
-    """The field's column type, or `None` if it is stored as JSON text."""
-    return None if spec.repeated or spec.fields is not None else _schema.scalar_type(spec.type)
+def _quoted(name: str) -> str:
+    """`name` as an identifier."""
+    escaped = name.replace("\\", "\\\\").replace("`", "\\`")
+    return f"`{escaped}`"
+
+
+def _is_json(spec: FieldSpec) -> bool:
+    """Whether the field is nested or untyped, and so stored as JSON text."""
+    is_nested = spec.repeated or spec.fields is not None
+    return is_nested or _schema.scalar_kind(spec.type) == _schema.UNKNOWN
 
 
 def _layout(specs: list[FieldSpec], partitioning: il.PartitionConfig | None) -> AnyWriteOptions:
-    key = partitioning.column if partitioning else None
-    types = {}
+    fields = _schema.Fields()
     for spec in specs:
-        kind = _scalar_type(spec) or "String"
-        optional = spec.nullable or spec.type is Any
-        types[spec.name] = _schema.nullable(kind) if optional and spec.name != key else kind
-    if key is None:
-        return {"type": types}
-    by = _schema.quoted(key)
+        kind = "text" if _is_json(spec) else _schema.scalar_kind(spec.type)
+        nullable = bool(spec.nullable) or spec.type is Any
+        fields.append(_schema.Field(kind, nullable=nullable, name=spec.name))
+    if partitioning is None:
+        return {"schema": fields}
+    key = _quoted(partitioning.column)
     if isinstance(partitioning, il.TimePartitionConfig):
-        by = f"{partitioning.granularity.value}({by})"
-    return {"type": types, "partition_by": by}
+        key = f"{partitioning.granularity.value}({key})"
+    return {"schema": fields, "partition_by": key}
 
 
 def _arrow(data: Any, specs: list[FieldSpec], asset: str) -> Any:
@@ -187,7 +194,7 @@ def _arrow(data: Any, specs: list[FieldSpec], asset: str) -> Any:
         values = columns.pop(spec.name, None)
         if values is None:
             arrays[spec.name] = pa.nulls(len(data))
-        elif _scalar_type(spec) is None:
+        elif _is_json(spec):
             objects = _pandas.objects(values) if is_frame else values
             arrays[spec.name] = _values.json_column(spec.name, objects, text_is_json=True)
         else:

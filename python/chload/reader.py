@@ -27,7 +27,10 @@ class Reader:
     def __init__(self, table: str, start: Callable[[], _native.Reader]) -> None:
         # Starting at once raises for a missing table or column at the call that names it.
         first = start()
-        self._table, self._start, self._empty = table, start, first.empty()
+        self._table = table
+        self._start = start
+        self._empty = first.empty()
+        # Kept by process id, because a child after `fork` must not read its parent's socket.
         self._unused = {os.getpid(): first}
 
     def _open(self) -> _native.Reader:
@@ -60,7 +63,8 @@ class Reader:
         return self._open().save(os.fspath(path), format)
 
     def __iter__(self) -> Iterator[pyarrow.RecordBatch]:
-        pa, rows = require("pyarrow", "iterating over batches"), self._open()
+        pa = require("pyarrow", "iterating over batches")
+        rows = self._open()
         while (table := rows.next()) is not None:
             yield from pa.table(table).to_batches()
 

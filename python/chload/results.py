@@ -83,7 +83,7 @@ class Plan(_Outcome):
     """What a write or a delete would do. It prints as the command's `--dry-run` does."""
 
     scope: str | None = None
-    """The rows that give way, in words."""
+    """The rows that would be replaced or deleted, in words."""
     input: list[str] = field(default_factory=list)
     """What was detected about the input."""
     sql: list[str] = field(default_factory=list)
@@ -138,18 +138,18 @@ def _brief(result: Any) -> str:
             return f"[{value[0]!r}, ... {len(value) - 2} more, {value[-1]!r}]"
         return repr(round(value, 3) if isinstance(value, float) else value)
 
-    values = ((own.name, getattr(result, own.name)) for own in fields(result))
+    values = ((member.name, getattr(result, member.name)) for member in fields(result))
     shown = ", ".join(f"{name}={show(value)}" for name, value in values if value)
     return f"{type(result).__name__}({shown})"
 
 
 def _from_values(kind: type[_T], values: dict[str, Any]) -> _T:
-    names = {own.name.rstrip("_"): own.name for own in fields(kind)}
+    names = {member.name.rstrip("_"): member.name for member in fields(kind)}
     return kind(**{name: values[key] for key, name in names.items() if key in values})
 
 
 def _parse(kind: type[_T], data: str, text: str | None = None) -> _T:
-    """A result from the library's JSON, and its own words for it."""
+    """A result from the library's JSON. `text` is what the command would print for it."""
     values = json.loads(data)
     values["schema_changes"] = [
         _from_values(SchemaChange, change) for change in values.get("schema_changes", ())
@@ -162,9 +162,11 @@ def _parse(kind: type[_T], data: str, text: str | None = None) -> _T:
 
 def _warn_of(reports: list[Report]) -> list[Report]:
     """Issue the reports' warnings, at the first line of code outside this package."""
-    level, frame = 1, sys._getframe()
+    level = 1
+    frame = sys._getframe()
     while frame.f_back and frame.f_globals.get("__package__") == __package__:
-        level, frame = level + 1, frame.f_back
+        level += 1
+        frame = frame.f_back
     for report in reports:
         for warning in report.warnings:
             warnings.warn(f"{report.table}: {warning}", LoadWarning, stacklevel=level)

@@ -12,11 +12,11 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal
 
-from . import _input, _keywords, _native, _pandas, _schema, _values
+from . import _input, _keywords, _native, _pandas, _values
 from ._extras import require
 from .destination import Destination
 from .errors import ConfigError, TableNotFoundError
-from .options import InputOptions
+from .options import ScopeOptions
 from .progress import _shown
 from .results import Report, _parse, _warn_of
 
@@ -24,9 +24,10 @@ if TYPE_CHECKING:
     from typing_extensions import Unpack
 
     from ._input import Adapted, ArrowStream
-    from .options import AnyWriteOptions, Mode, Names, Path
+    from .options import AnyWriteOptions, InputOptions, Mode, Names, Path
 
 _LIBRARIES = {"arrow": "pyarrow", "pandas": "pandas", "polars": "polars"}
+_SCOPE_KEYWORDS = {*ScopeOptions.__annotations__, "present"} - {"on"}
 
 
 class Tables:
@@ -44,42 +45,46 @@ class Tables:
         if_table_exists: Mode = "append",
         **options: Unpack[AnyWriteOptions],
     ) -> None:
-        self.destination, self.names = destination, _keywords.names(names)
+        self.destination = destination
+        self.names = _keywords.names(names)
         self.if_table_exists = if_table_exists
         if if_table_exists not in ("append", "replace", "upsert"):
             raise ConfigError("`if_table_exists` must be append, replace or upsert")
         if not self.names:
             raise ConfigError("a subscriber needs a table to write")
-        given = {name: value for name, value in options.items() if value is not None}
+        given = _keywords.without_none(options)
         if if_table_exists == "replace":
             given.setdefault("allow_empty", True)
-            if not given.keys() & _keywords.SCOPES:
+            if not given.keys() & _SCOPE_KEYWORDS:
                 given["all"] = True
-        keywords = _keywords.for_write(if_table_exists, given)
-        self._progress = keywords.pop("progress", None)
-        self._columns = _schema.apply(keywords)
-        self._keywords = _keywords.encode(keywords)
+        self._progress = given.get("progress")
+        self._keywords = _keywords.for_write(if_table_exists, given)
 
     def _adapt(self, returned: Any) -> list[Adapted | None]:
-        results = [returned]
-        if isinstance(returned, tuple | list):
-            is_rows = _values.is_record(returned[0]) if returned else len(self.names) == 1
-            results = results if is_rows and isinstance(returned, list) else list(returned)
+        """What the function returned, as one input or `None` for each result."""
+        is_several = isinstance(returned, tuple | list) and not self._is_one_table(returned)
+        results = list(returned) if is_several else [returned]
         if len(results) != len(self.names):
             # The library refuses the count.
             return [None] * len(results)
         return [self._adapt_one(*pair) for pair in zip(self.names, results, strict=True)]
 
+    def _is_one_table(self, returned: Any) -> bool:
+        """Tells a list of rows from a list of results."""
+        if not isinstance(returned, list):
+            return False
+        return _values.is_record(returned[0]) if returned else len(self.names) == 1
+
     def _adapt_one(self, name: str, result: Any) -> Adapted | None:
         if result is None:
             return None
-        if not self._columns and _has_no_columns(result):
+        if not self._keywords.columns and _has_no_columns(result):
             # Emptying a table takes an input with its columns.
             with suppress(TableNotFoundError):
                 if self.if_table_exists == "replace":
                     return "table", self.destination.read(name)._empty
             return None
-        return _input.adapt(result, self._columns)
+        return _input.adapt(result, self._keywords.columns)
 
     def __repr__(self) -> str:
         return f"Tables({self.names!r}, if_table_exists={self.if_table_exists!r})"
@@ -92,9 +97,9 @@ class _Description:
     destination: _native.Destination
     inputs: list[str]
     triggers: list[str]
-    input_keywords: str
+    input_keywords: _native.InputKeywords
     tables: list[str]
-    write_keywords: str
+    write_keywords: _native.WriteKeywords
     transform: Callable[[list[ArrowStream | None]], list[Adapted | None]]
 
 
@@ -114,12 +119,14 @@ class Subscriber:
             raise ConfigError(f"`input_as` must be one of {', '.join(_LIBRARIES)}")
         if not isinstance(destination, Tables):
             raise ConfigError("`destination` must be a chload.Tables")
-        _keywords.refuse_unknown("subscriber", options, InputOptions.__annotations__)
         functools.update_wrapper(self, function)
-        self._function, self._destination, self._input_as = function, destination, input_as
+        self._function = function
+        self._destination = destination
+        self._input_as = input_as
         self._library = require(_LIBRARIES[input_as], f"input_as={input_as!r}")
-        self._inputs, self._triggers = _paths(tables), _paths(trigger_by)
-        self._keywords = _keywords.encode(options)
+        self._inputs = _paths(tables)
+        self._triggers = _paths(trigger_by)
+        self._keywords = _native.InputKeywords(_keywords.encode(options))
 
     def run(self) -> list[Report]:
         """Run once, whether or not the inputs are new, and return a report for each table.
@@ -217,7 +224,7 @@ def watch(
 
 @contextmanager
 def _setting_on_sigterm(event: threading.Event) -> Iterator[None]:
-    """Only the main thread can handle signals, and a program's own handler stays."""
+    """Set `event` on SIGTERM, unless this is not the main thread or the program has a handler."""
     is_main = threading.current_thread() is threading.main_thread()
     if not is_main or signal.getsignal(signal.SIGTERM) != signal.SIG_DFL:
         yield

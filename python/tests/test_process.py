@@ -82,7 +82,6 @@ def test_ctrl_c_cancels_and_cleans_up(dest, rows, tables, environment):
     assert (tables(), rows("SELECT n FROM t")) == (["t"], [(1,)])
 
 
-@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 def test_a_call_that_is_stopped_too_late_says_that_it_landed(dest, rows):
     dest.append("t", ONE)
     dest.sql("CREATE MATERIALIZED VIEW v ENGINE = Null AS SELECT n + sleep(2) AS n FROM t")
@@ -98,6 +97,7 @@ def test_a_call_that_is_stopped_too_late_says_that_it_landed(dest, rows):
     assert rows("SELECT count() FROM t") == [(2,)]
 
 
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 def test_children_use_the_local_server_and_neither_stop_it_nor_keep_it(tmp_path):
     code = """
         import multiprocessing, os, sys, time, chload

@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import chload
-from chload import _native, options
+from chload import _schema
 
 
 def days(*pairs):
@@ -96,11 +96,6 @@ def test_options_reach_the_library(dest, types):
     ]
 
 
-def test_every_option_of_the_library_has_a_type_hint():
-    hinted = options.AnyWriteOptions.__annotations__
-    assert [k for k in _native.option_keys() if k not in hinted and k[:-1] not in hinted] == []
-
-
 @pytest.mark.parametrize(
     ("keywords", "words"),
     [
@@ -109,6 +104,8 @@ def test_every_option_of_the_library_has_a_type_hint():
         ({"schema_evolution": "all"}, "`schema_evolution`: .*iceberg"),
         ({"threads": object()}, "`threads` cannot be"),
         ({"staging": {"url": "s3://b", "regoin": "x"}}, "`staging`: .*regoin"),
+        ({"shema": 1}, "did you mean `schema`"),
+        ({"mode": "replace"}, "no keyword `mode`"),
         ({"dry_run": True}, "`plan` shows"),
     ],
 )
@@ -116,6 +113,12 @@ def test_a_wrong_keyword_is_named(dest, tables, keywords, words):
     with pytest.raises(chload.ConfigError, match=words):
         dest.append("t", [{"n": 1}], **keywords)
     assert tables() == []
+
+
+def test_a_bug_of_the_package_is_an_internal_error(dest):
+    impossible = _schema.Fields([_schema.Field("no such kind", name="n")])
+    with pytest.raises(chload.InternalError, match="this is a bug in chload"):
+        dest.append("t", [{"n": 1}], schema=impossible)
 
 
 def test_plan_changes_nothing(dest, rows, daily):

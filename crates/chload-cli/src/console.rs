@@ -11,7 +11,7 @@ use tracing::Level;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
-use crate::args::Common;
+use crate::args::OutputArgs;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Console {
@@ -22,11 +22,13 @@ pub struct Console {
 
 impl Console {
     /// Also sends the library's log to standard error.
-    pub fn new(common: &Common) -> Self {
-        let level = match common.verbose {
-            _ if common.quiet => Level::ERROR,
-            0 => Level::INFO,
-            _ => Level::DEBUG,
+    pub fn new(output: &OutputArgs) -> Self {
+        let level = if output.quiet {
+            Level::ERROR
+        } else if output.verbose == 0 {
+            Level::INFO
+        } else {
+            Level::DEBUG
         };
         let lines = tracing_subscriber::fmt::layer()
             .with_writer(io::stderr)
@@ -38,31 +40,34 @@ impl Console {
             .with(Targets::new().with_target("chload", level))
             .try_init();
         Self {
-            json: common.json,
-            quiet: common.quiet,
+            json: output.json,
+            quiet: output.quiet,
             shows_progress: level == Level::INFO && io::stderr().is_terminal(),
         }
     }
 
     /// Prints a result: `value` under `--json`, else `text`.
     pub fn result(self, value: &impl Serialize, text: impl Display) -> Result<()> {
-        match self.json {
-            true => print_json(Stdout, value),
-            false => writeln!(Stdout, "{text}").map_err(unwritable),
+        if self.json {
+            return print_json(Stdout, value);
         }
+        writeln!(Stdout, "{text}").map_err(unwritable)
     }
 
-    /// Prints the warnings and summaries of work that is done, and under `--json` its `value`.
-    /// Failing to is no failure of the work, and must neither look like one nor end other work.
-    pub fn reports(self, reports: &[Report], value: &impl Serialize) {
-        for report in reports {
-            report
-                .warnings
-                .iter()
-                .for_each(|warning| self.note(format_args!("warning: {warning}")));
-            self.note(report);
+    /// Prints a report's warnings and its one-line summary.
+    pub fn summary(self, report: &Report) {
+        for warning in &report.warnings {
+            self.note(format_args!("warning: {warning}"));
         }
-        if let Some(Err(error)) = self.json.then(|| print_json(io::stdout(), value)) {
+        self.note(report);
+    }
+
+    /// Prints `value` under `--json`. If that fails it only warns: the work is done, and a failing
+    /// exit status would have the caller run it again.
+    pub fn json_of_finished_work(self, value: &impl Serialize) {
+        if self.json
+            && let Err(error) = print_json(io::stdout(), value)
+        {
             self.note(format_args!("warning: {error}"));
         }
     }
@@ -123,7 +128,7 @@ pub fn unwritable(cause: impl Display) -> Error {
     Error::new(ErrorKind::Storage, format!("cannot write the output: {cause}"))
 }
 
-/// Standard output. When its reader has had enough, as `head` does, the command ends quietly.
+/// Standard output. When its reader closes the pipe, as `head` does, the command ends quietly.
 pub struct Stdout;
 
 impl Stdout {

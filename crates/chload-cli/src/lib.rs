@@ -4,64 +4,60 @@
 mod args;
 mod commands;
 mod console;
+mod panics;
 
 use std::ffi::OsString;
 use std::io::Write;
 
 use chload::{Destination, Error, ErrorKind, Job, Monitor, Result};
-use clap::{CommandFactory, Parser};
 
-use crate::args::{Cli, Command, Common};
+use crate::args::{Command, Invocation};
 use crate::commands::Context;
 use crate::console::{Console, Stdout};
 
 /// Runs the command line `arguments`, the program's name first, and gives the exit status.
 pub fn run(arguments: impl IntoIterator<Item = impl Into<OsString> + Clone>) -> u8 {
-    let command = match Cli::try_parse_from(arguments) {
-        Ok(cli) => cli.command,
+    let invocation = match args::parse(arguments) {
+        Ok(invocation) => invocation,
         Err(usage) => {
             let _ = usage.print();
             return if usage.use_stderr() { 2 } else { 0 };
         }
     };
-    if let Command::Completions { shell } = command {
-        clap_complete::generate(shell, &mut Cli::command(), "chload", &mut Stdout);
-    }
-    let Some(Err(error)) = command.common().map(|common| execute(&command, common)) else {
+    let monitor = Monitor::new();
+    let verbose = invocation.output.verbose > 0;
+    let Err(error) = panics::guard(&monitor, verbose, || execute(invocation, &monitor)) else {
         return 0;
     };
     let _ = writeln!(std::io::stderr(), "error: {error}");
+    panics::print_location(&error);
     if error.kind() == ErrorKind::PartialWrite { 3 } else { 1 }
 }
 
-fn execute(command: &Command, common: &Common) -> Result<()> {
-    let console = Console::new(common);
-    if common.verbose == 0 {
-        // The library turns a decoder's panic on a damaged file into an error, which says it all.
-        let default = std::panic::take_hook();
-        std::panic::set_hook(Box::new(move |panic| {
-            if std::thread::current().name() == Some("main") {
-                default(panic);
-            }
-        }));
+fn execute(invocation: Invocation, monitor: &Monitor) -> Result<()> {
+    let Invocation { command, output, flags } = invocation;
+    if let Command::Completions { shell } = command {
+        clap_complete::generate(shell, &mut args::grammar(), "chload", &mut Stdout);
+        return Ok(());
     }
+    let console = Console::new(&output);
     let job = command.job().map(Job::load).transpose()?;
-    let (connection, _server) = common.connection.connect(job.as_ref())?;
-    let job = job.map(|job| job.options(|options| common.resources.apply(options)));
+    let (connection, _local_server) = commands::connect(&flags.read()?, job.as_ref())?;
     let context = Context {
         destination: Destination::new(connection)?,
+        flags,
         console,
-        monitor: Monitor::new(),
-        dry_run: common.dry_run,
+        monitor: monitor.clone(),
+        dry_run: output.dry_run,
     };
-    let failed = |cause| Error::new(ErrorKind::Storage, format!("cannot start: {cause}"));
     let runtime = tokio::runtime::Builder::new_multi_thread()
         .worker_threads(2)
+        .thread_name(panics::RUNTIME_THREAD)
         .enable_all()
         .build()
-        .map_err(failed)?;
+        .map_err(|cause| Error::new(ErrorKind::Storage, format!("cannot start: {cause}")))?;
     runtime.spawn(cancel_on_signals(context.monitor.clone(), console));
-    let outcome = runtime.block_on(commands::run(command, job, &context));
+    let outcome = runtime.block_on(commands::run(&command, job, &context));
     runtime.shutdown_background();
     outcome
 }

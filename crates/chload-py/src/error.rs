@@ -19,23 +19,32 @@ pub fn exception(py: Python<'_>, error: &Error) -> PyErr {
         "value": place.value,
     });
     let arguments = (format!("{:?}", error.kind()), error.to_string(), fields.to_string());
-    let built = py.import("chload.errors").and_then(|m| m.call_method1("_build", arguments));
+    let built =
+        py.import("chload.errors").and_then(|errors| errors.call_method1("_build", arguments));
     built.map_or_else(|failure| failure, PyErr::from_value)
 }
 
-/// An exception as the failure of a watched run. The kind decides whether the run is tried again:
-/// not if this package has refused the data, but after any other exception, which may pass.
-pub fn failure(py: Python<'_>, raised: &PyErr) -> Error {
-    let is_own = |name: &str| {
+/// The exceptions of `chload.errors` that another try with the same input would raise again.
+const LASTING: [(&str, ErrorKind); 5] = [
+    ("ConfigError", ErrorKind::Config),
+    ("InputError", ErrorKind::Input),
+    ("SchemaError", ErrorKind::Schema),
+    ("DataError", ErrorKind::Data),
+    ("InternalError", ErrorKind::Internal),
+];
+
+/// An exception of a watched function as the failure of its run. Any but those in [`LASTING`] may
+/// pass, so the watch tries again.
+pub fn failure(py: Python<'_>, raised: PyErr) -> Error {
+    for (name, kind) in LASTING {
         let class = py.import("chload.errors").and_then(|errors| errors.getattr(name));
-        class.is_ok_and(|class| raised.is_instance(py, &class))
-    };
-    if ["ConfigError", "InputError", "SchemaError", "DataError"].into_iter().any(is_own) {
-        return Error::new(ErrorKind::Input, raised.value(py).to_string());
+        if class.is_ok_and(|class| raised.is_instance(py, &class)) {
+            return Error::new(kind, raised.value(py).to_string()).with_source(raised);
+        }
     }
     let traceback = raised.traceback(py).and_then(|frames| frames.format().ok());
     let message = format!("the function raised {raised}\n{}", traceback.unwrap_or_default());
-    Error::new(ErrorKind::Storage, message.trim_end())
+    Error::new(ErrorKind::Input, message.trim_end()).transient().with_source(raised)
 }
 
 pub fn config(message: impl Into<String>) -> Error {

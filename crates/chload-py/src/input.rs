@@ -52,7 +52,8 @@ fn tables(
     caller: Caller,
 ) -> PyResult<impl RecordBatchReader + Send + 'static> {
     let (schema, first) = table(&tables.call_method0("__next__")?)?;
-    let (tables, mut ready) = (Arc::new(tables.unbind()), VecDeque::from(first));
+    let tables = Arc::new(tables.unbind());
+    let mut ready = VecDeque::from(first);
     let first = schema.clone();
     let mut next = move || loop {
         if let Some(batch) = ready.pop_front() {
@@ -76,18 +77,18 @@ fn tables(
 /// Each item of an iterator is typed on its own: a page of nulls has no type, and pandas makes
 /// floats of integers when one is missing.
 fn aligned(batch: RecordBatch, first: &SchemaRef) -> chload::Result<RecordBatch> {
-    let own = batch.schema();
-    if own.fields() == first.fields() {
+    let later = batch.schema();
+    if later.fields() == first.fields() {
         return Ok(batch);
     }
     let differs = |how: String| {
         Error::new(ErrorKind::Input, format!("a later batch {how}"))
             .with_hint("give every batch the same columns; for dicts, schema= can name them all")
     };
-    if let Some(new) = own.fields().iter().find(|own| first.index_of(own.name()).is_err()) {
+    if let Some(new) = later.fields().iter().find(|field| first.index_of(field.name()).is_err()) {
         return Err(differs(format!("has the column `{}`, which the first lacks", new.name())));
     }
-    if own.fields().len() > first.fields().len() {
+    if later.fields().len() > first.fields().len() {
         return Err(differs("has two columns of one name".to_owned()));
     }
     let columns = first.fields().iter().map(|field| {
@@ -95,27 +96,34 @@ fn aligned(batch: RecordBatch, first: &SchemaRef) -> chload::Result<RecordBatch>
         let array = batch.column_by_name(name).ok_or_else(|| differs(format!("lacks `{name}`")))?;
         Ok(match retyped(array, field.data_type()) {
             Some(array) => (Field::clone(field).with_nullable(true), array),
-            None => (own.field_with_name(name).map_err(failed)?.clone(), array.clone()),
+            None => (later.field_with_name(name).map_err(failed)?.clone(), array.clone()),
         })
     });
     let (fields, arrays): (Vec<_>, Vec<_>) = columns.collect::<chload::Result<_>>()?;
     RecordBatch::try_new(Arc::new(Schema::new(fields)), arrays).map_err(failed)
 }
 
+/// `array` as the type `wanted`, if that changes no value.
 fn retyped(array: &ArrayRef, wanted: &DataType) -> Option<ArrayRef> {
-    let own = array.data_type();
+    let actual = array.data_type();
     if array.logical_null_count() == array.len() {
         return Some(new_null_array(wanted, array.len()));
     }
-    let akin = match (own, wanted) {
+    let is_same_family = match (actual, wanted) {
         (DataType::Timestamp(_, a), DataType::Timestamp(_, b)) => a.is_some() == b.is_some(),
         (DataType::Duration(_), DataType::Duration(_)) => true,
-        _ if own.is_numeric() && wanted.is_numeric() => {
+        _ if actual.is_numeric() && wanted.is_numeric() => {
             // A float and a decimal that read alike are still different numbers.
-            own.is_floating() == wanted.is_floating() || own.is_integer() || wanted.is_integer()
+            actual.is_floating() == wanted.is_floating()
+                || actual.is_integer()
+                || wanted.is_integer()
         }
-        _ => own.is_string() && wanted.is_string(),
+        _ => actual.is_string() && wanted.is_string(),
     };
-    let cast = akin.then(|| arrow_cast::cast(array, wanted).ok())??;
-    (arrow_cast::cast(&cast, own).ok()?.as_ref() == array.as_ref()).then_some(cast)
+    if !is_same_family {
+        return None;
+    }
+    let cast = arrow_cast::cast(array, wanted).ok()?;
+    let cast_back = arrow_cast::cast(&cast, actual).ok()?;
+    if cast_back.as_ref() == array.as_ref() { Some(cast) } else { None }
 }

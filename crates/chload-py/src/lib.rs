@@ -9,6 +9,7 @@ mod local;
 mod options;
 mod process;
 mod reader;
+mod schema;
 mod subscriber;
 mod wait;
 
@@ -26,7 +27,12 @@ mod _native {
     use pyo3::prelude::*;
 
     #[pymodule_export]
-    use crate::{destination::Destination, local::Server, options::option_keys, reader::Reader};
+    use crate::{destination::Destination, local::Server, reader::Reader};
+
+    #[pymodule_export]
+    use crate::options::{
+        ConnectionKeywords, InputKeywords, RowKeywords, WriteKeywords, declared_options,
+    };
 
     #[pymodule_export]
     use crate::subscriber::{run_subscriber, watch};

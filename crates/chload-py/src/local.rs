@@ -27,8 +27,10 @@ impl Server {
         python: PathBuf,
         site_packages: Option<PathBuf>,
     ) -> PyResult<Self> {
-        let local = Local::new(folder).python(python);
-        let local = site_packages.into_iter().fold(local, Local::site_packages);
+        let mut local = Local::new(folder).python(python);
+        if let Some(folder) = site_packages {
+            local = local.site_packages(folder);
+        }
         let server = wait(py, blocking(move || local.start()))?;
         let password = server.password().or_raise(py)?;
         Ok(Self { connection: server.connection(), password, server: Mutex::new(Some(server)) })

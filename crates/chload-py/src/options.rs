@@ -1,109 +1,183 @@
-//! Keywords, which arrive as JSON, as the library's options.
+//! Keywords, which arrive as JSON, read and checked by the library.
 
-use std::collections::BTreeMap;
-use std::path::PathBuf;
 use std::time::Duration;
 
-use chload::support::keys_of;
-use chload::{Connection, Duplicates, InputOptions, Mode, Result, Scope, Secret, WriteOptions};
-use chload::{Delete, Read};
+use chload::support::{ConnectionOptions, ModeName, ModeOptions, ScopeOptions, Spelling};
+use chload::support::{Declaration, Declared, Form, Offered};
+use chload::support::{declare_types, missing_scope, nearest_key, options_of_a_write, read_keys};
+use chload::{Delete, InputOptions, Mode, Read, Result, Scope, Staging, WriteOptions};
 use pyo3::prelude::*;
-use serde::Deserialize;
-use serde::de::DeserializeOwned;
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 
-use crate::error::config;
+use crate::error::{OrRaise, config};
+use crate::schema::DeclaredSchema;
 
-/// The keywords that the library's own options of a write and of its input have.
-#[pyfunction]
-pub fn option_keys() -> Vec<&'static str> {
-    [keys_of::<WriteOptions>(), keys_of::<InputOptions>()].concat()
-}
+/// The keywords of a write that the package takes out before it calls this module.
+const OF_THE_PACKAGE: &[&str] = &["schema", "progress"];
 
-pub struct Keywords(Map<String, Value>);
+struct Keywords(Map<String, Value>);
 
 impl Keywords {
-    pub fn parse(json: &str) -> Result<Self> {
-        serde_json::from_str(json).map(Self).map_err(|cause| config(cause.to_string()))
+    /// Parses the keywords of `call`, and refuses any that is neither in `options` nor in `others`.
+    fn parse<'a>(
+        json: &str,
+        call: &str,
+        options: impl IntoIterator<Item = &'a Declaration>,
+        others: &[&str],
+    ) -> Result<Self> {
+        let mut known = others.to_vec();
+        for option in options {
+            known.push(option.keyword());
+            known.extend(option.aliases);
+        }
+        let mut given: Map<String, Value> =
+            serde_json::from_str(json).map_err(|cause| config(cause.to_string()))?;
+        if let Some(unknown) = given.keys().find(|name| !known.contains(&name.as_str())) {
+            let error = config(format!("{call} has no keyword `{unknown}`"));
+            if unknown == "dry_run" {
+                return Err(error.with_hint("`plan` shows what a write or a delete would do"));
+            }
+            return Err(match nearest_key(unknown, &known) {
+                Some(near) => error.with_hint(format!("did you mean `{near}`?")),
+                None => error,
+            });
+        }
+        if let Some(bound) = given.remove("from_") {
+            given.insert("from".to_owned(), bound);
+        }
+        Ok(Self(given))
     }
 
-    /// The keywords that `T` knows, as a `T`. Every field of it must have a default.
-    pub fn deal<T: DeserializeOwned>(&self) -> Result<T> {
-        let own = || self.0.iter().filter(|(key, _)| keys_of::<T>().contains(&key.as_str()));
-        let read = |keywords: Vec<(&String, &Value)>| {
-            T::deserialize(keywords.into_iter().map(|(k, v)| (k, v.clone())).collect::<Value>())
-        };
-        read(own().collect()).map_err(|cause| {
-            // Serde does not say which key it stumbled over.
-            let alone = own().find_map(|one| Some((one.0, read(vec![one]).err()?)));
-            config(alone.map_or(cause.to_string(), |(key, cause)| format!("`{key}`: {cause}")))
-        })
+    fn read<T: Declared>(&self) -> Result<T> {
+        read_keys(&self.0).map_err(|invalid| invalid.error)
     }
 
-    pub fn mode(&self) -> Result<Mode> {
-        let ModeKeywords { mode, load_id, key, duplicates } = self.deal()?;
-        Ok(match &*mode {
-            "replace" => Mode::Replace(self.scope()?),
-            "upsert" => Mode::Upsert { key, duplicates },
-            _ => load_id.map_or(Mode::Append, Mode::AppendOnce),
-        })
+    fn scope(&self) -> Result<Option<Scope>> {
+        self.read::<ScopeOptions>()?.resolve(Spelling::Keyword)
     }
 
-    fn scope(&self) -> Result<Scope> {
-        let ScopeKeywords { from_, to, until, values, present, on } = self.deal()?;
-        let scope = match (from_, to, until, values) {
-            (Some(from), Some(to), ..) => Scope::window(from, to)?,
-            (Some(from), _, Some(until), _) => Scope::until(from, until)?,
-            (.., Some(values)) => Scope::values(values),
-            _ if present => Scope::present(),
-            _ => Scope::all(),
-        };
-        Ok(on.into_iter().fold(scope, Scope::on))
+    fn refuse_other_modes(&self, mode: ModeName) -> Result<()> {
+        for option in options_of_a_write() {
+            if !option.modes.contains(&mode)
+                && let Some(name) = self.0.keys().find(|name| option.is_named(name))
+            {
+                let name = Spelling::Keyword.of(name);
+                let modes: Vec<String> = option.modes.iter().map(ModeName::to_string).collect();
+                let modes = modes.join(" and ");
+                return Err(config(format!("{name} is a keyword of {modes}, not of {mode}")));
+            }
+        }
+        Ok(())
+    }
+}
+
+/// The checked keywords of a write.
+#[pyclass(frozen, module = "chload._native")]
+pub struct WriteKeywords {
+    pub mode: Mode,
+    pub write: WriteOptions,
+    pub input: InputOptions,
+    /// The columns of `schema=`, under the names that the input has for them.
+    #[pyo3(get)]
+    columns: Vec<String>,
+}
+
+#[pymethods]
+impl WriteKeywords {
+    #[new]
+    fn new(
+        py: Python<'_>,
+        mode: &str,
+        json: &str,
+        schema: Option<DeclaredSchema>,
+    ) -> PyResult<Self> {
+        Self::resolve(mode, json, schema).or_raise(py)
+    }
+}
+
+impl WriteKeywords {
+    fn resolve(mode: &str, json: &str, schema: Option<DeclaredSchema>) -> Result<Self> {
+        let name: ModeName = mode.parse().map_err(|cause| config(format!("`mode`: {cause}")))?;
+        let keywords = Keywords::parse(json, mode, options_of_a_write(), OF_THE_PACKAGE)?;
+        keywords.refuse_other_modes(name)?;
+        let scope = keywords.scope()?;
+        let mode = keywords.read::<ModeOptions>()?.resolve(name, scope, Spelling::Keyword)?;
+        let mut write: WriteOptions = keywords.read()?;
+        let mut columns = Vec::new();
+        if let Some(schema) = schema {
+            let schema = schema.into_arrow()?;
+            declare_types(&mut write, &mode, &schema);
+            for field in schema.fields() {
+                let renamed = write.renames.iter().find(|(_, new)| *new == field.name());
+                columns.push(renamed.map_or(field.name(), |(old, _)| old).clone());
+            }
+        }
+        Ok(Self { mode, write, input: keywords.read()?, columns })
+    }
+}
+
+/// The checked keywords with which a subscriber reads its inputs.
+#[pyclass(frozen, module = "chload._native")]
+pub struct InputKeywords(pub InputOptions);
+
+#[pymethods]
+impl InputKeywords {
+    #[new]
+    fn new(py: Python<'_>, json: &str) -> PyResult<Self> {
+        let keywords = Keywords::parse(json, "subscriber", InputOptions::OPTIONS, &[]);
+        keywords.and_then(|keywords| keywords.read()).map(Self).or_raise(py)
+    }
+}
+
+/// The checked keywords of `connect`.
+#[pyclass(frozen, module = "chload._native")]
+pub struct ConnectionKeywords(pub ConnectionOptions);
+
+#[pymethods]
+impl ConnectionKeywords {
+    #[new]
+    fn new(py: Python<'_>, json: &str) -> PyResult<Self> {
+        let keywords = Keywords::parse(json, "connect", ConnectionOptions::OPTIONS, &[]);
+        let options: ConnectionOptions = keywords.or_raise(py)?.read().or_raise(py)?;
+        options.check(Spelling::Keyword).or_raise(py)?;
+        Ok(Self(options))
+    }
+}
+
+/// The checked keywords of a read, a count or a delete.
+#[pyclass(frozen, module = "chload._native")]
+pub struct RowKeywords {
+    scope: Option<Scope>,
+    timezone: Option<String>,
+}
+
+#[pymethods]
+impl RowKeywords {
+    #[new]
+    fn new(py: Python<'_>, call: &str, json: &str) -> PyResult<Self> {
+        Self::resolve(call, json).or_raise(py)
+    }
+}
+
+impl RowKeywords {
+    fn resolve(call: &str, json: &str) -> Result<Self> {
+        // Only a write has an input that could give the scope.
+        let options = ScopeOptions::OPTIONS.iter().filter(|option| option.key != "present");
+        let keywords = Keywords::parse(json, call, options, &["timezone"])?;
+        Ok(Self { scope: keywords.scope()?, timezone: keywords.read::<WriteOptions>()?.timezone })
     }
 
     pub fn read(&self, table: &str) -> Result<Read> {
-        let RowKeywords { timezone, columns, binary } = self.deal()?;
-        let read = Read::new(table.parse()?).scope(self.scope()?);
-        Ok(read.timezone(timezone).columns(columns).binary(binary))
+        let mut read = Read::new(table.parse()?).timezone(self.timezone.clone());
+        if let Some(scope) = &self.scope {
+            read = read.scope(scope.clone());
+        }
+        Ok(read)
     }
 
     pub fn delete(&self, table: &str) -> Result<Delete> {
-        let RowKeywords { timezone, .. } = self.deal()?;
-        Ok(Delete::new(table.parse()?, self.scope()?).timezone(timezone))
-    }
-
-    /// The connection to the `local` server, else to the one that the keywords or variables name.
-    pub fn connection(&self, local: Option<Connection>) -> Result<Connection> {
-        fn with<T>(
-            connection: Connection,
-            value: Option<T>,
-            set: fn(Connection, T) -> Connection,
-        ) -> Connection {
-            value.into_iter().fold(connection, set)
-        }
-        let given: ConnectionKeywords = self.deal()?;
-        let of_parts = |host| Connection::url_of(host, given.port, given.secure.unwrap_or(true));
-        let mut connection = match (local, given.url.or(given.host.as_deref().map(of_parts))) {
-            (Some(local), _) => local,
-            (None, Some(url)) => Connection::with_env(&url)?,
-            (None, None) => Connection::from_env()?,
-        };
-        let password =
-            given.password.map(Secret::literal).or(given.password_file.map(Secret::file));
-        let compression = given.compression.map(|word| word.parse()).transpose()?;
-        let timeout = given.timeout.map(|timeout| seconds("timeout", timeout)).transpose()?;
-        connection = with(connection, given.user, Connection::user);
-        connection = with(connection, password, Connection::password);
-        connection = with(connection, given.database, Connection::database);
-        connection = with(connection, given.pin_database, Connection::pin_database);
-        connection = with(connection, given.ca_file, Connection::ca_file);
-        connection = with(connection, compression, Connection::compression);
-        connection = with(connection, timeout, Connection::timeout);
-        connection = with(connection, given.retries, Connection::retries);
-        for (number, url) in &given.shard_url {
-            connection = connection.shard_url(*number, url);
-        }
-        Ok(given.settings.into_iter().fold(connection, |all, (k, v)| all.setting(k, v)))
+        let scope = self.scope.clone().ok_or_else(|| missing_scope("delete", Spelling::Keyword))?;
+        Ok(Delete::new(table.parse()?, scope).timezone(self.timezone.clone()))
     }
 }
 
@@ -112,50 +186,28 @@ pub fn seconds(keyword: &str, seconds: f64) -> Result<Duration> {
         .map_err(|_| config(format!("`{keyword}`: {seconds} is not a length of time")))
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct ModeKeywords {
-    mode: String,
-    load_id: Option<String>,
-    key: Vec<String>,
-    duplicates: Duplicates,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct ScopeKeywords {
-    from_: Option<String>,
-    to: Option<String>,
-    until: Option<String>,
-    values: Option<Vec<String>>,
-    present: bool,
-    on: Option<String>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct RowKeywords {
-    timezone: Option<String>,
-    columns: Vec<String>,
-    binary: Vec<String>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct ConnectionKeywords {
-    url: Option<String>,
-    host: Option<String>,
-    port: Option<u16>,
-    secure: Option<bool>,
-    user: Option<String>,
-    password: Option<String>,
-    password_file: Option<PathBuf>,
-    database: Option<String>,
-    pin_database: Option<bool>,
-    ca_file: Option<PathBuf>,
-    shard_url: BTreeMap<u32, String>,
-    settings: BTreeMap<String, String>,
-    compression: Option<String>,
-    timeout: Option<f64>,
-    retries: Option<usize>,
+/// The library's declarations as JSON, by the section of a job file that takes them. The tests
+/// compare the type hints with them.
+#[pyfunction]
+pub fn declared_options() -> String {
+    fn describe(option: &Declaration) -> Value {
+        let words = match option.form {
+            Form::Word(words) => words,
+            _ => &[],
+        };
+        json!({
+            "key": option.key,
+            "keywords": ([&[option.keyword()], option.aliases].concat()),
+            "flag": option.flag(),
+            "in_jobs": option.offered != Offered::InPython,
+            "modes": option.modes.iter().map(ModeName::to_string).collect::<Vec<_>>(),
+            "words": words,
+        })
+    }
+    let sections = json!({
+        "defaults": options_of_a_write().map(describe).collect::<Value>(),
+        "connection": ConnectionOptions::OPTIONS.iter().map(describe).collect::<Value>(),
+        "staging": Staging::OPTIONS.iter().map(describe).collect::<Value>(),
+    });
+    sections.to_string()
 }

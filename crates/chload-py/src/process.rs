@@ -30,7 +30,8 @@ pub struct Process {
 }
 
 impl Process {
-    /// Holding the interpreter keeps other threads from starting a second one, and from forking.
+    /// The current process, whose runtime is started on first use. The caller holds the interpreter,
+    /// so no other thread can start a second runtime or fork meanwhile.
     pub fn current(_: Python<'_>) -> PyResult<&'static Self> {
         if let Some(process) = Self::started() {
             return Ok(process);
@@ -42,9 +43,10 @@ impl Process {
             .build()?;
         let targets = Targets::new().with_target("chload", Level::DEBUG);
         let _ = tracing_subscriber::registry().with(Enqueue).with(targets).try_init();
-        let (id, log, child) = (std::process::id(), Mutex::default(), OnceLock::new());
+        let process =
+            Self { id: std::process::id(), runtime, log: Mutex::default(), child: OnceLock::new() };
         let slot = Self::latest().map_or(&FIRST, |parent| &parent.child);
-        Ok(slot.get_or_init(|| Box::new(Self { id, runtime, log, child })))
+        Ok(slot.get_or_init(|| Box::new(process)))
     }
 
     fn latest() -> Option<&'static Self> {
@@ -62,15 +64,16 @@ impl Process {
             return Ok(());
         }
         let logger = py.import("logging")?.call_method1("getLogger", ("chload",))?;
-        lines.into_iter().try_for_each(|(level, line)| {
+        for (level, line) in lines {
             let method = match level {
                 Level::ERROR => "error",
                 Level::WARN => "warning",
                 Level::INFO => "info",
                 _ => "debug",
             };
-            logger.call_method1(method, (line,)).map(drop)
-        })
+            logger.call_method1(method, (line,))?;
+        }
+        Ok(())
     }
 }
 
@@ -106,17 +109,21 @@ impl<T> ProcessLocal<T> {
     }
 
     pub fn get(&self) -> Option<&T> {
-        self.value.as_ref().filter(|_| self.id == std::process::id())
+        if self.is_inherited() { None } else { self.value.as_ref() }
     }
 
     pub fn take(&mut self) -> Option<T> {
-        self.value.take_if(|_| self.id == std::process::id())
+        if self.is_inherited() { None } else { self.value.take() }
+    }
+
+    fn is_inherited(&self) -> bool {
+        self.id != std::process::id()
     }
 }
 
 impl<T> Drop for ProcessLocal<T> {
     fn drop(&mut self) {
-        if self.id != std::process::id() {
+        if self.is_inherited() {
             std::mem::forget(self.value.take());
         }
     }

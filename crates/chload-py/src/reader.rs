@@ -67,13 +67,14 @@ impl Reader {
 
     /// All batches, as the capsule of an Arrow C stream.
     fn stream<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyCapsule>> {
-        let (own, mut ended) = (Self::new(self.take(py)?), false);
+        let rows = Self::new(self.take(py)?);
+        let mut ended = false;
         // The consumer may or may not hold the interpreter; after attaching, it can be released.
         let batches = std::iter::from_fn(move || {
             if ended {
                 return None;
             }
-            let pulled = Python::try_attach(|py| own.pull(py).map_err(|error| error.to_string()));
+            let pulled = Python::try_attach(|py| rows.pull(py).map_err(|error| error.to_string()));
             let pulled = pulled.unwrap_or_else(|| Err("Python is shutting down".to_owned()));
             ended = matches!(pulled, Ok(None));
             // The message becomes a C string.
@@ -87,9 +88,13 @@ impl Reader {
 
     /// Writes all batches to a file that gets its name only when it is whole, and counts the rows.
     fn save(&self, py: Python<'_>, path: PathBuf, format: Option<&str>) -> PyResult<u64> {
-        let unnamed =
-            || config("the file's extension names no format").with_hint("name it with --format");
-        let format = format.map_or_else(|| Format::of_path(&path).ok_or_else(unnamed), str::parse);
-        wait(py, self.take(py)?.save(path, format.or_raise(py)?))
+        let format = match format {
+            Some(word) => word.parse(),
+            None => Format::of_path(&path).ok_or_else(|| {
+                config("the file's extension names no format").with_hint("name it with --format")
+            }),
+        };
+        let format = format.or_raise(py)?;
+        wait(py, self.take(py)?.save(path, format))
     }
 }

@@ -3,14 +3,14 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use chload::{InputOptions, Output, Rows, Source, Subscriber, Watch};
+use chload::{Output, Rows, Source, Subscriber, Watch};
 use pyo3::prelude::*;
 use pyo3_arrow::PyTable;
 
 use crate::destination::{Described, Destination, described};
 use crate::error::OrRaise;
 use crate::input;
-use crate::options::{Keywords, seconds};
+use crate::options::{InputKeywords, WriteKeywords, seconds};
 use crate::wait::{Call, Caller};
 
 /// A subscriber as `chload.subscribers` describes it.
@@ -19,26 +19,29 @@ pub struct Description {
     destination: Py<Destination>,
     inputs: Vec<PathBuf>,
     triggers: Vec<PathBuf>,
-    input_keywords: String,
+    input_keywords: Py<InputKeywords>,
     tables: Vec<String>,
-    write_keywords: String,
+    write_keywords: Py<WriteKeywords>,
     /// Takes a table or `None` for each input, and gives adapted data or `None` for each result.
     transform: Py<PyAny>,
 }
 
 impl Description {
     fn build(self, py: Python<'_>, caller: Caller) -> PyResult<(chload::Destination, Subscriber)> {
-        let keywords = Keywords::parse(&self.write_keywords).or_raise(py)?;
-        let output =
-            |table: &String| Ok(Output::new(table.parse()?, keywords.mode()?, keywords.deal()?));
-        let outputs = self.tables.iter().map(output).collect::<chload::Result<_>>().or_raise(py)?;
-        let of_results: InputOptions = keywords.deal().or_raise(py)?;
-        let of_inputs =
-            Keywords::parse(&self.input_keywords).and_then(|k| k.deal()).or_raise(py)?;
+        let keywords = self.write_keywords.get();
+        let mut outputs = Vec::new();
+        for table in &self.tables {
+            let table = table.parse().or_raise(py)?;
+            outputs.push(Output::new(table, keywords.mode.clone(), keywords.write.clone()));
+        }
+        // A result may be paths, which are read as the keywords of the write say.
+        let of_results = keywords.input.clone();
+        let of_inputs = self.input_keywords.get().0.clone();
 
         let function = Arc::new(self.transform);
         let transform = move |inputs| {
-            let (function, puller) = (function.clone(), caller.clone());
+            let function = function.clone();
+            let puller = caller.clone();
             let results = caller.run(move |py| call(function.bind(py), inputs, &puller))?;
             let configured = |source: Source| source.options(of_results.clone());
             Ok(results.into_iter().map(|result| result.map(configured)).collect())
@@ -70,8 +73,8 @@ pub fn run_subscriber(
     progress: Option<Py<PyAny>>,
 ) -> PyResult<Vec<Described>> {
     let mut call = Call::new(progress);
-    let ((destination, subscriber), monitor) =
-        (subscriber.build(py, call.caller())?, call.monitor());
+    let (destination, subscriber) = subscriber.build(py, call.caller())?;
+    let monitor = call.monitor();
     let reports = call.change(py, async move { subscriber.run(&destination, &monitor).await })?;
     reports.iter().map(described).collect::<chload::Result<_>>().or_raise(py)
 }

@@ -6,8 +6,8 @@
 
 use std::time::Duration;
 
+use chload::support::bug;
 use chload::{Error, ErrorKind, Monitor, Phase};
-use pyo3::exceptions::PyRuntimeError;
 use pyo3::prelude::*;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 
@@ -16,6 +16,7 @@ use crate::process::Process;
 
 const TICK: Duration = Duration::from_millis(100);
 
+/// Python code that one of the library's threads asks the waiting thread to run.
 type Errand = Box<dyn FnOnce(Python<'_>) -> PyResult<()> + Send>;
 
 /// One call from Python, from its arguments to its result.
@@ -44,7 +45,7 @@ impl Caller {
         errand: impl FnOnce(Python<'_>) -> PyResult<T> + Send + 'static,
     ) -> chload::Result<T> {
         let outcome = match self {
-            Self::InPlace => Python::try_attach(|py| errand(py).map_err(|why| failure(py, &why))),
+            Self::InPlace => Python::try_attach(|py| errand(py).map_err(|why| failure(py, why))),
             Self::Waiting(errands) => {
                 let (reply, answer) = std::sync::mpsc::channel();
                 let errand = move |py: Python<'_>| errand(py).map(|value| drop(reply.send(value)));
@@ -133,19 +134,22 @@ impl Call {
                 if self.monitors.is_empty() || raised.is_some() {
                     return Err(error);
                 }
-                self.monitors.iter().for_each(Monitor::cancel);
+                for monitor in &self.monitors {
+                    monitor.cancel();
+                }
                 raised = Some(error);
             }
         };
         process.flush_log(py)?;
-        let outcome = outcome.map_err(|panic| PyRuntimeError::new_err(panic.to_string()))?;
         let outcome = match outcome {
-            Ok(_) if raised.is_some() && self.changes_tables => Err(Error::new(
+            Err(panic) if self.changes_tables => Err(unknown_outcome(&bug(panic))),
+            Err(panic) => Err(bug(panic)),
+            Ok(Ok(_)) if raised.is_some() && self.changes_tables => Err(Error::new(
                 ErrorKind::PartialWrite,
                 "the call was stopped too late, and all its changes are published",
             )
             .with_hint("there is nothing to run again")),
-            outcome => outcome,
+            Ok(outcome) => outcome,
         };
         match (outcome, raised) {
             (outcome, None) => outcome.or_raise(py),
@@ -167,12 +171,19 @@ impl Call {
             (Phase::Publishing, "publishing"),
             (Phase::Staging, "staging"),
         ];
-        let reached = phases.iter().find(|(phase, _)| all.iter().any(|one| one.phase == *phase));
-        let total: Option<u64> = all.iter().map(|one| one.rows_total).sum();
-        let read: u64 = all.iter().map(|one| one.rows_read).sum();
-        let sent: u64 = all.iter().map(|one| one.rows_sent).sum();
+        let reached = phases.iter().find(|(phase, _)| all.iter().any(|part| part.phase == *phase));
+        let total: Option<u64> = all.iter().map(|part| part.rows_total).sum();
+        let read: u64 = all.iter().map(|part| part.rows_read).sum();
+        let sent: u64 = all.iter().map(|part| part.rows_sent).sum();
         show.call1(py, (reached.map_or("planning", |(_, word)| word), total, read, sent)).map(drop)
     }
+}
+
+/// The error for a panic that stopped a write or a delete midway. An `InternalError` would promise
+/// that the table is as it was.
+fn unknown_outcome(bug: &Error) -> Error {
+    Error::new(ErrorKind::PartialWrite, format!("{}\n  the outcome is unknown", bug.message()))
+        .with_hint("call clean(), look at the table, and please report this")
 }
 
 /// Waits for `work` that changes nothing, or can be dropped at any point.
@@ -187,6 +198,5 @@ pub fn wait<T: Send + 'static>(
 pub async fn blocking<T: Send + 'static>(
     work: impl FnOnce() -> chload::Result<T> + Send + 'static,
 ) -> chload::Result<T> {
-    let outcome = tokio::task::spawn_blocking(work).await;
-    outcome.map_err(|panic| Error::new(ErrorKind::Input, panic.to_string()))?
+    tokio::task::spawn_blocking(work).await.map_err(bug)?
 }

@@ -1,84 +1,75 @@
-//! The flags that route rows through a bucket.
+//! `--staging-secret`, the one flag for all secrets of a staging bucket.
 
-use chload::{Secret, Staging};
-use clap::Args;
+use std::ffi::OsStr;
 
-#[derive(Debug, Args)]
-#[command(next_help_heading = "Staging through a bucket")]
-pub struct StagingArgs {
-    /// Upload the rows under s3://…, az://… or gs://…, and have the server pull them
-    #[arg(long, value_name = "URL")]
-    staging: Option<String>,
-    /// The address of the store, for staging and for inputs [default: the provider's own]
-    #[arg(long, value_name = "URL")]
-    pub staging_endpoint: Option<String>,
-    /// The address of the store as the server reaches it, if that differs
-    #[arg(long, value_name = "URL", requires = "staging")]
-    staging_server_endpoint: Option<String>,
-    /// The S3 region [default: AWS_REGION]
-    #[arg(long, value_name = "REGION", requires = "staging")]
-    staging_region: Option<String>,
-    /// Where a secret is, if not in the provider's usual variable: NAME=env:VARIABLE or NAME=file:PATH.
-    /// NAME is access_key_id, secret_access_key, session_token, account_key, sas or service_account_key
-    #[arg(long, value_name = "NAME=WHERE", value_parser = SecretParser, requires = "staging")]
-    staging_secret: Vec<(Slot, Secret)>,
-    /// Send the server no credentials, because it has its own
-    #[arg(long, requires = "staging")]
-    staging_server_credentials: bool,
-    /// Have the server read through this named collection, which names the bucket's root
-    #[arg(long, value_name = "NAME", requires = "staging")]
-    staging_collection: Option<String>,
+use chload::support::{Declared, Form};
+use chload::{Result, Staging};
+use clap::builder::TypedValueParser;
+use clap::error::ErrorKind;
+use clap::{Arg, ArgAction, ArgMatches};
+
+const ID: &str = "--staging-secret";
+
+fn secret_keys() -> Vec<&'static str> {
+    let secrets = Staging::OPTIONS.iter().filter(|option| option.form == Form::Secret);
+    secrets.map(|option| option.key).collect()
 }
 
-type Slot = fn(&mut Staging) -> &mut Option<Secret>;
+pub fn secret_flag() -> Arg {
+    let help = format!(
+        "Where a secret is, if not in the provider's usual variable: NAME=env:VARIABLE or \
+         NAME=file:PATH. NAME is one of {}",
+        secret_keys().join(", ")
+    );
+    Arg::new(ID)
+        .long("staging-secret")
+        .value_name("NAME=WHERE")
+        .value_parser(SecretParser)
+        .action(ArgAction::Append)
+        .help(help)
+}
 
-const SLOTS: [(&str, Slot); 6] = [
-    ("access_key_id", |staging| &mut staging.access_key_id),
-    ("secret_access_key", |staging| &mut staging.secret_access_key),
-    ("session_token", |staging| &mut staging.session_token),
-    ("account_key", |staging| &mut staging.account_key),
-    ("sas", |staging| &mut staging.sas),
-    ("service_account_key", |staging| &mut staging.service_account_key),
-];
+pub fn apply_secrets(matches: &ArgMatches, staging: &mut Staging) -> Result<()> {
+    for secret in matches.get_many::<SecretPlace>(ID).into_iter().flatten() {
+        secret.apply(staging)?;
+    }
+    Ok(())
+}
 
-/// Unlike a parsing function's, its error does not quote the value, which may be the secret itself.
+/// One use of the flag.
+#[derive(Clone)]
+struct SecretPlace {
+    key: String,
+    place: String,
+}
+
+impl SecretPlace {
+    fn apply(&self, staging: &mut Staging) -> Result<()> {
+        staging.set_from_flag(&self.key, &[self.place.as_ref()])
+    }
+}
+
+/// The error of one of clap's own parsers would quote the value, which may be the secret itself.
 #[derive(Clone)]
 struct SecretParser;
 
-impl clap::builder::TypedValueParser for SecretParser {
-    type Value = (Slot, Secret);
+impl TypedValueParser for SecretParser {
+    type Value = SecretPlace;
 
     fn parse_ref(
         &self,
         _: &clap::Command,
-        _: Option<&clap::Arg>,
-        value: &std::ffi::OsStr,
-    ) -> Result<Self::Value, clap::Error> {
-        let parse = || {
-            let (name, whence) = value.to_str()?.split_once('=')?;
-            let secret = whence
-                .strip_prefix("env:")
-                .map(Secret::env)
-                .or(whence.strip_prefix("file:").map(Secret::file))?;
-            Some((SLOTS.iter().find(|(own, _)| *own == name)?.1, secret))
-        };
+        _: Option<&Arg>,
+        value: &OsStr,
+    ) -> Result<SecretPlace, clap::Error> {
+        if let Some((key, place)) = value.to_str().and_then(|text| text.split_once('=')) {
+            let secret = SecretPlace { key: key.to_owned(), place: place.to_owned() };
+            if secret_keys().contains(&key) && secret.apply(&mut Staging::default()).is_ok() {
+                return Ok(secret);
+            }
+        }
         let expected =
             "--staging-secret takes NAME=env:VARIABLE or NAME=file:PATH; --help lists the names\n";
-        parse().ok_or_else(|| clap::Error::raw(clap::error::ErrorKind::InvalidValue, expected))
-    }
-}
-
-impl StagingArgs {
-    pub fn staging(&self) -> Option<Staging> {
-        let mut staging = Staging::new(self.staging.as_ref()?);
-        staging.endpoint = self.staging_endpoint.clone();
-        staging.server_endpoint = self.staging_server_endpoint.clone();
-        staging.region = self.staging_region.clone();
-        staging.server_credentials = self.staging_server_credentials;
-        staging.named_collection = self.staging_collection.clone();
-        for (slot, secret) in &self.staging_secret {
-            *slot(&mut staging) = Some(secret.clone());
-        }
-        Some(staging)
+        Err(clap::Error::raw(ErrorKind::InvalidValue, expected))
     }
 }

@@ -4,7 +4,7 @@ use std::io::{IsTerminal, Write};
 
 use chload::{Error, ErrorKind, Result, TableName};
 
-use super::Context;
+use super::context::Context;
 use crate::console::{Stdout, unwritable};
 
 pub async fn check(context: &Context, table: Option<&TableName>) -> Result<()> {
@@ -25,10 +25,10 @@ pub async fn check(context: &Context, table: Option<&TableName>) -> Result<()> {
         });
     }
     context.console.result(&check, lines.join("\n"))?;
-    match check.missing_grants {
-        Some(_) => Err(Error::new(ErrorKind::Access, "the user lacks grants")),
-        None => Ok(()),
+    if check.missing_grants.is_some() {
+        return Err(Error::new(ErrorKind::Access, "the user lacks grants"));
     }
+    Ok(())
 }
 
 pub async fn sql(context: &Context, query: &str, format: Option<&str>) -> Result<()> {

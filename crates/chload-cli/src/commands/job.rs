@@ -2,29 +2,26 @@
 
 use std::time::Duration;
 
-use chload::{Job, Result, Watch};
+use chload::{Error, Job, Report, Result, Watch};
 
-use super::Context;
-use crate::args::ScopeArgs;
+use super::context::Context;
+use crate::panics;
 
-pub async fn run(context: &Context, mut job: Job, scope: &ScopeArgs) -> Result<()> {
+pub async fn run(context: &Context, job: Job) -> Result<()> {
     let Context { destination, console, monitor, .. } = context;
-    if scope.is_given() {
-        job = job.scope(&scope.scope(false)?);
+    let mut job = with_flags(context, job);
+    if let Some(scope) = context.scope()? {
+        job = job.scope(&scope);
     }
     if context.dry_run {
         return dry_run(context, &job).await;
     }
     let reports = console.with_progress(monitor, job.run(destination, monitor)).await?;
-    console.reports(&reports, &reports);
+    for report in &reports {
+        console.summary(report);
+    }
+    console.json_of_finished_work(&reports);
     Ok(())
-}
-
-async fn dry_run(context: &Context, job: &Job) -> Result<()> {
-    let plans = job.dry_run(&context.destination, &context.monitor).await?;
-    context
-        .console
-        .result(&plans, plans.iter().map(ToString::to_string).collect::<Vec<_>>().join("\n\n"))
 }
 
 pub async fn watch(
@@ -33,18 +30,39 @@ pub async fn watch(
     interval: Duration,
     settle: Duration,
 ) -> Result<()> {
+    let job = with_flags(context, job);
     if context.dry_run {
         return dry_run(context, &job).await;
     }
     let console = context.console;
-    let subscribers: Vec<_> =
-        job.subscribers()?.into_iter().map(|each| (context.destination.clone(), each)).collect();
-    // The library logs each run, so only the JSON is left to print.
-    let watch = Watch::new(context.monitor.clone()).interval(interval).settle(settle).on_run(
-        move |outcome| {
-            outcome.into_iter().flatten().for_each(|report| console.reports(&[], report));
-        },
-    );
+    let mut subscribers = Vec::new();
+    for subscriber in job.subscribers()? {
+        subscribers.push((context.destination.clone(), subscriber));
+    }
+    // The library logs each run and each failure, so little is left to print.
+    let print = move |outcome: Result<&[Report], &Error>| match outcome {
+        Ok(reports) => {
+            for report in reports {
+                console.json_of_finished_work(report);
+            }
+        }
+        Err(error) => panics::print_location(error),
+    };
+    let watch = Watch::new(context.monitor.clone()).interval(interval).settle(settle).on_run(print);
     console.note("watching; Ctrl-C or SIGTERM stops");
     watch.run(&subscribers).await
+}
+
+/// `job` with flags such as `--memory` in place of its tables' own keys.
+fn with_flags(context: &Context, job: Job) -> Job {
+    job.options(|options| {
+        // This cannot fail, because each value was tried when the command line was parsed.
+        let _ = context.flags.apply(options);
+    })
+}
+
+async fn dry_run(context: &Context, job: &Job) -> Result<()> {
+    let plans = job.dry_run(&context.destination, &context.monitor).await?;
+    let texts: Vec<String> = plans.iter().map(ToString::to_string).collect();
+    context.console.result(&plans, texts.join("\n\n"))
 }

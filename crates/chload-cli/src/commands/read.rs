@@ -3,10 +3,10 @@
 use std::io::{IsTerminal, Write};
 use std::path::Path;
 
-use chload::{Error, ErrorKind, Format, Reader, Result};
+use chload::{Error, ErrorKind, Format, Read, Reader, Result};
 use serde_json::json;
 
-use super::Context;
+use super::context::Context;
 use crate::args::{ReadArgs, RowsArgs};
 use crate::console::{Stdout, unwritable};
 
@@ -15,22 +15,21 @@ const SHOWN: usize = 100;
 
 pub async fn read(context: &Context, args: &ReadArgs) -> Result<()> {
     let output = args.output.as_deref().filter(|path| *path != Path::new("-"));
-    let format = args
-        .format
-        .or(output.and_then(Format::of_path))
-        .or(context.console.json.then_some(Format::Jsonl));
+    let mut format = args.format.or(output.and_then(Format::of_path));
+    if format.is_none() && context.console.json {
+        format = Some(Format::Jsonl);
+    }
     let on_terminal = output.is_none() && std::io::stdout().is_terminal();
     if on_terminal && matches!(format, Some(Format::Parquet | Format::Arrow)) {
         return Err(Error::new(ErrorKind::Config, "this format is not for a terminal")
             .with_hint("name a file with -o"));
     }
-    if output.is_some_and(|path| {
-        format.is_none() && path.extension().is_some_and(|extension| extension != "txt")
-    }) {
+    let extension = output.and_then(Path::extension);
+    if format.is_none() && extension.is_some_and(|extension| extension != "txt") {
         return Err(Error::new(ErrorKind::Config, "the output's extension names no format")
             .with_hint("name it with --format"));
     }
-    let read = args.rows.read()?.columns(&args.columns).binary(&args.binary);
+    let read = rows_in_scope(context, &args.rows)?.columns(&args.columns).binary(&args.binary);
     if context.dry_run {
         return count(context, &args.rows, None).await;
     }
@@ -41,12 +40,22 @@ pub async fn read(context: &Context, args: &ReadArgs) -> Result<()> {
         (Some(path), format) => {
             let rows = reader.save(path, format.unwrap_or(Format::Csv)).await?;
             context.console.note(format_args!("wrote {rows} rows to {}", path.display()));
-            context.console.reports(&[], &json!({ "rows": rows, "output": path }));
+            context.console.json_of_finished_work(&json!({ "rows": rows, "output": path }));
             Ok(())
         }
     }
 }
 
+/// The rows in the scope that the flags give. Without one, a read is about the whole table.
+fn rows_in_scope(context: &Context, rows: &RowsArgs) -> Result<Read> {
+    let mut read = Read::new(rows.table.clone()).timezone(rows.timezone.clone());
+    if let Some(scope) = context.scope()? {
+        read = read.scope(scope);
+    }
+    Ok(read)
+}
+
+/// Prints the first rows as a table.
 async fn show(context: &Context, mut reader: Reader) -> Result<()> {
     let mut rows = Vec::new();
     while rows.len() <= SHOWN
@@ -72,19 +81,18 @@ async fn show(context: &Context, mut reader: Reader) -> Result<()> {
 
 pub async fn count(context: &Context, rows: &RowsArgs, by: Option<&str>) -> Result<()> {
     let Context { destination, console, .. } = context;
+    let read = rows_in_scope(context, rows)?;
     let Some(by) = by else {
-        let count = destination.count(&rows.read()?).await?;
+        let count = destination.count(&read).await?;
         return console.result(&json!({ "rows": count }), count);
     };
-    let counts = destination.count_by(&rows.read()?, by).await?;
-    let lines = counts
-        .iter()
-        .map(|(value, count)| format!("{}\t{count}", value.as_deref().unwrap_or("NULL")));
-    let groups: Vec<_> =
-        counts.iter().map(|(value, count)| json!({ "value": value, "rows": count })).collect();
+    let counts = destination.count_by(&read, by).await?;
+    let mut lines = Vec::new();
+    let mut groups = Vec::new();
+    for (value, count) in &counts {
+        lines.push(format!("{}\t{count}", value.as_deref().unwrap_or("NULL")));
+        groups.push(json!({ "value": value, "rows": count }));
+    }
     let total: u64 = counts.iter().map(|(_, count)| count).sum();
-    console.result(
-        &json!({ "rows": total, "by": by, "groups": groups }),
-        lines.collect::<Vec<_>>().join("\n"),
-    )
+    console.result(&json!({ "rows": total, "by": by, "groups": groups }), lines.join("\n"))
 }

@@ -2,70 +2,71 @@
 
 use std::time::Duration;
 
-use chload::{Delete, Mode, Result, Staging, Write, WriteOptions};
+use chload::support::{ModeName, ModeOptions, Spelling, missing_scope};
+use chload::{Delete, Result, Source, Write};
 
-use super::Context;
-use crate::args::WriteArgs;
+use super::context::Context;
+use crate::args::{RowsArgs, WriteArgs};
 
-pub async fn write(
-    context: &Context,
-    args: &WriteArgs,
-    mode: Mode,
-    options: WriteOptions,
-) -> Result<()> {
-    let Context { destination, console, monitor, .. } = context;
-    let write = Write::new(args.table.clone(), args.source())
+pub async fn write(context: &Context, args: &WriteArgs, mode: ModeName) -> Result<()> {
+    let Context { destination, flags, console, monitor, .. } = context;
+    let mode = flags.read::<ModeOptions>()?.resolve(mode, context.scope()?, Spelling::Flag)?;
+    let source = Source::paths(&args.inputs).options(flags.read()?);
+    let write = Write::new(args.table.clone(), source)
         .mode(mode)
-        .options(options)
+        .options(flags.write_options()?)
         .monitor(monitor.clone());
     if context.dry_run {
-        let plan = console
-            .with_progress(monitor, async { destination.prepare(write).await?.dry_run().await })
-            .await?;
+        let dry_run = async { destination.prepare(write).await?.dry_run().await };
+        let plan = console.with_progress(monitor, dry_run).await?;
         return console.result(&plan, &plan);
     }
     let report = console.with_progress(monitor, destination.write(write)).await?;
-    console.reports(std::slice::from_ref(&report), &report);
+    console.summary(&report);
+    console.json_of_finished_work(&report);
     Ok(())
 }
 
-pub async fn delete(context: &Context, delete: Delete) -> Result<()> {
+pub async fn delete(context: &Context, rows: &RowsArgs) -> Result<()> {
     let Context { destination, console, monitor, .. } = context;
+    let scope = context.scope()?.ok_or_else(|| missing_scope("delete", Spelling::Flag))?;
+    let delete = Delete::new(rows.table.clone(), scope).timezone(rows.timezone.clone());
     if context.dry_run {
         let plan = destination.plan_delete(&delete).await?;
         return console.result(&plan, &plan);
     }
-    let report = console
-        .with_progress(monitor, destination.delete(&delete.monitor(monitor.clone())))
-        .await?;
-    console.reports(std::slice::from_ref(&report), &report);
+    let delete = delete.monitor(monitor.clone());
+    let report = console.with_progress(monitor, destination.delete(&delete)).await?;
+    console.summary(&report);
+    console.json_of_finished_work(&report);
     Ok(())
 }
 
-pub async fn clean(
-    context: &Context,
-    older_than: Duration,
-    staging: Option<Staging>,
-) -> Result<()> {
-    let Context { destination, console, .. } = context;
-    let (mut cleaned, removed, finished) = match context.dry_run {
-        true => (destination.plan_clean(older_than).await?, "would remove", "would finish"),
-        false => (destination.clean(older_than).await?, "removed", "finished"),
+pub async fn clean(context: &Context, older_than: Duration) -> Result<()> {
+    let Context { destination, console, dry_run, .. } = context;
+    let mut cleaned = if *dry_run {
+        destination.plan_clean(older_than).await?
+    } else {
+        destination.clean(older_than).await?
     };
-    if let Some(staging) = &staging {
-        cleaned.removed.extend(destination.clean_staging(staging, context.dry_run).await?);
+    if let Some(staging) = context.flags.write_options()?.staging {
+        cleaned.removed.extend(destination.clean_staging(&staging, *dry_run).await?);
     }
-    cleaned.removed.iter().for_each(|table| console.note(format_args!("{removed} {table}")));
-    cleaned
-        .finished
-        .iter()
-        .for_each(|table| console.note(format_args!("{finished} an append to {table}")));
+
+    let removed = if *dry_run { "would remove" } else { "removed" };
+    for table in &cleaned.removed {
+        console.note(format_args!("{removed} {table}"));
+    }
+    let finished = if *dry_run { "would finish" } else { "finished" };
+    for table in &cleaned.finished {
+        console.note(format_args!("{finished} an append to {table}"));
+    }
     if cleaned.removed.is_empty() && cleaned.finished.is_empty() {
         console.note("nothing to clean");
     }
     if cleaned.spared > 0 {
         console.note(format_args!("live or recent loads left alone: {}", cleaned.spared));
     }
-    console.reports(&[], &cleaned);
+    console.json_of_finished_work(&cleaned);
     Ok(())
 }

@@ -20,6 +20,7 @@ mod faults;
 mod input;
 mod jobs;
 mod layout;
+mod options;
 mod read;
 mod released;
 mod replace;

@@ -1,5 +1,14 @@
 //! Enums whose values users spell as words.
 
+use std::str::FromStr;
+
+use crate::base::error::Error;
+
+/// An enum made by [`choice!`].
+pub(crate) trait Choice: FromStr<Err = Error> {
+    const WORDS: &'static [&'static str];
+}
+
 /// Declares an enum of words, spelled the same in flags, job files and Python.
 macro_rules! choice {
     ($(#[$meta:meta])* $name:ident { $($(#[$doc:meta])* $variant:ident = $word:literal,)+ }) => {
@@ -13,6 +22,10 @@ macro_rules! choice {
         impl $name {
             /// The word for each value.
             pub const WORDS: &[&str] = &[$($word),+];
+        }
+
+        impl $crate::base::choice::Choice for $name {
+            const WORDS: &'static [&'static str] = $name::WORDS;
         }
 
         impl std::str::FromStr for $name {

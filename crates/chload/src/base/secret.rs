@@ -56,11 +56,20 @@ impl Secret {
 impl<'de> Deserialize<'de> for Secret {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let value = Value::deserialize(deserializer)?;
-        let only = |key: &str| value.as_object().filter(|map| map.len() == 1)?.get(key)?.as_str();
-        let named = only("env").map(Self::env).or(only("file").map(Self::file));
-        // The usual error would quote the value.
-        let expected =
-            || serde::de::Error::custom(r#"expected { env = "NAME" } or { file = "PATH" }"#);
-        named.or(value.as_str().map(Self::literal)).ok_or_else(expected)
+        if let Some(secret) = value.as_str() {
+            return Ok(Self::literal(secret));
+        }
+        if let Some(map) = value.as_object()
+            && map.len() == 1
+        {
+            if let Some(name) = value["env"].as_str() {
+                return Ok(Self::env(name));
+            }
+            if let Some(path) = value["file"].as_str() {
+                return Ok(Self::file(path));
+            }
+        }
+        // Serde's own message would quote the value.
+        Err(serde::de::Error::custom(r#"expected text, { env = "NAME" } or { file = "PATH" }"#))
     }
 }

@@ -61,7 +61,7 @@ impl Connection {
     /// Without a scheme it is HTTPS, and without a port 8443 for HTTPS and 8123 for HTTP. A path is
     /// kept, for servers behind a proxy; name the database with `?database=` or [`Self::database`].
     pub fn new(url: &str) -> Result<Self> {
-        Self::at(url, |_| None)
+        Self::parse(url, |_| None)
     }
 
     /// The connection that the `CLICKHOUSE_*` variables describe.
@@ -87,7 +87,7 @@ impl Connection {
     /// A connection to `url`, with the user, password and database of the `CLICKHOUSE_*` variables
     /// where the URL has none.
     pub fn with_env(url: &str) -> Result<Self> {
-        Self::at(url, variable)
+        Self::parse(url, variable)
     }
 
     /// The URL of a server that is given by its parts.
@@ -98,17 +98,19 @@ impl Connection {
             Err(_) if host.contains("://") => host.trim_end_matches('/').to_owned(),
             Err(_) => format!("{scheme}{host}"),
         };
-        match port {
-            Some(port) if !names_port(&base) => {
-                let start = base.find("://").map_or(0, |at| at + 3);
-                let end = base[start..].find(['/', '?']).map_or(base.len(), |at| start + at);
-                format!("{}:{port}{}", &base[..end], &base[end..])
-            }
-            _ => base,
+        let Some(port) = port else {
+            return base;
+        };
+        if names_port(&base) {
+            return base;
         }
+        let (scheme, rest) = base.split_once("://").unwrap_or_default();
+        let (authority, path) = rest.split_at(rest.find(['/', '?']).unwrap_or(rest.len()));
+        format!("{scheme}://{authority}:{port}{path}")
     }
 
-    fn at(text: &str, variable: impl Fn(&str) -> Option<String>) -> Result<Self> {
+    /// Reads a URL. `variable` gives the `CLICKHOUSE_*` variables that complete it.
+    fn parse(text: &str, variable: impl Fn(&str) -> Option<String>) -> Result<Self> {
         // The text is never quoted in an error, because it may hold a password.
         let invalid = |why: &dyn std::fmt::Display| {
             Error::config(format!("the server's URL is not valid: {why}"))
@@ -121,22 +123,26 @@ impl Connection {
             "http" => 8123,
             _ => return Err(invalid(&"its scheme is neither https nor http")),
         };
-        if format!("{}{:?}{:?}", url.path(), url.query(), url.fragment()).contains('@') {
+        // A `/`, `?` or `#` in a password ends the host early, and leaves the `@` behind it.
+        let after_host = [Some(url.path()), url.query(), url.fragment()];
+        if after_host.iter().flatten().any(|part| part.contains('@')) {
             return Err(invalid(&"special characters in its password must be percent-encoded"));
         }
-        let mut named: BTreeMap<_, _> = url.query_pairs().into_owned().collect();
+        let mut parameters: BTreeMap<_, _> = url.query_pairs().into_owned().collect();
         let decoded =
             |text| percent_encoding::percent_decode_str(text).decode_utf8_lossy().into_owned();
         let user = Some(decoded(url.username())).filter(|user| !user.is_empty());
-        let user = user.or(named.remove("user")).or(variable("USERNAME")).or(variable("USER"));
-        let password = url.password().map(decoded).or(named.remove("password"));
+        let user = user.or(parameters.remove("user")).or(variable("USERNAME")).or(variable("USER"));
+        let password = url.password().map(decoded).or(parameters.remove("password"));
         let password = password.or(variable("PASSWORD")).map(Secret::literal);
         let password = password.or(variable("PASSWORD_FILE").map(Secret::file));
-        let database = named.remove("database").or(variable("DATABASE"));
+        let database = parameters.remove("database").or(variable("DATABASE"));
 
         let port = if names_port(&text) { url.port() } else { Some(usual_port) };
-        let bare = url.set_port(port).and(url.set_username("")).and(url.set_password(None));
-        bare.map_err(|()| invalid(&"it has no host"))?;
+        let no_host = |()| invalid(&"it has no host");
+        url.set_port(port).map_err(no_host)?;
+        url.set_username("").map_err(no_host)?;
+        url.set_password(None).map_err(no_host)?;
         url.set_query(None);
         url.set_fragment(None);
         Ok(Self {
@@ -146,7 +152,7 @@ impl Connection {
             database: database.unwrap_or_else(|| "default".to_owned()),
             pin_database: false,
             ca_file: None,
-            settings: named,
+            settings: parameters,
             shard_urls: BTreeMap::new(),
             compression: Compression::Auto,
             timeout: Duration::from_secs(600),
@@ -211,7 +217,7 @@ impl Connection {
         Ok(Self { url: Self::new(url)?.url, ..self.clone() })
     }
 
-    /// The same on another host, and there on the same port unless one is given.
+    /// The same user and settings on another host. The port stays unless one is given.
     pub(crate) fn at_host(&self, host: &str, port: Option<u16>) -> Result<Self> {
         let port = port.or(self.url.port_or_known_default());
         self.at_url(&Self::url_of(host, port, self.url.scheme() == "https"))
@@ -260,7 +266,7 @@ fn variable(suffix: &str) -> Option<String> {
     std::env::var(format!("CLICKHOUSE_{suffix}")).ok().filter(|value| !value.is_empty())
 }
 
-/// Whether a URL spells out a port. A parsed one forgets 80 and 443.
+/// Whether a URL spells out a port. A parsed URL cannot tell, because it drops 80 and 443.
 fn names_port(url: &str) -> bool {
     let rest = url.split_once("://").map_or(url, |(_, rest)| rest);
     let authority = rest.split(['/', '?', '#']).next().unwrap_or_default();
@@ -291,10 +297,10 @@ mod tests {
     #[test]
     fn the_url_wins_over_the_environment() {
         let env = |name: &str| Some(format!("env-{name}"));
-        let connection = Connection::at("http://a%40b:p%2Fq@host?database=raw", env).unwrap();
+        let connection = Connection::parse("http://a%40b:p%2Fq@host?database=raw", env).unwrap();
         assert_eq!((&*connection.user, &*connection.database), ("a@b", "raw"));
         assert_eq!(connection.password.reveal().unwrap(), "p/q");
-        assert_eq!(Connection::at("host", env).unwrap().user, "env-USERNAME");
+        assert_eq!(Connection::parse("host", env).unwrap().user, "env-USERNAME");
     }
 
     #[test]

@@ -38,8 +38,11 @@ impl Format {
 
     /// The format that a name stands for, behind any extension for compression.
     pub(crate) fn of_packed(name: &str) -> Option<Self> {
-        let is_packed = |ending: &str| matches!(&*ending.to_lowercase(), "gz" | "zst" | "zstd");
-        let packed = name.rsplit_once('.').filter(|(_, ending)| is_packed(ending));
-        Self::of_path(packed.map_or(name, |(stem, _)| stem))
+        if let Some((stem, extension)) = name.rsplit_once('.')
+            && matches!(&*extension.to_lowercase(), "gz" | "zst" | "zstd")
+        {
+            return Self::of_path(stem);
+        }
+        Self::of_path(name)
     }
 }

@@ -4,36 +4,47 @@ use std::path::PathBuf;
 
 use encoding_rs::Encoding;
 
+use super::declare::{declare, heading};
+use super::format::Format;
+use super::parse::list;
 use crate::base::error::{Error, Result};
 use crate::convert::Dates;
-use crate::options::Format;
 
-/// How files are read. Whatever is not set is detected. All but `format` apply to text files only.
-#[derive(Clone, Debug, Default, serde::Deserialize)]
-#[serde(default, deny_unknown_fields)]
-#[non_exhaustive]
-pub struct InputOptions {
-    /// The format of every file.
-    pub format: Option<Format>,
-    /// The character between fields, or `tab`.
-    pub delimiter: Option<String>,
-    /// The text encoding, such as `utf-8`, `utf-16le`, `windows-1250` or `shift_jis`.
-    pub encoding: Option<String>,
-    /// Words that stand for null in every column. The empty word keeps rows of only empty cells.
-    #[serde(deserialize_with = "crate::options::parse::list")]
-    pub null: Vec<String>,
-    /// How dates are written, as a `strftime` pattern such as `%d/%m/%Y`.
-    pub date_format: Option<String>,
-    /// Whether `1,5` is one and a half, and `1.500` fifteen hundred.
-    pub decimal_comma: Option<bool>,
-    /// How many lines precede the header.
-    pub skip_rows: Option<usize>,
-    /// The first row is data, and the columns are `c1`, `c2` and so on.
-    pub no_header: bool,
-    /// How many bad rows may be left out before the load fails.
-    pub max_errors: u64,
-    /// The file that gets each bad row with its reason, as JSON Lines.
-    pub rejects: Option<PathBuf>,
+declare! {
+    #[options(heading = heading::INPUT)]
+    /// How files are read. All but `format` apply to text files only.
+    InputOptions {
+        /// The format of every file; by default detected.
+        format: Option<Format>,
+        /// The character between the fields of CSV, or `tab`; by default detected.
+        #[option(value_name = "CHAR")]
+        delimiter: Option<String>,
+        /// The encoding of text, such as `windows-1250` or `shift_jis`; by default detected.
+        #[option(value_name = "NAME")]
+        encoding: Option<String>,
+        /// Words that stand for null in every column of text. The empty word keeps rows of only
+        /// empty cells.
+        #[serde(deserialize_with = "list")]
+        #[option(value_name = "WORD", leading_dash = true)]
+        null: Vec<String>,
+        /// How dates are written, as a `strftime` pattern such as `%d/%m/%Y`; by default detected.
+        #[option(value_name = "PATTERN")]
+        date_format: Option<String>,
+        /// Whether numbers are written as 1.234,5 and not as 1,234.5; by default detected.
+        #[option(value_name = "BOOL")]
+        decimal_comma: Option<bool>,
+        /// How many lines precede the header; by default detected.
+        #[option(value_name = "N")]
+        skip_rows: Option<usize>,
+        /// The first row of CSV is data, and the columns are `c1`, `c2` and so on.
+        no_header: bool,
+        /// How many bad rows of text may be left out before the load fails; by default none.
+        #[option(value_name = "N")]
+        max_errors: u64,
+        /// The file that gets each row that is left out, with its reason, as JSON Lines.
+        #[option(value_name = "FILE")]
+        rejects: Option<PathBuf>,
+    }
 }
 
 impl InputOptions {
@@ -42,30 +53,37 @@ impl InputOptions {
             return Err(Error::config("--rejects needs --max-errors")
                 .with_hint("say how many bad rows may be left out, as in --max-errors 100"));
         }
-        self.delimiter().and(self.encoding()).and(self.dates()).map(drop)
+        self.delimiter()?;
+        self.encoding()?;
+        self.dates()?;
+        Ok(())
     }
 
     pub(crate) fn delimiter(&self) -> Result<Option<u8>> {
-        let byte = |text: &str| match text.as_bytes() {
-            b"tab" | b"\\t" => Ok(b'\t'),
-            [byte] if can_delimit(*byte) => Ok(*byte),
+        let Some(text) = &self.delimiter else {
+            return Ok(None);
+        };
+        match text.as_bytes() {
+            b"tab" | b"\\t" => Ok(Some(b'\t')),
+            [byte] if can_delimit(*byte) => Ok(Some(*byte)),
             _ => Err(Error::config(format!("--delimiter cannot be {text:?}"))
                 .with_hint("give one ASCII character other than a quote or a letter, or `tab`")),
-        };
-        self.delimiter.as_deref().map(byte).transpose()
+        }
     }
 
     pub(crate) fn encoding(&self) -> Result<Option<&'static Encoding>> {
-        let known = |label: &str| {
-            let named = |label: &str| Encoding::for_label_no_replacement(label.as_bytes());
-            // Python spells them `latin-1` and `utf-8-sig`.
-            let bare = label.trim_end_matches("-sig").replace(['-', '_'], "");
-            named(label).or_else(|| named(&bare)).ok_or_else(|| {
-                Error::config(format!("unknown encoding {label:?}"))
-                    .with_hint("use a name such as utf-8, utf-16le, windows-1252 or shift_jis")
-            })
+        let Some(label) = &self.encoding else {
+            return Ok(None);
         };
-        self.encoding.as_deref().map(known).transpose()
+        // Python's names, such as `latin-1` and `utf-8-sig`, are known once they are bare.
+        let bare = label.trim_end_matches("-sig").replace(['-', '_'], "");
+        for name in [label, &bare] {
+            if let Some(encoding) = Encoding::for_label_no_replacement(name.as_bytes()) {
+                return Ok(Some(encoding));
+            }
+        }
+        Err(Error::config(format!("unknown encoding {label:?}"))
+            .with_hint("use a name such as utf-8, utf-16le, windows-1252 or shift_jis"))
     }
 
     pub(crate) fn dates(&self) -> Result<Dates> {

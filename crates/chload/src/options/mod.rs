@@ -1,19 +1,31 @@
 //! What a caller can ask for.
+//!
+//! An option is declared once, as a field in a [`declare!`](declare::declare) block. The command
+//! builds its flags from the declarations, and job files and Python read their keys by them, so all
+//! three fill in the same structs. The checks stand with the structs, never in a front end.
+//! Start at [`WriteOptions`].
 
 mod connection;
+mod connection_options;
+pub(crate) mod declare;
 mod format;
 mod input;
+pub(crate) mod keys;
 mod mode;
+mod mode_options;
 pub(crate) mod parse;
 pub(crate) mod scope;
 mod sql_fragment;
 pub(crate) mod staging;
+pub(crate) mod value;
 mod write;
 
 pub use connection::{Compression, Connection};
+pub use connection_options::ConnectionOptions;
 pub use format::Format;
 pub use input::InputOptions;
 pub(crate) use input::can_delimit;
-pub use mode::{Duplicates, Mode};
+pub use mode::{Duplicates, Mode, ModeName};
+pub use mode_options::ModeOptions;
 pub(crate) use sql_fragment::fragment;
 pub use write::{Memory, Nullability, Outside, SchemaEvolution, WriteOptions};

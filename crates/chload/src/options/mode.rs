@@ -12,9 +12,9 @@ pub enum Mode {
     Append,
     /// Like `Append`, but the input lands once, however often a load with this id runs.
     AppendOnce(String),
-    /// Those in the scope give way to the input's rows in the scope.
+    /// Those in the scope are replaced by the input's rows in the scope.
     Replace(Scope),
-    /// Those whose key is in the input give way to the input.
+    /// Those whose key is in the input are replaced, and the input's other rows are added.
     Upsert {
         /// The columns that identify a row.
         key: Vec<String>,
@@ -49,6 +49,20 @@ impl Mode {
             Self::Upsert { key, .. } => key,
             _ => &[],
         }
+    }
+}
+
+choice! {
+    /// A mode without its options, as a command or a job file names it.
+    #[derive(Default)]
+    ModeName {
+        /// [`Mode::Append`] or [`Mode::AppendOnce`].
+        #[default]
+        Append = "append",
+        /// [`Mode::Replace`].
+        Replace = "replace",
+        /// [`Mode::Upsert`].
+        Upsert = "upsert",
     }
 }
 

@@ -1,83 +1,74 @@
-//! Reading options, which are spelled the same in flags, job files and Python.
+//! Reading values that job files and Python may write in more than one way.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use serde::de::Error as _;
 use serde::{Deserialize, Deserializer};
+use serde_json::Value;
 
 /// Parses `90s`, `5m` or `2h`; a bare number is seconds.
 pub fn duration(text: &str) -> Result<Duration, humantime::DurationError> {
     text.parse().map(Duration::from_secs).or_else(|_| humantime::parse_duration(text))
 }
 
-/// The keys that a struct of options is read from, aliases included.
-///
-/// Job files and Python take the options of several structs in one flat list, and use this to deal
-/// them out: `keys_of::<WriteOptions>()`.
-pub fn keys_of<'de, T: Deserialize<'de>>() -> &'static [&'static str] {
-    struct Probe<'a>(&'a mut &'static [&'static str]);
-
-    impl<'de> Deserializer<'de> for Probe<'_> {
-        type Error = serde::de::value::Error;
-
-        fn deserialize_any<V: serde::de::Visitor<'de>>(
-            self,
-            _: V,
-        ) -> Result<V::Value, Self::Error> {
-            Err(serde::de::Error::custom("only the keys are asked for"))
+/// A message of serde without the text that it quotes, which may be a misplaced secret.
+pub(crate) fn without_value(message: &str) -> String {
+    match message.rsplit_once(", expected ") {
+        Some((found, expected)) if found.starts_with("invalid type: string") => {
+            format!("expected {expected}, not text")
         }
-
-        fn deserialize_struct<V: serde::de::Visitor<'de>>(
-            self,
-            _: &'static str,
-            keys: &'static [&'static str],
-            visitor: V,
-        ) -> Result<V::Value, Self::Error> {
-            *self.0 = keys;
-            self.deserialize_any(visitor)
-        }
-
-        serde::forward_to_deserialize_any! {
-            bool i8 i16 i32 i64 u8 u16 u32 u64 f32 f64 char str string bytes byte_buf option unit
-            unit_struct newtype_struct seq tuple tuple_struct map enum identifier ignored_any
-        }
-    }
-
-    let mut keys: &[&str] = &[];
-    let _ = T::deserialize(Probe(&mut keys));
-    keys
-}
-
-/// Text, or a number or boolean that stands for its text.
-pub(crate) struct Scalar(pub String);
-
-impl<'de> Deserialize<'de> for Scalar {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        scalar(serde_json::Value::deserialize(deserializer)?).map(Self)
+        _ => message.to_owned(),
     }
 }
 
-fn scalar<E: serde::de::Error>(value: serde_json::Value) -> Result<String, E> {
-    use serde_json::Value::{Bool, Number, String};
+fn scalar_text<E: serde::de::Error>(value: Value) -> Result<String, E> {
     match value {
-        String(text) => Ok(text),
-        Number(_) | Bool(_) => Ok(value.to_string()),
-        other => Err(E::custom(format!("expected text or a number, not {other}"))),
+        Value::String(text) => Ok(text),
+        Value::Number(_) | Value::Bool(_) => Ok(value.to_string()),
+        _ => Err(E::custom("expected text or a number")),
     }
 }
 
-/// Reads a list, or one item that stands for a list of it.
-pub(crate) fn list<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<String>, D::Error> {
-    match serde_json::Value::deserialize(deserializer)? {
-        serde_json::Value::Array(items) => items.into_iter().map(scalar).collect(),
-        one => Ok(vec![scalar(one)?]),
-    }
+/// Reads text, or a number or boolean that stands for its text.
+pub(super) fn scalar<'de, D: Deserializer<'de>, T: From<String>>(from: D) -> Result<T, D::Error> {
+    scalar_text(Value::deserialize(from)?).map(T::from)
 }
 
-/// Reads a map whose values may be written as numbers or booleans.
-pub(crate) fn scalars<'de, D: Deserializer<'de>>(
-    deserializer: D,
+/// Reads a list of scalars, or one scalar that stands for a list of it.
+pub(crate) fn list<'de, D: Deserializer<'de>, T: From<String>>(
+    from: D,
+) -> Result<Vec<T>, D::Error> {
+    let items = match Value::deserialize(from)? {
+        Value::Array(items) => items,
+        item => vec![item],
+    };
+    items.into_iter().map(|item| scalar_text(item).map(T::from)).collect()
+}
+
+/// Like [`list`], where an empty list differs from none.
+pub(super) fn optional_list<'de, D: Deserializer<'de>>(
+    from: D,
+) -> Result<Option<Vec<String>>, D::Error> {
+    list(from).map(Some)
+}
+
+/// Reads a map of scalars.
+pub(super) fn scalars<'de, D: Deserializer<'de>>(
+    from: D,
 ) -> Result<BTreeMap<String, String>, D::Error> {
-    let map = BTreeMap::<String, Scalar>::deserialize(deserializer)?;
-    Ok(map.into_iter().map(|(key, value)| (key, value.0)).collect())
+    let map = BTreeMap::<String, Value>::deserialize(from)?;
+    map.into_iter().map(|(key, value)| Ok((key, scalar_text(value)?))).collect()
+}
+
+/// Reads a number of seconds, or text for [`duration`].
+pub(super) fn optional_duration<'de, D: Deserializer<'de>>(
+    from: D,
+) -> Result<Option<Duration>, D::Error> {
+    let value = Value::deserialize(from)?;
+    let parsed = match value.as_f64() {
+        Some(seconds) => Duration::try_from_secs_f64(seconds).map_err(D::Error::custom)?,
+        None => duration(&scalar_text(value)?).map_err(D::Error::custom)?,
+    };
+    Ok(Some(parsed))
 }

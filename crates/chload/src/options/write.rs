@@ -1,14 +1,18 @@
 //! What a write does, and how.
 
 use std::collections::BTreeMap;
+use std::ffi::OsStr;
 use std::str::FromStr;
 
 use serde::{Deserialize, Deserializer};
 
+use super::declare::{declare, heading};
+use super::mode::ModeName;
+use super::parse::{list, scalar, scalars};
+use super::staging::{Staging, url_or_table};
+use super::value::{Form, OptionValue, single};
 use crate::base::choice::choice;
 use crate::base::error::{Error, Result};
-use crate::options::parse::{Scalar, list, scalars};
-use crate::options::staging::Staging;
 use crate::schema::partition::PartitionBy;
 use crate::schema::types::Nested;
 
@@ -78,83 +82,113 @@ impl FromStr for Memory {
 
 impl<'de> Deserialize<'de> for Memory {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let Scalar(text) = Scalar::deserialize(deserializer)?;
+        let text: String = scalar(deserializer)?;
         text.parse().map_err(serde::de::Error::custom)
     }
 }
 
-/// The options of a write. Each has the name and meaning of the command's flag.
-///
-/// ```
-/// let mut options = chload::WriteOptions::default();
-/// options.partition_by = Some("month(at)".parse()?);
-/// options.types.insert("country".into(), "LowCardinality(String)".into());
-/// # Ok::<(), chload::Error>(())
-/// ```
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-#[non_exhaustive]
-pub struct WriteOptions {
-    /// The partitioning of a new table. An existing table must be partitioned the same way.
-    pub partition_by: Option<PartitionBy>,
-    /// The sorting key of a new table: column names or SQL expressions.
-    #[serde(deserialize_with = "list")]
-    pub order_by: Vec<String>,
-    /// The engine of a new table, such as `ReplacingMergeTree(version)`.
-    pub engine: Option<String>,
-    /// The TTL of a new table, such as `at + INTERVAL 90 DAY`.
-    pub ttl: Option<String>,
-    /// Codecs of new columns, such as `Delta, ZSTD(3)`.
-    #[serde(rename = "codec", alias = "codecs")]
-    pub codecs: BTreeMap<String, String>,
-    /// Settings of a new table.
-    #[serde(rename = "table_setting", alias = "table_settings", deserialize_with = "scalars")]
-    pub table_settings: BTreeMap<String, String>,
-    /// Creates a new table on every shard of this cluster, behind a `Distributed` one.
-    pub cluster: Option<String>,
-    /// The sharding key of a table created with `cluster`.
-    pub shard_by: Option<String>,
+impl OptionValue for Memory {
+    const FORM: Form = Form::Text;
 
-    /// ClickHouse types for columns, in place of those that follow from the input.
-    #[serde(rename = "type", alias = "types")]
-    pub types: BTreeMap<String, String>,
-    /// SQL expressions that columns default to.
-    #[serde(rename = "default", alias = "defaults", deserialize_with = "scalars")]
-    pub defaults: BTreeMap<String, String>,
-    /// Columns that are to have no default.
-    #[serde(deserialize_with = "list")]
-    pub no_default: Vec<String>,
-    /// New names for columns, by their old names.
-    #[serde(rename = "rename", alias = "renames")]
-    pub renames: BTreeMap<String, String>,
-    /// Which columns of a new table are nullable; by default `Data` under `Iceberg`, else `Schema`.
-    pub nullable: Option<Nullability>,
-    /// The type of new columns for lists, structs and maps.
-    pub nested: Nested,
-    /// Lets values cross type families, as long as each stays exact.
-    pub cast: bool,
-    /// The IANA zone of timestamps and bounds that have none, and of a new table's periods.
-    pub timezone: Option<String>,
-    /// How far the table may change to suit the input.
-    pub schema_evolution: SchemaEvolution,
+    fn from_flag(values: &[&OsStr]) -> Result<Self> {
+        single(values)?.parse()
+    }
+}
 
-    /// Makes a whole replace or upsert visible at once, not partition by partition.
-    pub atomic: bool,
-    /// What a replace does with input rows outside its scope.
-    pub outside: Outside,
-    /// Lets a replace go ahead with no row in scope, which clears the scope.
-    pub allow_empty: bool,
+declare! {
+    #[options(heading = heading::COLUMNS)]
+    /// The options of a write. Each has the name and meaning of the command's flag.
+    ///
+    /// ```
+    /// let mut options = chload::WriteOptions::default();
+    /// options.partition_by = Some("month(at)".parse()?);
+    /// options.types.insert("country".into(), "LowCardinality(String)".into());
+    /// # Ok::<(), chload::Error>(())
+    /// ```
+    WriteOptions {
+        /// hour(COL), day(COL), month(COL), year(COL), or COL for one partition per value. An
+        /// existing table must be partitioned the same way.
+        #[option(heading = heading::LAYOUT, value_name = "KEY")]
+        partition_by: Option<PartitionBy>,
+        /// The sorting key of a new table, as columns or SQL; by default the partition column, else
+        /// the upsert key.
+        #[serde(deserialize_with = "list")]
+        #[option(heading = heading::LAYOUT, value_name = "A,B")]
+        order_by: Vec<String>,
+        /// The engine of a new table, such as `ReplacingMergeTree(version)`; by default `MergeTree`.
+        #[option(heading = heading::LAYOUT)]
+        engine: Option<String>,
+        /// When the rows of a new table expire, such as `at + INTERVAL 90 DAY`.
+        #[option(heading = heading::LAYOUT, value_name = "EXPR")]
+        ttl: Option<String>,
+        /// Codecs of new columns, such as `Delta, ZSTD(3)`.
+        #[option(heading = heading::LAYOUT, value_name = "COL=CODEC")]
+        codecs as "codec" | "codecs": BTreeMap<String, String>,
+        /// Settings of a new table.
+        #[serde(deserialize_with = "scalars")]
+        #[option(heading = heading::LAYOUT, value_name = "K=V")]
+        table_settings as "table_setting" | "table_settings": BTreeMap<String, String>,
+        /// Create TABLE_local on every shard of this cluster, and TABLE as a Distributed table over
+        /// them.
+        #[option(heading = heading::LAYOUT, value_name = "NAME")]
+        cluster: Option<String>,
+        /// The sharding key of that table, such as `cityHash64(user_id)`.
+        #[option(heading = heading::LAYOUT, value_name = "EXPR")]
+        shard_by: Option<String>,
 
-    /// Sends the rows through this bucket, from which the server pulls them.
-    #[serde(deserialize_with = "crate::options::staging::url_or_table")]
-    pub staging: Option<Staging>,
-    /// The address of the store for staging and for inputs, if it is not the provider's own.
-    pub staging_endpoint: Option<String>,
+        /// How far the table may change to suit the input; by default `none`.
+        #[option(value_name = "POLICY")]
+        schema_evolution: SchemaEvolution,
+        /// ClickHouse types for columns, in place of those that follow from the input.
+        #[option(value_name = "COL=TYPE")]
+        types as "type" | "types": BTreeMap<String, String>,
+        /// SQL expressions that columns default to.
+        #[serde(deserialize_with = "scalars")]
+        #[option(value_name = "COL=EXPR")]
+        defaults as "default" | "defaults": BTreeMap<String, String>,
+        /// Columns that are to have no default.
+        #[serde(deserialize_with = "list")]
+        #[option(value_name = "COL")]
+        no_default: Vec<String>,
+        /// New names for columns of the input, and under `add` or `iceberg` of the table.
+        #[option(value_name = "OLD=NEW")]
+        renames as "rename" | "renames": BTreeMap<String, String>,
+        /// Which columns of a new table are nullable; by default `schema`, and under `iceberg`
+        /// `data`.
+        nullable: Option<Nullability>,
+        /// The type of new columns for lists, structs and maps; by default `json`.
+        nested: Nested,
+        /// Let values cross type families, as long as each stays exact.
+        cast: bool,
+        /// The IANA zone of timestamps and bounds that have none, and of a new table's periods.
+        #[option(value_name = "ZONE")]
+        timezone: Option<String>,
 
-    /// The most memory for the load; past it, rows wait in a temporary file.
-    pub memory: Memory,
-    /// Threads that decode and convert; by default one per core.
-    pub threads: Option<usize>,
+        /// Show readers the whole change at once, not partition by partition.
+        #[option(heading = heading::MODE, modes = &[ModeName::Replace, ModeName::Upsert])]
+        atomic: bool,
+        /// What a replace does with input rows outside its scope; by default `skip`.
+        #[option(heading = heading::MODE, modes = &[ModeName::Replace])]
+        outside: Outside,
+        /// Let a replace go ahead even if no input row is in scope, which clears the scope.
+        #[option(heading = heading::MODE, modes = &[ModeName::Replace])]
+        allow_empty: bool,
+
+        /// Upload the rows under `s3://…`, `az://…` or `gs://…`, and have the server pull them.
+        #[serde(deserialize_with = "url_or_table")]
+        #[option(heading = heading::STAGING, value_name = "URL")]
+        staging: Option<Staging>,
+        /// The address of the store, for staging and for inputs, if it is not the provider's own.
+        #[option(heading = heading::STAGING, value_name = "URL")]
+        staging_endpoint: Option<String>,
+
+        /// The most memory for a load; by default 1GiB. Past it, rows wait in a temporary file.
+        #[option(heading = heading::RESOURCES, value_name = "SIZE")]
+        memory: Memory,
+        /// Threads that decode and convert a load's input; by default one per core.
+        #[option(heading = heading::RESOURCES, value_name = "N")]
+        threads: Option<usize>,
+    }
 }
 
 impl WriteOptions {

@@ -6,9 +6,10 @@ use super::request::Request;
 use super::shape::{ColumnMapping, Problem, TableShape, refuse};
 use crate::base::error::{Error, Result};
 use crate::convert::{InputColumn, Nulls};
-use crate::options::{Nullability, fragment};
+use crate::options::{Mode, Nullability, WriteOptions, fragment};
 use crate::schema::lex;
 use crate::schema::name::{literal, quote};
+use crate::schema::partition::key_elements;
 use crate::schema::table::{
     Column, Computed, ComputedKind, Engine, Replication, Table, unknown_column,
 };
@@ -17,58 +18,13 @@ use crate::schema::types::{ColumnType, Note};
 pub(super) fn shape(request: &Request) -> Result<TableShape> {
     let options = &request.options;
     let sorting = sorting_key(request)?;
-    let mut engine =
-        Engine::parse(fragment(options.engine.as_deref().unwrap_or("MergeTree"), "--engine")?);
-    if !engine.clauses.is_empty() || !engine.settings.is_empty() {
-        return Err(Error::config("--engine takes only an engine and its arguments")
-            .with_hint("use --order-by, --partition-by, --ttl and --table-setting for the rest"));
-    }
-    if request.replication == Replication::ByDatabase
-        && engine.is_merge_tree()
-        && !engine.is_replicated()
-    {
-        engine.name.insert_str(0, "Replicated");
-    }
+    let mut engine = engine(request)?;
     let ttl = options.ttl.as_deref().map(|ttl| fragment(ttl, "--ttl")).transpose()?;
-
-    let mut keys = request.mode.key().to_vec();
-    keys.extend(options.partition_by.iter().map(|by| by.column().to_owned()));
-    let others = sorting.iter().chain(engine.variant_arguments()).chain(request.sharding_key());
-    keys.extend(others.map(String::as_str).chain(ttl).flat_map(lex::identifiers));
-
-    let (mut mappings, mut problems) = (Vec::new(), Vec::new());
-    for (at, input) in request.columns.iter().enumerate() {
-        let is_key = keys.iter().any(|key| key == request.name_of(input));
-        let nullable = match options.nullability() {
-            _ if is_key => false,
-            _ if input.field.data_type().is_null() => true,
-            Nullability::Schema => input.field.is_nullable(),
-            Nullability::Data => input.nulls != Nulls::Absent,
-        };
-        match new_column(request, input, nullable)? {
-            Ok(column) if is_key && column.ty.is_nullable() => {
-                let name = column.name;
-                return Err(Error::config(format!(
-                    "--type makes `{name}` nullable, which a key cannot be"
-                )));
-            }
-            Ok(column) => mappings.push(ColumnMapping { input: at, member: None, column }),
-            Err(problem) => problems.push(problem),
-        }
-    }
-    refuse(&problems, &request.target)?;
+    let mappings = mappings(request)?;
     let columns: Vec<Column> = mappings.iter().map(|mapping| mapping.column.clone()).collect();
-
-    let partition_key = match &options.partition_by {
-        Some(by) => {
-            let unknown =
-                || unknown_column(by.column(), "--partition-by", "the input", request.names());
-            let column = columns.iter().find(|column| column.name == by.column());
-            by.key(&column.ok_or_else(unknown)?.ty, request.rules.zone.unwrap_or(Tz::UTC))?
-        }
-        None => String::new(),
-    };
+    let partition_key = partition_key(request, &columns)?;
     let sorting_key = sorting.join(", ");
+
     let mut clauses = Vec::new();
     if !partition_key.is_empty() {
         clauses.push(format!("PARTITION BY {partition_key}"));
@@ -79,9 +35,12 @@ pub(super) fn shape(request: &Request) -> Result<TableShape> {
         [only] => clauses.push(format!("ORDER BY {only}")),
         _ => clauses.push(format!("ORDER BY ({sorting_key})")),
     }
-    clauses.extend(ttl.map(|ttl| format!("TTL {ttl}")));
+    if let Some(ttl) = ttl {
+        clauses.push(format!("TTL {ttl}"));
+    }
     engine.clauses = clauses.join(" ");
-    engine.settings = options.table_settings.iter().map(setting).collect();
+    engine.settings =
+        options.table_settings.iter().map(|(name, value)| setting(name, value)).collect();
 
     let table = Table {
         id: request.target.clone(),
@@ -92,7 +51,89 @@ pub(super) fn shape(request: &Request) -> Result<TableShape> {
         extras: Vec::new(),
         views: Vec::new(),
     };
-    Ok(TableShape { table, changes: Vec::new(), mappings, warnings: Vec::new(), problems })
+    Ok(TableShape {
+        table,
+        mappings,
+        changes: Vec::new(),
+        warnings: Vec::new(),
+        problems: Vec::new(),
+    })
+}
+
+/// The engine and its arguments, still without clauses and settings.
+fn engine(request: &Request) -> Result<Engine> {
+    let text = request.options.engine.as_deref().unwrap_or("MergeTree");
+    let mut engine = Engine::parse(fragment(text, "--engine")?);
+    if !engine.clauses.is_empty() || !engine.settings.is_empty() {
+        return Err(Error::config("--engine takes only an engine and its arguments")
+            .with_hint("use --order-by, --partition-by, --ttl and --table-setting for the rest"));
+    }
+    if request.replication == Replication::ByDatabase
+        && engine.is_merge_tree()
+        && !engine.is_replicated()
+    {
+        engine.name.insert_str(0, "Replicated");
+    }
+    Ok(engine)
+}
+
+/// A new column for each column of the input.
+fn mappings(request: &Request) -> Result<Vec<ColumnMapping>> {
+    let names: Vec<&str> = request.names().collect();
+    let sharding_key = request.sharding_key().map(String::as_str);
+    let keys = key_columns(&request.options, &request.mode, sharding_key, &names);
+    let mut mappings = Vec::new();
+    let mut problems = Vec::new();
+    for (position, input) in request.columns.iter().enumerate() {
+        let is_key = keys.iter().any(|key| key == request.name_of(input));
+        let holds_nulls = match request.options.nullability() {
+            _ if input.field.data_type().is_null() => true,
+            Nullability::Schema => input.field.is_nullable(),
+            Nullability::Data => input.nulls != Nulls::Absent,
+        };
+        match new_column(request, input, holds_nulls && !is_key)? {
+            Ok(column) if is_key && column.ty.is_nullable() => {
+                let name = column.name;
+                return Err(Error::config(format!(
+                    "--type makes `{name}` nullable, which a key cannot be"
+                )));
+            }
+            Ok(column) => mappings.push(ColumnMapping { input: position, member: None, column }),
+            Err(problem) => problems.push(problem),
+        }
+    }
+    refuse(&problems, &request.target)?;
+    Ok(mappings)
+}
+
+/// The columns that cannot be nullable in a new table, because a key, the engine or the TTL uses
+/// them. `columns` are the names that `--order-by` may give without quotes.
+pub(super) fn key_columns(
+    options: &WriteOptions,
+    mode: &Mode,
+    sharding_key: Option<&str>,
+    columns: &[&str],
+) -> Vec<String> {
+    let mut keys = mode.key().to_vec();
+    if let Some(partition_by) = &options.partition_by {
+        keys.push(partition_by.column().to_owned());
+    }
+    for element in order_by_elements(options, columns) {
+        if columns.contains(&element) {
+            keys.push(element.to_owned());
+        } else {
+            keys.extend(lex::identifiers(element));
+        }
+    }
+    if let Some(engine) = &options.engine {
+        for argument in Engine::parse(engine.trim()).variant_arguments() {
+            keys.extend(lex::identifiers(argument));
+        }
+    }
+    for expression in [sharding_key, options.ttl.as_deref()].into_iter().flatten() {
+        keys.extend(lex::identifiers(expression));
+    }
+    keys
 }
 
 /// The column for `input`, in a new table or added to one.
@@ -101,30 +142,43 @@ pub(super) fn new_column(
     input: &InputColumn,
     nullable: bool,
 ) -> Result<Result<Column, Problem>> {
-    let (name, options) = (request.name_of(input), &request.options);
-    let natural = input.new_type(options.nested);
-    let relaxed =
-        |ty: &ColumnType| ty.nullable().filter(|_| nullable).unwrap_or_else(|| ty.clone());
-    let Some(ty) = request.declared(name)?.or(natural.as_ref().map(relaxed)) else {
-        return Ok(Err(Problem {
-            column: name.to_owned(),
-            what: format!("no ClickHouse type holds {}", input.field.data_type()),
-            hint: Some("convert such columns before loading".to_owned()),
-        }));
+    let name = request.name_of(input);
+    let options = &request.options;
+    let inferred = input.new_type(options.nested);
+    let ty = match (request.declared(name)?, &inferred) {
+        (Some(declared), _) => declared,
+        (None, Some(ty)) if nullable => ty.nullable().unwrap_or_else(|| ty.clone()),
+        (None, Some(ty)) => ty.clone(),
+        (None, None) => {
+            return Ok(Err(Problem {
+                column: name.to_owned(),
+                what: format!("no ClickHouse type holds {}", input.field.data_type()),
+                hint: Some("convert such columns before loading".to_owned()),
+            }));
+        }
     };
+    // A note describes the input, and is kept only if `--type` has not made it untrue.
     let note = Note::of(&input.field, options.nested).filter(|note| match note {
         Note::Binary => ty.any(&|ty| matches!(ty, ColumnType::String | ColumnType::FixedString(_))),
-        _ => natural.as_ref() == Some(ty.base()),
+        _ => inferred.as_ref() == Some(ty.base()),
     });
-    Ok(Ok(Column {
-        name: name.to_owned(),
-        computed: options.defaults.get(name).map(|expression| Computed {
-            kind: ComputedKind::Default,
-            expression: expression.clone(),
-        }),
-        ty,
-        note,
-    }))
+    let computed = options
+        .defaults
+        .get(name)
+        .map(|expression| Computed { kind: ComputedKind::Default, expression: expression.clone() });
+    Ok(Ok(Column { name: name.to_owned(), computed, ty, note }))
+}
+
+/// The partition key as SQL. It is empty for a table without partitions.
+fn partition_key(request: &Request, columns: &[Column]) -> Result<String> {
+    let Some(partition_by) = &request.options.partition_by else {
+        return Ok(String::new());
+    };
+    let name = partition_by.column();
+    let Some(column) = columns.iter().find(|column| column.name == name) else {
+        return Err(unknown_column(name, "--partition-by", "the input", request.names()));
+    };
+    partition_by.key(&column.ty, request.rules.zone.unwrap_or(Tz::UTC))
 }
 
 /// The elements of the sorting key, as SQL.
@@ -132,36 +186,43 @@ fn sorting_key(request: &Request) -> Result<Vec<String>> {
     let options = &request.options;
     if options.order_by.is_empty() {
         return Ok(match &options.partition_by {
-            Some(by) => vec![quote(by.column())],
+            Some(partition_by) => vec![quote(partition_by.column())],
             None => request.mode.key().iter().map(|name| quote(name)).collect(),
         });
     }
-    let is_column = |text: &str| request.names().any(|name| name == text);
+    let columns: Vec<&str> = request.names().collect();
     let mut elements = Vec::new();
-    for given in &options.order_by {
-        let items = if is_column(given) {
-            vec![given.as_str()]
+    for element in order_by_elements(options, &columns) {
+        if columns.contains(&element) {
+            elements.push(quote(element));
+        } else if let Some(lex::Token::Word(name)) = lex::single(element) {
+            return Err(unknown_column(&name, "--order-by", "the input", request.names()));
         } else {
-            crate::schema::partition::key_elements(given)
-        };
-        for item in items {
-            elements.push(match lex::single(item) {
-                _ if is_column(item) => quote(item),
-                Some(lex::Token::Word(name)) => {
-                    return Err(unknown_column(&name, "--order-by", "the input", request.names()));
-                }
-                _ => fragment(item, "--order-by")?.to_owned(),
-            });
+            elements.push(fragment(element, "--order-by")?.to_owned());
         }
     }
     Ok(elements)
 }
 
-fn setting((name, value): (&String, &String)) -> String {
+/// The values of `--order-by`, split at their commas. One that is among `columns` stays whole.
+fn order_by_elements<'a>(options: &'a WriteOptions, columns: &[&str]) -> Vec<&'a str> {
+    let mut elements = Vec::new();
+    for given in &options.order_by {
+        if columns.contains(&given.as_str()) {
+            elements.push(given.as_str());
+        } else {
+            elements.extend(key_elements(given));
+        }
+    }
+    elements
+}
+
+/// One element of a `SETTINGS` clause.
+fn setting(name: &str, value: &str) -> String {
     let is_number = value.parse::<f64>().is_ok_and(f64::is_finite);
     let value = match lex::text_literal(value) {
         Some(text) => literal(&text),
-        None if is_number || value == "true" || value == "false" => value.clone(),
+        None if is_number || value == "true" || value == "false" => value.to_owned(),
         None => literal(value),
     };
     let is_plain = matches!(lex::single(name), Some(lex::Token::Word(_)));

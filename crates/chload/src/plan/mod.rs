@@ -6,6 +6,7 @@
 
 mod checks;
 mod create;
+mod declared_types;
 mod evolve;
 mod planner;
 mod request;
@@ -13,6 +14,7 @@ mod route;
 mod shape;
 mod table_plan;
 
+pub use declared_types::declare_types;
 pub(crate) use planner::plan_table;
 pub(crate) use request::{Request, Sharding};
 pub(crate) use route::Route;

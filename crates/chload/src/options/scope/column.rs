@@ -1,116 +1,40 @@
-//! Turning a scope into a condition on one table.
+//! Turning a window or a list of values into a condition on one column.
 
 use chrono::{DateTime, NaiveTime};
 use chrono_tz::Tz;
 
-use super::{Extent, Scope, Window};
+use super::resolved::{Filter, RowTest};
+use super::window::Window;
 use crate::base::error::{Error, Result};
 use crate::base::time::{self, DAY, Grain, Moment, NANOS};
 use crate::convert::{self, Rules};
 use crate::schema::name::{escape, literal, literals, quote};
-use crate::schema::partition::{KeyPart, key_elements};
+use crate::schema::partition::KeyPart;
 use crate::schema::table::{Column, Table};
 use crate::schema::types::ColumnType;
 
 /// The most separate periods in one scope; each is two bound parameters.
 const MAX_PERIODS: usize = 400;
 
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) enum Resolved {
-    All,
-    Filter(Filter),
-    /// The target's rows for which some expressions have values that the input has too.
-    Matching {
-        target: Vec<String>,
-        input: Vec<String>,
-    },
-}
-
-impl Resolved {
-    pub fn matching(expressions: Vec<String>) -> Self {
-        Self::Matching { target: expressions.clone(), input: expressions }
-    }
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct Filter {
-    pub column: String,
-    pub sql: String,
-    pub params: Vec<(String, String)>,
-    /// The same condition for the client, where it can apply it.
-    pub test: Option<RowTest>,
-}
-
-/// Inclusive ranges, in order, of the number that a column stores.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct RowTest {
-    pub ranges: Vec<(i128, i128)>,
-    /// For ISO text, whose number is microseconds: the zone of values without an offset.
-    pub text_zone: Option<Tz>,
-}
-
-impl RowTest {
-    pub fn holds(&self, number: i128) -> bool {
-        let next = self.ranges.partition_point(|(_, last)| *last < number);
-        self.ranges.get(next).is_some_and(|(first, _)| *first <= number)
-    }
-}
-
-impl Scope {
-    /// For a read, a count or a delete, which have no input.
-    pub(crate) fn resolve_stored(&self, table: &Table, rules: &Rules) -> Result<Resolved> {
-        match self.extent {
-            Extent::Present => Err(Error::config("--present is a scope for replace only")),
-            _ => self.resolve(table, rules),
-        }
-    }
-
-    pub(crate) fn resolve(&self, table: &Table, rules: &Rules) -> Result<Resolved> {
-        let subject = || self.column(table).map(|column| Subject::new(column, table, rules));
-        Ok(match &self.extent {
-            Extent::All => Resolved::All,
-            Extent::Window(window) => Resolved::Filter(subject()?.window(window)?),
-            Extent::Values(values) => Resolved::Filter(subject()?.values(values)?),
-            Extent::Present if self.on.is_none() && !table.partition_key.is_empty() => {
-                Resolved::matching(match KeyPart::all(table, rules.server_zone) {
-                    Some(parts) => parts.iter().map(KeyPart::exact_expression).collect(),
-                    None => {
-                        key_elements(&table.partition_key).into_iter().map(str::to_owned).collect()
-                    }
-                })
-            }
-            Extent::Present => {
-                let Subject { column, key, .. } = subject()?;
-                let by_value = || quote(&column.name);
-                Resolved::matching(vec![key.map_or_else(by_value, |key| key.exact_expression())])
-            }
-        })
-    }
-
-    fn column<'a>(&self, table: &'a Table) -> Result<&'a Column> {
-        if let Some(name) = &self.on {
-            return table.require(name, "--on");
-        }
-        let why = match table.columns_in(&table.partition_key)[..] {
-            [column] => return Ok(column),
-            [] => "is not partitioned".to_owned(),
-            _ => format!("is partitioned by several columns, {}", table.partition_key),
-        };
-        Err(Error::config(format!("the scope has no column: {} {why}", table.id))
-            .with_hint("name the column with --on"))
-    }
-}
-
 /// The column that a window or value list applies to.
-struct Subject<'a> {
+pub(super) struct ScopeColumn<'a> {
     column: &'a Column,
+    /// The element of the partition key that cuts the column into periods, if there is one.
     key: Option<KeyPart>,
     rules: &'a Rules,
 }
 
-impl<'a> Subject<'a> {
-    fn new(column: &'a Column, table: &Table, rules: &'a Rules) -> Self {
+impl<'a> ScopeColumn<'a> {
+    pub fn new(column: &'a Column, table: &Table, rules: &'a Rules) -> Self {
         Self { column, key: KeyPart::periods_of(table, &column.name, rules.server_zone), rules }
+    }
+
+    /// As SQL, the column's period in the partition key, or else its value.
+    pub fn period_or_value(&self) -> String {
+        match &self.key {
+            Some(key) => key.exact_expression(),
+            None => quote(&self.column.name),
+        }
     }
 
     fn ty(&self) -> &ColumnType {
@@ -123,14 +47,19 @@ impl<'a> Subject<'a> {
 
     /// The zone of bounds without an offset.
     fn zone(&self) -> Result<Tz> {
-        match (self.rules.zone.or(self.key.as_ref().map(|key| key.zone)), self.ty().timestamp()) {
-            (Some(zone), _) => Ok(zone),
-            (None, Some((_, zone))) => self.rules.zone_of(zone),
-            (None, None) => Ok(Tz::UTC),
+        if let Some(zone) = self.rules.zone {
+            return Ok(zone);
+        }
+        if let Some(key) = &self.key {
+            return Ok(key.zone);
+        }
+        match self.ty().timestamp() {
+            Some((_, zone)) => self.rules.zone_of(zone),
+            None => Ok(Tz::UTC),
         }
     }
 
-    fn window(&self, window: &Window) -> Result<Filter> {
+    pub fn window(&self, window: &Window) -> Result<Filter> {
         let is_text = self.ty() == &ColumnType::String;
         if self.is_time() || (is_text && window.names_days()) {
             return self.periods(vec![self.span(window)?]);
@@ -140,10 +69,10 @@ impl<'a> Subject<'a> {
         match self.ty() {
             ColumnType::Int { bits: ..=64, .. } => {
                 let last = self.integer(&window.end)? - i128::from(!window.includes_end);
-                self.ranges(vec![ordered(self.integer(&window.from)?, last, window)?])
+                self.ranges(vec![window.ordered(self.integer(&window.from)?, last)?])
             }
             ColumnType::String | ColumnType::FixedString(_) => {
-                ordered(&window.from, &window.end, window)?;
+                window.ordered(&window.from, &window.end)?;
                 let mut sql = format!("{name} {end} {{end:String}}");
                 // A year or month includes the dates that begin with it.
                 if window.includes_end && Moment::parse(window.end.as_bytes()).is_some() {
@@ -160,7 +89,7 @@ impl<'a> Subject<'a> {
         }
     }
 
-    fn values(&self, values: &[String]) -> Result<Filter> {
+    pub fn values(&self, values: &[String]) -> Result<Filter> {
         if values.is_empty() {
             return Err(Error::config("the scope's list of values is empty"));
         }
@@ -201,7 +130,8 @@ impl<'a> Subject<'a> {
                     .with_hint("write 2026, 2026-03, 2026-03-07 or 2026-03-07T05")
             })
         };
-        let (from, mut end) = (parse(&window.from)?, parse(&window.end)?);
+        let from = parse(&window.from)?;
+        let mut end = parse(&window.end)?;
         let is_midnight = |moment: Moment| moment.clock.time() == NaiveTime::MIN;
         if self.ty().is_date() && is_midnight(end) {
             end.grain = end.grain.min(Grain::Day);
@@ -211,7 +141,7 @@ impl<'a> Subject<'a> {
         }
         if !self.ty().is_date() {
             let zone = self.zone()?;
-            return ordered(from.boundary(zone), end.boundary(zone) - 1, window);
+            return window.ordered(from.boundary(zone), end.boundary(zone) - 1);
         }
         if !is_midnight(from) || !is_midnight(end) {
             return Err(Error::config(format!(
@@ -220,9 +150,10 @@ impl<'a> Subject<'a> {
             ))
             .with_hint("give whole days as bounds"));
         }
-        ordered(from.clock_nanos(), end.clock_nanos() - 1, window)
+        window.ordered(from.clock_nanos(), end.clock_nanos() - 1)
     }
 
+    /// The condition for `spans` of nanoseconds, each inclusive.
     fn periods(&self, spans: Vec<(i128, i128)>) -> Result<Filter> {
         let tick = match self.stored_as().timestamp() {
             Some((digits, _)) => NANOS / 10i128.pow(digits.into()),
@@ -245,11 +176,13 @@ impl<'a> Subject<'a> {
         }
     }
 
+    /// The condition for inclusive `ranges` of the number that the column stores.
     fn ranges(&self, ranges: Vec<(i128, i128)>) -> Result<Filter> {
         let ty = self.stored_as();
         // The server would wrap a bound that the type cannot hold.
         let (least, greatest) = ty.range(self.rules.calendar).unwrap_or_default();
-        let clamped = ranges.into_iter().map(|(a, b)| (a.max(least), b.min(greatest)));
+        let clamped =
+            ranges.into_iter().map(|(first, last)| (first.max(least), last.min(greatest)));
         let ranges = merged(clamped.filter(|(first, last)| first <= last).collect());
         if ranges.len() > MAX_PERIODS {
             return Err(Error::config(format!(
@@ -258,13 +191,13 @@ impl<'a> Subject<'a> {
             .with_hint("use a window, or --present"));
         }
         let text_zone = self.key.as_ref().and_then(|key| key.text_zone);
-        let subject = self.expression(text_zone, &ty, &ranges)?;
+        let compared = self.expression(text_zone, &ty, &ranges)?;
         let mut params = Vec::new();
         let mut terms = Vec::new();
-        for (at, (first, last)) in ranges.iter().enumerate() {
-            terms.push(format!("{subject} BETWEEN {{first{at}:{ty}}} AND {{last{at}:{ty}}}"));
-            params.push((format!("first{at}"), bound(*first, &ty)));
-            params.push((format!("last{at}"), bound(*last, &ty)));
+        for (n, (first, last)) in ranges.iter().enumerate() {
+            terms.push(format!("{compared} BETWEEN {{first{n}:{ty}}} AND {{last{n}:{ty}}}"));
+            params.push((format!("first{n}"), bound(*first, &ty)));
+            params.push((format!("last{n}"), bound(*last, &ty)));
         }
         let sql = if terms.is_empty() { "0".to_owned() } else { terms.join(" OR ") };
         let mut filter = self.filter(sql, params);
@@ -275,6 +208,7 @@ impl<'a> Subject<'a> {
         Ok(filter)
     }
 
+    /// The SQL that is compared with the bounds of `ranges`.
     fn expression(
         &self,
         text_zone: Option<Tz>,
@@ -290,8 +224,9 @@ impl<'a> Subject<'a> {
             ),
             None => name,
         };
-        // The server prunes partitions as if the key grew with the column, which a key that wraps
-        // does not. Hiding the column costs a scan, so it is done only where it could matter.
+        // The server prunes partitions as if the key grew with the column. A key such as `toDate`
+        // wraps around outside its years, so far bounds would prune the wrong ones. `identity` turns
+        // pruning off, which costs a scan, so it is used only for such keys and bounds.
         let near = i128::from(DAY)..i128::from(u32::MAX) - i128::from(DAY);
         let is_far = |number: &i128| !near.contains(&seconds(*number, ty));
         let far = ranges.iter().any(|(first, last)| is_far(first) || is_far(last));
@@ -311,16 +246,6 @@ impl<'a> Subject<'a> {
             test: None,
         }
     }
-}
-
-fn ordered<T: Ord>(first: T, last: T, window: &Window) -> Result<(T, T)> {
-    if first > last {
-        let Window { from, end, .. } = window;
-        return Err(Error::config(format!("the window from {from} to {end} is empty")).with_hint(
-            "--from must come before the end; --until excludes its bound and --to includes it",
-        ));
-    }
-    Ok((first, last))
 }
 
 /// `ranges` in order, with those that touch joined.

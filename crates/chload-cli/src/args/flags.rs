@@ -1,0 +1,96 @@
+//! The library's declared options as flags, and the flags that were given as options.
+
+use std::ffi::{OsStr, OsString};
+
+use chload::support::{Declaration, Declared, Form};
+use chload::{Result, WriteOptions};
+use clap::builder::{OsStringValueParser, PossibleValuesParser, TypedValueParser};
+use clap::parser::ValueSource;
+use clap::{Arg, ArgAction, ArgMatches};
+
+use super::staging;
+
+/// The flag for each option of `T` that has one. Its id is its name with the leading dashes.
+pub fn flags_of<T: Declared>() -> Vec<(&'static Declaration, Arg)> {
+    let flag = |option: &'static Declaration| Some((option, flag_for::<T>(option, option.flag()?)));
+    T::OPTIONS.iter().filter_map(flag).collect()
+}
+
+fn flag_for<T: Declared>(option: &'static Declaration, name: String) -> Arg {
+    let help = option.doc.trim().trim_end_matches('.');
+    let flag = Arg::new(format!("--{name}")).long(name).help(help);
+    if option.form == Form::Switch {
+        return flag.action(ArgAction::SetTrue);
+    }
+    let value_name = match option.value_name {
+        "" => option.key.to_uppercase(),
+        name => name.to_owned(),
+    };
+    // Each value is tried while parsing, so that a bad one is a usage error.
+    let checked = OsStringValueParser::new().try_map(|value: OsString| {
+        T::default().set_from_flag(option.key, &[&value]).map(|()| value)
+    });
+    let mut flag = flag
+        .value_name(value_name)
+        .value_parser(checked)
+        .allow_negative_numbers(option.negative_numbers)
+        .allow_hyphen_values(option.leading_dash);
+    if option.comma_separated {
+        flag = flag.value_delimiter(',');
+    }
+    match option.form {
+        Form::OptionalSwitch => flag
+            .value_parser(["true", "false"])
+            .num_args(0..=1)
+            .require_equals(true)
+            .default_missing_value("true"),
+        Form::Word(words) => flag.value_parser(PossibleValuesParser::new(words)),
+        Form::List | Form::Paths | Form::Pairs => flag.action(ArgAction::Append),
+        _ => flag,
+    }
+}
+
+/// The flags that one command was given.
+#[derive(Debug)]
+pub struct Flags(pub(super) ArgMatches);
+
+impl Flags {
+    /// A `T` with the options whose flags were given.
+    pub fn read<T: Declared>(&self) -> Result<T> {
+        let mut options = T::default();
+        self.apply(&mut options)?;
+        Ok(options)
+    }
+
+    /// Sets those of `options` whose flags were given, and leaves the others as they are.
+    pub fn apply<T: Declared>(&self, options: &mut T) -> Result<()> {
+        for option in T::OPTIONS {
+            if let Some(values) = self.values(option) {
+                options.set_from_flag(option.key, &values)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// The options of a write, with all that the flags say about its staging.
+    pub fn write_options(&self) -> Result<WriteOptions> {
+        let mut options: WriteOptions = self.read()?;
+        if let Some(staging) = &mut options.staging {
+            self.apply(staging)?;
+            staging.endpoint.clone_from(&options.staging_endpoint);
+            staging::apply_secrets(&self.0, staging)?;
+        }
+        Ok(options)
+    }
+
+    /// `None` if the flag was not given, or the command does not have it.
+    fn values(&self, option: &Declaration) -> Option<Vec<&OsStr>> {
+        let id = format!("--{}", option.flag()?);
+        let values = self.0.try_get_raw(&id).ok()??;
+        // A switch that was not given has the value `false`.
+        if self.0.value_source(&id) != Some(ValueSource::CommandLine) {
+            return None;
+        }
+        Some(values.collect())
+    }
+}

@@ -1,0 +1,147 @@
+//! Which command takes which flags, and what is refused before anything runs.
+
+use std::ffi::OsString;
+
+use chload::support::{ConnectionOptions, ModeName, ModeOptions, ScopeOptions, Spelling};
+use chload::support::{heading, missing_scope};
+use chload::{InputOptions, Staging, WriteOptions};
+use clap::error::ErrorKind;
+use clap::{Arg, Args, CommandFactory, FromArgMatches};
+
+use super::command::{Cli, Command, OutputArgs};
+use super::flags::{Flags, flags_of};
+use super::staging::secret_flag;
+
+/// A command line that has parsed.
+pub struct Invocation {
+    pub command: Command,
+    pub output: OutputArgs,
+    pub flags: Flags,
+}
+
+/// All commands with all their flags.
+pub fn grammar() -> clap::Command {
+    Cli::command().mut_subcommands(with_flags)
+}
+
+pub fn parse(
+    arguments: impl IntoIterator<Item = impl Into<OsString> + Clone>,
+) -> Result<Invocation, clap::Error> {
+    let mut grammar = grammar();
+    let mut matches = grammar.try_get_matches_from_mut(arguments)?;
+    let command = Cli::from_arg_matches(&matches)?.command;
+    let (name, matches) = matches.remove_subcommand().unwrap_or_default();
+    let output = match command {
+        Command::Completions { .. } => OutputArgs::default(),
+        _ => OutputArgs::from_arg_matches(&matches)?,
+    };
+    let flags = Flags(matches);
+    if let Err(error) = check_combinations(&name, &flags) {
+        let mut usage = grammar.find_subcommand(&name).unwrap_or(&grammar).clone();
+        return Err(usage.error(ErrorKind::ArgumentConflict, error));
+    }
+    Ok(Invocation { command, output, flags })
+}
+
+/// Runs the library's checks of which options go together. Their values are checked when the
+/// command runs.
+fn check_combinations(command: &str, flags: &Flags) -> chload::Result<()> {
+    flags.read::<ConnectionOptions>()?.check(Spelling::Flag)?;
+    let scope: ScopeOptions = flags.read()?;
+    scope.check(Spelling::Flag)?;
+    match command.parse() {
+        Ok(ModeName::Replace) if scope.is_given() => {}
+        Ok(mode) => {
+            flags.read::<ModeOptions>()?.resolve(mode, None, Spelling::Flag)?;
+        }
+        Err(_) if command == "delete" && !scope.is_given() => {
+            return Err(missing_scope(command, Spelling::Flag));
+        }
+        Err(_) => {}
+    }
+    Ok(())
+}
+
+/// Stands for [`OutputArgs`] among the headings of declared options.
+const OUTPUT: &str = "Output";
+
+/// The headings whose flags `command` takes, in the order of its help.
+fn headings(command: &str) -> &'static [&'static str] {
+    use heading::{COLUMNS, CONNECTION, INPUT, LAYOUT, MODE, RESOURCES, SCOPE, STAGING};
+    match command {
+        "append" | "replace" | "upsert" => {
+            &[INPUT, LAYOUT, COLUMNS, STAGING, CONNECTION, RESOURCES, OUTPUT, SCOPE, MODE]
+        }
+        "read" | "count" | "delete" | "run" => &[SCOPE, CONNECTION, RESOURCES, OUTPUT],
+        "clean" => &[STAGING, CONNECTION, RESOURCES, OUTPUT],
+        "completions" => &[],
+        _ => &[CONNECTION, RESOURCES, OUTPUT],
+    }
+}
+
+fn with_flags(mut command: clap::Command) -> clap::Command {
+    let name = command.get_name().to_owned();
+    let flags = declared_flags(name.parse().ok());
+    for &heading in headings(&name) {
+        if heading == OUTPUT {
+            command = OutputArgs::augment_args(command);
+        }
+        let title = match heading {
+            heading::MODE => name[..1].to_uppercase() + &name[1..],
+            _ => heading.to_owned(),
+        };
+        for (_, flag) in flags.iter().filter(|(under, _)| *under == heading) {
+            command = command.arg(with_relations(flag.clone()).help_heading(&title));
+        }
+    }
+    if name == "clean" {
+        let help = "Also delete the objects that dead loads left under this URL";
+        command = command.mut_arg("--staging", |flag| flag.help(help).display_order(0));
+    }
+    command
+}
+
+/// Each flag that a write in `mode` may take, with its heading. Without a mode, these are the flags
+/// that other commands may take.
+fn declared_flags(mode: Option<ModeName>) -> Vec<(&'static str, Arg)> {
+    let mut declared = flags_of::<InputOptions>();
+    declared.extend(flags_of::<ModeOptions>());
+    declared.extend(flags_of::<WriteOptions>());
+    declared.extend(flags_of::<ScopeOptions>());
+    declared.extend(flags_of::<ConnectionOptions>());
+    for (option, flag) in flags_of::<Staging>() {
+        declared.push((option, flag.requires("--staging")));
+    }
+    let mut flags = Vec::new();
+    for (option, flag) in declared {
+        let is_taken = match mode {
+            Some(mode) => option.modes.contains(&mode),
+            // Only a write has an input that could give the scope.
+            None => option.key != "present",
+        };
+        if is_taken {
+            flags.push((option.heading, flag));
+        }
+    }
+    flags.push((heading::STAGING, secret_flag().requires("--staging")));
+    flags
+}
+
+/// These combinations are usage errors of the command, although job files and Python pass them on.
+/// A check for a new option belongs in the library, where all three get it.
+fn with_relations(flag: Arg) -> Arg {
+    match flag.get_id().as_str() {
+        "--rejects" => flag.requires("--max-errors"),
+        "--shard-by" => flag.requires("--cluster"),
+        "--local" => flag.conflicts_with_all(["--user", "--ca-file"]),
+        _ => flag,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_grammar_is_consistent() {
+        super::grammar().debug_assert();
+    }
+}

@@ -1,0 +1,37 @@
+//! From a command to the function that runs it.
+
+use chload::support::{ModeName, bug};
+use chload::{Job, Result};
+
+use super::context::Context;
+use super::{inspect, job, read, write};
+use crate::args::Command;
+
+/// Runs `command`. `job` is the file that it names, if it names one.
+pub async fn run(command: &Command, job: Option<Job>, context: &Context) -> Result<()> {
+    let job = job.ok_or_else(|| bug("the job file was not read"));
+    match command {
+        Command::Append(args) => write::write(context, args, ModeName::Append).await,
+        Command::Replace(args) => write::write(context, args, ModeName::Replace).await,
+        Command::Upsert(args) => write::write(context, args, ModeName::Upsert).await,
+        Command::Delete(rows) => write::delete(context, rows).await,
+        Command::Read(args) => context.interruptible(read::read(context, args)).await,
+        Command::Count { rows, by } => {
+            context.interruptible(read::count(context, rows, by.as_deref())).await
+        }
+        Command::Sql { query, format } => {
+            context.interruptible(inspect::sql(context, query, format.as_deref())).await
+        }
+        Command::Check { table } => {
+            context.interruptible(inspect::check(context, table.as_ref())).await
+        }
+        Command::Clean { older_than } => {
+            context.interruptible(write::clean(context, *older_than)).await
+        }
+        Command::Run { .. } => job::run(context, job?).await,
+        Command::Watch { interval, settle, .. } => {
+            job::watch(context, job?, *interval, *settle).await
+        }
+        Command::Completions { .. } => Ok(()),
+    }
+}

@@ -1,0 +1,206 @@
+//! One `[[table]]` of a job file, with what it takes from `[defaults]` and `[staging]`.
+
+use std::path::PathBuf;
+
+use super::file::{JobFile, JobKey, Section, option_name};
+use super::subscriber::{Action, Output, Subscriber};
+use crate::base::error::{Error, Location, Result};
+use crate::options::declare::{Declaration, Declared, Spelling, declare};
+use crate::options::keys::options_of_a_write;
+use crate::options::parse::list;
+use crate::options::scope::{Scope, ScopeOptions};
+use crate::options::staging::Staging;
+use crate::options::{InputOptions, ModeName, ModeOptions, WriteOptions};
+use crate::schema::name::TableName;
+
+declare! {
+    #[options(heading = "")]
+    /// The keys that only a job file has.
+    JobTableOptions {
+        /// The table.
+        name: Option<String>,
+        /// Files, globs, folders or bucket prefixes.
+        #[serde(deserialize_with = "list")]
+        inputs as "input" | "inputs": Vec<PathBuf>,
+        /// What becomes of the table's rows.
+        mode: ModeName,
+        /// An absent input skips the table.
+        optional: bool,
+        /// Each file lands exactly once.
+        new_files_only: bool,
+        /// A watch runs only when one of these paths has a new version.
+        #[serde(deserialize_with = "list")]
+        trigger_by: Vec<PathBuf>,
+    }
+}
+
+#[derive(Debug)]
+pub(super) struct JobTable {
+    name: TableName,
+    job: JobTableOptions,
+    input: InputOptions,
+    pub write: WriteOptions,
+    mode: ModeOptions,
+    /// A replace may have none, and get one from a backfill.
+    scope: Option<Scope>,
+    /// The column for the scope of a backfill.
+    on: Option<String>,
+    is_backfill: bool,
+    base: PathBuf,
+    location: Location,
+    warnings: Vec<String>,
+}
+
+/// Reads and checks all tables of `file`.
+pub(super) fn read_tables(file: &JobFile) -> Result<Vec<JobTable>> {
+    let sections = &file.sections;
+    file.require_known(&sections.staging, Staging::OPTIONS)?;
+    let staging: Staging = file.read(&[&sections.staging])?;
+    if sections.tables.is_empty() {
+        return Err(Error::config("the job has no [[table]]").in_file(&file.name));
+    }
+    let known = JobTableOptions::OPTIONS.iter().chain(options_of_a_write());
+    file.require_known(&sections.defaults, known.clone())?;
+
+    let mut tables = Vec::new();
+    for section in &sections.tables {
+        file.require_known(section, known.clone())?;
+        let mut table = JobTable::read(file, section)?;
+        if table.write.staging.is_none() && !sections.staging.is_empty() {
+            table.write.staging = Some(staging.clone());
+        }
+        tables.push(table);
+    }
+
+    // A default may serve only some of the tables, but one that serves none is a mistake.
+    let modes: Vec<ModeName> = tables.iter().map(|table| table.job.mode).collect();
+    let warnings = keys_without_effect(file, &sections.defaults, &modes);
+    for table in &mut tables {
+        table.warnings.extend_from_slice(&warnings);
+    }
+    Ok(tables)
+}
+
+impl JobTable {
+    fn read(file: &JobFile, section: &Section) -> Result<Self> {
+        let location = file.location_of_section(section);
+        let located = |error: Error| error.at(location.clone());
+        let mut defaults = file.sections.defaults.clone();
+        // A table's own scope takes the place of the default one, as a whole.
+        if section.keys().any(names_a_scope) {
+            defaults.retain(|key, _| !names_a_scope(key));
+        }
+        let sections = [&defaults, section];
+        let job: JobTableOptions = file.read(&sections)?;
+        let input = file.read(&sections)?;
+        let write = file.read(&sections)?;
+        let mode: ModeOptions = file.read(&sections)?;
+        let mut scope: ScopeOptions = file.read(&sections)?;
+
+        let name = match &job.name {
+            Some(name) if !job.inputs.is_empty() => name.parse().map_err(located)?,
+            _ => return Err(located(Error::config("a [[table]] needs a name and an input"))),
+        };
+        check_mode_is_meant(section, &file.read(&[section])?, job.mode).map_err(located)?;
+        check_new_files_only(&job, &mode, &scope).map_err(located)?;
+        // An empty list of values and a lone `on` both leave the scope to a backfill.
+        scope.values.take_if(|values| values.is_empty());
+        let on = scope.on.clone();
+        if !scope.is_given() {
+            scope.on = None;
+        }
+        Ok(Self {
+            name,
+            input,
+            write,
+            mode,
+            scope: scope.resolve(Spelling::Key).map_err(located)?,
+            on,
+            is_backfill: false,
+            base: file.base.clone(),
+            warnings: keys_without_effect(file, section, &[job.mode]),
+            job,
+            location,
+        })
+    }
+
+    /// Gives `scope` to a replace, unless it replaces all rows.
+    pub fn backfill(&mut self, scope: &Scope) {
+        if self.job.mode == ModeName::Replace && self.scope != Some(Scope::all()) {
+            self.scope = Some(scope.or_on(self.on.as_deref()));
+            self.is_backfill = true;
+        }
+    }
+
+    pub fn subscriber(&self) -> Result<Subscriber> {
+        let job = &self.job;
+        let mode = self.mode.resolve(job.mode, self.scope.clone(), Spelling::Key);
+        let mode = mode.map_err(|error| error.at(self.location.clone()))?;
+        let output = Output::new(self.name.clone(), mode, self.write.clone());
+        let action = Action::Load { optional: job.optional, new_files_only: job.new_files_only };
+        let mut subscriber = Subscriber::of(job.inputs.clone(), vec![output], action)
+            .trigger_by(&job.trigger_by)
+            .input_options(self.input.clone());
+        subscriber.base.clone_from(&self.base);
+        subscriber.is_backfill = self.is_backfill;
+        subscriber.warnings.clone_from(&self.warnings);
+        Ok(subscriber)
+    }
+}
+
+/// Whether `key` says which rows are in the scope. `on` only says which column tells.
+fn names_a_scope(key: &JobKey) -> bool {
+    let name = option_name(key);
+    name != "on" && ScopeOptions::OPTIONS.iter().any(|option| option.is_named(&name))
+}
+
+/// Refuses a table's own scope, key or load id if `mode` does not take it. Such a key shows that
+/// another mode was meant, so going ahead would write the wrong rows.
+fn check_mode_is_meant(section: &Section, given: &ModeOptions, mode: ModeName) -> Result<()> {
+    for (what, is_given, meant) in [
+        ("a scope", section.keys().any(names_a_scope), ModeName::Replace),
+        ("key", !given.key.is_empty(), ModeName::Upsert),
+        ("load_id", given.load_id.is_some(), ModeName::Append),
+    ] {
+        if is_given && mode != meant {
+            return Err(Error::config(format!("{what} needs mode = \"{meant}\"")));
+        }
+    }
+    Ok(())
+}
+
+fn check_new_files_only(
+    job: &JobTableOptions,
+    mode: &ModeOptions,
+    scope: &ScopeOptions,
+) -> Result<()> {
+    let replaces_a_fixed_scope = job.mode == ModeName::Replace && !scope.present;
+    if job.new_files_only && (mode.load_id.is_some() || replaces_a_fixed_scope) {
+        return Err(Error::config(
+            "new_files_only goes with an append without load_id, an upsert, \
+             or a replace with present = true",
+        ));
+    }
+    Ok(())
+}
+
+/// A warning for each key of `section` that none of `modes` takes.
+fn keys_without_effect(file: &JobFile, section: &Section, modes: &[ModeName]) -> Vec<String> {
+    let is_taken = |option: &Declaration| modes.iter().any(|mode| option.modes.contains(mode));
+    let mut warnings = Vec::new();
+    for key in section.keys() {
+        let name = option_name(key);
+        if let Some(option) = options_of_a_write().find(|option| option.is_named(&name))
+            && !is_taken(option)
+        {
+            let needed: Vec<String> =
+                option.modes.iter().map(|mode| format!("\"{mode}\"")).collect();
+            warnings.push(format!(
+                "{}: `{name}` has no effect without mode = {}",
+                file.location_of_key(key),
+                needed.join(" or ")
+            ));
+        }
+    }
+    warnings
+}

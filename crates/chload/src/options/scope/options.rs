@@ -1,0 +1,114 @@
+//! The options that make a [`Scope`].
+
+use super::rows::Scope;
+use crate::base::error::{Error, Result};
+use crate::options::declare::{Offered, Spelling, declare, heading};
+use crate::options::mode::ModeName;
+use crate::options::parse::{optional_list, scalar};
+
+const REPLACE: &[ModeName] = &[ModeName::Replace];
+
+declare! {
+    #[options(heading = heading::SCOPE)]
+    /// Which rows a replace, a read, a count or a delete is about, as a user says it.
+    ScopeOptions {
+        /// Every row.
+        #[option(modes = REPLACE)]
+        all: bool,
+        /// The start of a window, included.
+        #[serde(deserialize_with = "scalar")]
+        #[option(modes = REPLACE, value_name = "A", negative_numbers = true)]
+        from: Option<String>,
+        /// Its end, with the whole period named: 2026, 2026-03, 2026-03-07 or 2026-03-07T05.
+        #[serde(deserialize_with = "scalar")]
+        #[option(modes = REPLACE, value_name = "B", negative_numbers = true)]
+        to: Option<String>,
+        /// Its end, excluded.
+        #[serde(deserialize_with = "scalar")]
+        #[option(modes = REPLACE, value_name = "B", negative_numbers = true)]
+        until: Option<String>,
+        /// The values of `from` and `to`, as a pair.
+        #[option(modes = REPLACE, offered = Offered::InPython)]
+        window: Option<Vec<String>>,
+        /// The rows that hold this value or period; may be repeated.
+        #[serde(deserialize_with = "optional_list")]
+        #[option(modes = REPLACE, value_name = "V", negative_numbers = true)]
+        values as "value" | "values": Option<Vec<String>>,
+        /// The column that the scope applies to; by default the one in the partition key.
+        #[option(modes = REPLACE, value_name = "COL")]
+        on: Option<String>,
+        /// The periods or values that the input holds.
+        #[option(modes = REPLACE)]
+        present: bool,
+    }
+}
+
+impl ScopeOptions {
+    /// Each way to name a scope, and whether it is used.
+    fn kinds(&self) -> [(&'static str, bool); 5] {
+        [
+            ("all", self.all),
+            ("present", self.present),
+            ("window", self.window.is_some()),
+            ("from", self.from.is_some()),
+            ("value", self.values.is_some()),
+        ]
+    }
+
+    /// Whether the options name a scope.
+    pub fn is_given(&self) -> bool {
+        self.kinds().iter().any(|(_, is_used)| *is_used)
+    }
+
+    /// Refuses options that do not go together. It does not look at their values.
+    pub fn check(&self, spelling: Spelling) -> Result<()> {
+        spelling.at_most_one("scopes", &self.kinds())?;
+        let bounds = (&self.from, &self.to, &self.until);
+        if !matches!(
+            bounds,
+            (None, None, None) | (Some(_), Some(_), None) | (Some(_), None, Some(_))
+        ) {
+            let [from, to, until] = ["from", "to", "until"].map(|key| spelling.of(key));
+            return Err(Error::config(format!("a window is {from} with either {to} or {until}")));
+        }
+        if self.on.is_some() && !self.is_given() {
+            return Err(Error::config(format!("{} needs a scope", spelling.of("on"))));
+        }
+        Ok(())
+    }
+
+    /// The scope that the options name. What a missing one means is for the caller to decide.
+    pub fn resolve(&self, spelling: Spelling) -> Result<Option<Scope>> {
+        self.check(spelling)?;
+        let scope = match self {
+            Self { all: true, .. } => return Ok(Some(Scope::all())),
+            Self { present: true, .. } => Scope::present(),
+            Self { values: Some(values), .. } => Scope::values(values),
+            Self { from: Some(from), to: Some(to), .. } => Scope::window(from, to)?,
+            Self { from: Some(from), until: Some(until), .. } => Scope::until(from, until)?,
+            Self { window: Some(window), .. } => match window.as_slice() {
+                [from, to] => Scope::window(from, to)?,
+                _ => {
+                    return Err(Error::config("`window` is a pair: the first period and the last"));
+                }
+            },
+            _ => return Ok(None),
+        };
+        Ok(Some(scope.or_on(self.on.as_deref())))
+    }
+}
+
+/// The error for a `replace` or a `delete` without a scope. Neither has a default, so that a
+/// forgotten window cannot erase a table.
+pub fn missing_scope(operation: &str, spelling: Spelling) -> Error {
+    let [from, to, until, value, all] =
+        ["from", "to", "until", "value", "all"].map(|key| spelling.of(key));
+    let mut hint = format!("give {from} with {to} or {until}; or {value}; or {all}");
+    if operation == "replace" {
+        hint.push_str(&format!("; or {}", spelling.of("present")));
+        if spelling == Spelling::Key {
+            hint.push_str("; or run the job with --from and --to");
+        }
+    }
+    Error::config(format!("the {operation} has no scope")).with_hint(hint)
+}

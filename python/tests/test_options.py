@@ -1,0 +1,90 @@
+"""The flags, the job keys and the type hints against the options that the library declares."""
+
+import inspect
+import json
+import re
+import subprocess
+import sys
+import typing
+
+import pytest
+
+import chload
+from chload import _native, options
+
+DECLARED = json.loads(_native.declared_options())
+HINTS = {
+    "append": options.AppendOptions,
+    "replace": options.ReplaceOptions,
+    "upsert": options.UpsertOptions,
+}
+ONLY_FLAGS = {"help", "dry-run", "json", "quiet", "verbose", "staging-secret"}
+ONLY_JOB_KEYS = {"name", "input", "inputs", "mode", "optional", "new_files_only", "trigger_by"}
+ONLY_KEYWORDS = {"schema", "progress"}
+
+
+def command(*arguments):
+    line = [sys.executable, "-m", "chload", *arguments]
+    return subprocess.run(line, capture_output=True, text=True, check=False)
+
+
+def of_mode(mode):
+    return [option for option in DECLARED["defaults"] if mode in option["modes"]]
+
+
+def assert_hinted(declared, hints, scope):
+    """Each option has a hint with all its words, and each hint has an option."""
+    for option in declared:
+        hinted = [name for name in option["keywords"] if name in hints]
+        assert hinted, f"`{option['key']}` has no type hint"
+        if option["words"]:
+            hint = hints[hinted[0]]
+            hint = eval(getattr(hint, "__forward_arg__", hint).removesuffix(" | None"), scope)
+            assert set(typing.get_args(hint)) == set(option["words"])
+    known = {name for option in declared for name in option["keywords"]}
+    assert hints.keys() - known - ONLY_KEYWORDS == set()
+
+
+@pytest.mark.parametrize("mode", HINTS)
+def test_each_option_of_a_write_has_a_type_hint(mode):
+    hints = dict(HINTS[mode].__annotations__)
+    if mode == "upsert":
+        hints["key"] = inspect.signature(chload.Destination.upsert).parameters["key"].annotation
+    assert_hinted(of_mode(mode), hints, vars(options))
+    assert hints.keys() <= options.AnyWriteOptions.__annotations__.keys()
+
+
+def test_each_option_of_a_connection_has_a_type_hint():
+    hints = inspect.get_annotations(chload.connect)
+    del hints["unknown"], hints["return"]
+    assert_hinted(DECLARED["connection"], hints, vars(chload.connection))
+
+
+@pytest.mark.parametrize("mode", HINTS)
+def test_each_option_is_a_flag(mode):
+    shown = re.findall(r"^  (?:-\w,|   ) --([a-z-]+)", command(mode, "--help").stdout, re.MULTILINE)
+    declared = of_mode(mode) + DECLARED["connection"] + DECLARED["staging"]
+    assert set(shown) - ONLY_FLAGS == {option["flag"] for option in declared} - {None}
+
+
+@pytest.mark.parametrize("section", DECLARED)
+def test_each_option_is_a_job_key(tmp_path, section):
+    job = tmp_path / "job.toml"
+    job.write_text(f"[{section}]\nqqq = 1\n[[table]]\nname = 't'\ninput = 'in.csv'")
+    listed = command("run", job).stderr.partition("the keys here are ")[2].strip().split(", ")
+    declared = [option for option in DECLARED[section] if option["in_jobs"]]
+    keys = {key for option in declared for key in [option["key"], *option["keywords"][1:]]}
+    assert set(listed) - ONLY_JOB_KEYS == keys
+
+
+@pytest.mark.parametrize(
+    "keywords",
+    [
+        {"password": ["hunter2"]},
+        {"shard_url": "http://user:hunter2@127.0.0.1"},
+    ],
+)
+def test_a_misplaced_secret_is_not_shown(keywords):
+    with pytest.raises(chload.ConfigError, match=f"`{next(iter(keywords))}`") as caught:
+        chload.connect("http://127.0.0.1", **keywords)
+    assert "hunter2" not in str(caught.value)
