@@ -2,7 +2,7 @@
 
 use std::ffi::{OsStr, OsString};
 
-use chload::support::{Declaration, Declared, Form};
+use chload::support::{Declaration, Declared, Form, ScopeOptions};
 use chload::{Result, WriteOptions};
 use clap::builder::{OsStringValueParser, PossibleValuesParser, TypedValueParser};
 use clap::parser::ValueSource;
@@ -81,6 +81,23 @@ impl Flags {
             staging::apply_secrets(&self.0, staging)?;
         }
         Ok(options)
+    }
+
+    /// The options of the scope, without an end that is ignored.
+    pub fn scope_options(&self) -> Result<ScopeOptions> {
+        let mut scope: ScopeOptions = self.read()?;
+        if self.has_ignored_end()? {
+            scope.to = None;
+            scope.until = None;
+        }
+        Ok(scope)
+    }
+
+    /// Whether `--present` comes with `--to` or `--until`. Scripts may rely on the command taking
+    /// that, so it is a warning here although job files and Python refuse it.
+    pub fn has_ignored_end(&self) -> Result<bool> {
+        let scope: ScopeOptions = self.read()?;
+        Ok(scope.present && scope.from.is_none() && scope.to.is_some() != scope.until.is_some())
     }
 
     /// `None` if the flag was not given, or the command does not have it.

@@ -47,7 +47,7 @@ pub fn parse(
 /// command runs.
 fn check_combinations(command: &str, flags: &Flags) -> chload::Result<()> {
     flags.read::<ConnectionOptions>()?.check(Spelling::Flag)?;
-    let scope: ScopeOptions = flags.read()?;
+    let scope = flags.scope_options()?;
     scope.check(Spelling::Flag)?;
     match command.parse() {
         Ok(ModeName::Replace) if scope.is_given() => {}

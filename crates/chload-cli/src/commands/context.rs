@@ -1,6 +1,6 @@
 //! What every command works with.
 
-use chload::support::{ScopeOptions, Spelling};
+use chload::support::Spelling;
 use chload::{Destination, Error, ErrorKind, Monitor, Result, Scope};
 
 use crate::args::Flags;
@@ -18,7 +18,10 @@ pub struct Context {
 impl Context {
     /// The scope that the flags give, if any.
     pub fn scope(&self) -> Result<Option<Scope>> {
-        self.flags.read::<ScopeOptions>()?.resolve(Spelling::Flag)
+        if self.flags.has_ignored_end()? {
+            self.console.note("warning: --to and --until have no effect with --present");
+        }
+        self.flags.scope_options()?.resolve(Spelling::Flag)
     }
 
     /// Runs `work` until Ctrl-C. It must be safe to drop at any point.

@@ -74,6 +74,15 @@ fn a_bad_value_is_named_by_its_key_and_line_but_no_secret_is_shown() {
 }
 
 #[test]
+fn an_end_beside_present_is_a_warning() {
+    let db = Db::new();
+    db.file("in.csv", "n\n1\n2\n");
+    let run = db.run("replace t in.csv --partition-by n --present --to 1");
+    run.fails(0, &["warning: --to and --until have no effect with --present"]);
+    assert_eq!(db.rows(), "1 | 2");
+}
+
+#[test]
 fn a_usage_error_names_flags() {
     let db = Db::new();
     db.run("replace t in.csv")

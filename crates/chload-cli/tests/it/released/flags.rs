@@ -105,6 +105,7 @@ fn these_command_lines_parse() {
         "replace t f --all --atomic --outside error --allow-empty",
         "replace t f --all --on a",
         "replace t f --present --on a",
+        "replace t f --present --to 1",
         "replace t f --from -5 --to -1 --on a",
         "replace t f --from -5 --until -1",
         "replace t f --value -1 --value b",
