@@ -23,7 +23,7 @@ mod text;
 mod workers;
 
 pub(crate) use chunk::{Chunk, Task};
-pub(crate) use dataset::{Dataset, Fragment, digest};
+pub(crate) use dataset::{Dataset, digest};
 #[cfg(any(test, fuzzing))]
 pub(crate) use file::InputFile;
 pub(crate) use file::{read_exact_at, temporary_file};

@@ -7,9 +7,9 @@ use arrow_buffer::Buffer;
 use arrow_schema::{ArrowError, DataType, Field, Schema, SchemaRef};
 
 use crate::base::error::{Error, Result};
-use crate::convert::{Converter, InputColumn, Rules};
+use crate::convert::{Converter, InputColumn, Rules, render};
 use crate::input::bucket::Stores;
-use crate::input::{Input, Source, Survey, Workers};
+use crate::input::{Chunk, Input, Source, Survey, Workers};
 use crate::native::ColumnData;
 use crate::schema::types::{ColumnType, Nested};
 
@@ -29,6 +29,7 @@ impl From<Rows> for Source {
     }
 }
 
+/// Reads all rows of `source`.
 pub(super) fn rows(source: Source, rules: &Rules, workers: &Workers) -> Result<Rows> {
     let mut input = Input::open(source, &Stores::default(), workers)?;
     if input.text_options().is_some_and(|options| options.max_errors > 0) {
@@ -36,57 +37,75 @@ pub(super) fn rows(source: Source, rules: &Rules, workers: &Workers) -> Result<R
             .with_hint("load such files with a job, or mend them"));
     }
     if input.is_provisional() {
-        let (targets, nested) = (vec![None; input.columns.len()], Nested::Json);
         input.survey(&Survey {
-            targets,
-            nested,
+            targets: vec![None; input.columns.len()],
+            nested: Nested::Json,
             rules: rules.clone(),
             workers: workers.clone(),
         })?;
     }
-    input.warnings.iter().for_each(|warning| tracing::warn!("warning: {warning}"));
-    let types: Vec<_> = input
-        .columns
-        .iter()
-        .map(|column| column.cells.as_ref().and(column.new_type(Nested::Json)))
-        .collect();
-    let field = |(column, ty): (&InputColumn, &Option<ColumnType>)| match ty {
-        Some(ty) => crate::read::field(column.field.name(), ty, false, "UTC").with_nullable(true),
-        None => Field::clone(&column.field),
-    };
-    let schema =
-        Arc::new(Schema::new(input.columns.iter().zip(&types).map(field).collect::<Vec<_>>()));
+    for warning in &input.warnings {
+        tracing::warn!("warning: {warning}");
+    }
+
+    let columns: Vec<_> = input.columns.iter().map(CollectedColumn::new).collect();
+    let fields: Vec<_> = columns.iter().map(|column| column.field.clone()).collect();
+    let schema = Arc::new(Schema::new(fields));
     let mut batches = Vec::new();
     for task in input.tasks(true) {
         for chunk in task? {
             let chunk = chunk?;
-            let typed = |(at, array): (usize, &ArrayRef)| {
-                let (column, field) = (&input.columns[at], schema.field(at));
-                let converter = Converter { rules, cells: column.cells.as_ref(), note: None };
-                let Some(ty) = types[at].as_ref().and_then(ColumnType::nullable) else {
-                    return arrow_cast::cast(array, field.data_type())
-                        .map_err(|cause| Error::data(cause.to_string()));
-                };
-                let parsed = converter
-                    .convert(chunk.batch.schema_ref().field(at), array, &ty)
-                    .map_err(|misfit| {
-                        let row = misfit.row().unwrap_or(0);
-                        let value = crate::convert::render::describe(field, array, row);
-                        Error::data(misfit.explain(&value, array.data_type(), &ty))
-                            .at(chunk.locate(row))
-                            .in_column(field.name())
-                    })?;
-                to_arrow(parsed, field.data_type()).map_err(|cause| Error::data(cause.to_string()))
-            };
-            let columns =
-                chunk.batch.columns().iter().enumerate().map(typed).collect::<Result<_>>()?;
-            batches.push(
-                RecordBatch::try_new(schema.clone(), columns)
-                    .map_err(|cause| Error::data(cause.to_string()))?,
-            );
+            let mut arrays = Vec::new();
+            for (position, column) in columns.iter().enumerate() {
+                arrays.push(column.array(&chunk, position, rules)?);
+            }
+            batches.push(RecordBatch::try_new(schema.clone(), arrays).map_err(data_error)?);
         }
     }
     Ok(Rows { schema, batches })
+}
+
+/// A column of the input, and what it becomes for the transform.
+struct CollectedColumn<'a> {
+    input: &'a InputColumn,
+    field: Field,
+    /// For a column of a text file, the nullable type that its cells are parsed as.
+    parsed_as: Option<ColumnType>,
+}
+
+impl<'a> CollectedColumn<'a> {
+    fn new(input: &'a InputColumn) -> Self {
+        if input.cells.is_some()
+            && let Some(ty) = input.new_type(Nested::Json)
+        {
+            let field = crate::read::field(input.field.name(), &ty, false, "UTC");
+            return Self { input, field: field.with_nullable(true), parsed_as: ty.nullable() };
+        }
+        Self { input, field: Field::clone(&input.field), parsed_as: None }
+    }
+
+    /// The column at `position` of `chunk`, as an array of this column's field.
+    fn array(&self, chunk: &Chunk, position: usize, rules: &Rules) -> Result<ArrayRef> {
+        let array = chunk.batch.column(position);
+        let Some(ty) = &self.parsed_as else {
+            return arrow_cast::cast(array, self.field.data_type()).map_err(data_error);
+        };
+        let converter = Converter { rules, cells: self.input.cells.as_ref(), note: None };
+        match converter.convert(chunk.batch.schema_ref().field(position), array, ty) {
+            Ok(parsed) => to_arrow(parsed, self.field.data_type()).map_err(data_error),
+            Err(misfit) => {
+                let row = misfit.row().unwrap_or(0);
+                let value = render::describe(&self.field, array, row);
+                Err(Error::data(misfit.explain(&value, array.data_type(), ty))
+                    .at(chunk.locate(row))
+                    .in_column(self.field.name()))
+            }
+        }
+    }
+}
+
+fn data_error(cause: ArrowError) -> Error {
+    Error::data(cause.to_string())
 }
 
 /// A nullable column of scalars as an array of `ty`, which stores the same numbers.
@@ -95,26 +114,26 @@ fn to_arrow(column: ColumnData, ty: &DataType) -> Result<ArrayRef, ArrowError> {
     let ColumnData::Nullable { nulls, values } = column else {
         return Err(unexpected());
     };
-    let is_null: BooleanArray = nulls.iter().map(|null| Some(*null != 0)).collect();
-    let plain = match (*values, ty) {
-        (ColumnData::Strings(strings), _) => Arc::new(strings) as ArrayRef,
-        (ColumnData::Fixed { width, bytes }, _) => {
-            let stored = match (ty, width) {
-                (DataType::Boolean, _) => DataType::UInt8,
-                (DataType::Decimal128(precision, scale), 4) => {
-                    DataType::Decimal32(*precision, *scale)
-                }
-                (DataType::Decimal128(precision, scale), 8) => {
-                    DataType::Decimal64(*precision, *scale)
-                }
-                _ => ty.clone(),
-            };
-            let empty = arrow_array::new_empty_array(&stored).into_data().into_builder();
-            arrow_array::make_array(
-                empty.len(nulls.len()).buffers(vec![Buffer::from(&bytes[..])]).build()?,
-            )
+    let values = match *values {
+        ColumnData::Strings(strings) => Arc::new(strings) as ArrayRef,
+        ColumnData::Fixed { width, bytes } => {
+            let empty = arrow_array::new_empty_array(&stored_type(ty, width)).into_data();
+            let data =
+                empty.into_builder().len(nulls.len()).buffers(vec![Buffer::from(&bytes[..])]);
+            arrow_array::make_array(data.build()?)
         }
         _ => return Err(unexpected()),
     };
-    arrow_select::nullif::nullif(&arrow_cast::cast(&plain, ty)?, &is_null)
+    let is_null: BooleanArray = nulls.iter().map(|null| Some(*null != 0)).collect();
+    arrow_select::nullif::nullif(&arrow_cast::cast(&values, ty)?, &is_null)
+}
+
+/// The Arrow type that lays out values of `ty` as ClickHouse does, in `width` bytes each.
+fn stored_type(ty: &DataType, width: usize) -> DataType {
+    match (ty, width) {
+        (DataType::Boolean, _) => DataType::UInt8,
+        (DataType::Decimal128(precision, scale), 4) => DataType::Decimal32(*precision, *scale),
+        (DataType::Decimal128(precision, scale), 8) => DataType::Decimal64(*precision, *scale),
+        _ => ty.clone(),
+    }
 }

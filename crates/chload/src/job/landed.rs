@@ -1,16 +1,18 @@
-//! Which single files have landed in a table, and which are new.
+//! For `new_files_only`: which files have landed in a table, and which are new.
 
 use std::collections::HashMap;
 
 use crate::base::error::{Result, brief};
 use crate::coordinate::{Ledger, Receipt, Record, RecordKind};
-use crate::input::Fragment;
+use crate::input::Dataset;
 use crate::publish::recover;
 use crate::server::topology::Topology;
 
-/// What goes with a load of new files.
+/// The files that one run loads.
 #[derive(Default)]
 pub(super) struct NewFiles {
+    pub dataset: Dataset,
+    /// What the ledger gets when they land.
     pub receipt: Receipt,
     pub warnings: Vec<String>,
     /// Whether newer files have to wait for the next run.
@@ -18,52 +20,63 @@ pub(super) struct NewFiles {
 }
 
 impl NewFiles {
-    /// Keeps those of `files` that are due.
-    pub async fn among(
-        files: &mut Vec<Fragment>,
-        topology: &Topology,
-        dry_run: bool,
-    ) -> Result<Self> {
+    /// The files of `dataset` that have not landed. If an earlier load reached only some shards, its
+    /// files are taken instead, so that it is completed before another begins.
+    pub async fn among(dataset: Dataset, topology: &Topology, dry_run: bool) -> Result<Self> {
         let landed = landed_files(topology, dry_run).await?;
-        let entry = |file: &Fragment| landed.get(&file.key);
-        let has_changed =
-            |file: &&Fragment| entry(file).is_some_and(|own| own.mark != file.file.mark());
-        let changed = brief(files.iter().filter(has_changed).map(|file| &file.file.name));
+        let mut new = Vec::new();
+        let mut unfinished = Vec::new();
+        let mut changed = Vec::new();
+        for fragment in dataset.fragments {
+            let Some(file) = landed.get(&fragment.key) else {
+                new.push(fragment);
+                continue;
+            };
+            if file.mark != fragment.file.mark() {
+                changed.push(fragment.file.name.clone());
+            }
+            if file.shards_missing > 0 {
+                unfinished.push(fragment);
+            }
+        }
+
         let mut warnings = Vec::new();
         if !changed.is_empty() {
-            warnings
-                .push(format!("changed after they were loaded, and not loaded again: {changed}"));
+            let names = brief(changed);
+            warnings.push(format!("changed after they were loaded, and not loaded again: {names}"));
         }
-        // A load that reached only some shards is completed before another begins.
-        let is_unfinished = |file: &Fragment| entry(file).is_some_and(|own| own.shards_missing > 0);
-        let resumes = files.iter().any(is_unfinished);
+        let resumes = !unfinished.is_empty();
         if resumes {
-            let done = "this run completed one that had reached only some shards";
-            warnings.push(format!("{done}; newer files are left for the next"));
+            warnings.push(
+                "this run completed an earlier load that had reached only some shards; \
+                 newer files are left for the next run"
+                    .to_owned(),
+            );
         }
-        files.retain(|file| if resumes { is_unfinished(file) } else { entry(file).is_none() });
-        let shards = topology.shards.len();
-        let record = |file: &Fragment| Record::File {
-            name: file.key.clone(),
-            shards,
-            mark: file.file.mark(),
-        };
-        let receipt = files.iter().map(record).collect();
-        Ok(Self { receipt, warnings, leaves_more: resumes })
+        let fragments = if resumes { unfinished } else { new };
+        let mut receipt = Vec::new();
+        for fragment in &fragments {
+            receipt.push(Record::File {
+                name: fragment.key.clone(),
+                shards: topology.shards.len(),
+                mark: fragment.file.mark(),
+            });
+        }
+        Ok(Self { dataset: Dataset { fragments }, receipt, warnings, leaves_more: resumes })
     }
 }
 
 /// A file as it was when it landed.
-struct Landed {
+struct LandedFile {
     mark: String,
     /// Of the shards that the table had then, how many lack it.
     shards_missing: i64,
 }
 
-/// Each file that has landed in a table.
-/// Unless this is a `dry_run`, interrupted appends are finished first.
-async fn landed_files(topology: &Topology, dry_run: bool) -> Result<HashMap<String, Landed>> {
-    let mut landed: HashMap<String, Landed> = HashMap::new();
+/// Each file that has landed in a table, by its key. Unless this is a `dry_run`, interrupted appends
+/// are finished first.
+async fn landed_files(topology: &Topology, dry_run: bool) -> Result<HashMap<String, LandedFile>> {
+    let mut landed: HashMap<String, LandedFile> = HashMap::new();
     for shard in topology.shards.iter().filter(|shard| shard.table.is_some()) {
         let Some(ledger) = Ledger::find(&shard.client, &shard.id).await? else {
             continue;
@@ -77,7 +90,7 @@ async fn landed_files(topology: &Topology, dry_run: bool) -> Result<HashMap<Stri
             if entry.is_done
                 && let Record::File { name, shards, mark } = entry.record
             {
-                on_shard.insert(name, Landed { mark, shards_missing: shards as i64 });
+                on_shard.insert(name, LandedFile { mark, shards_missing: shards as i64 });
             }
         }
         for (name, file) in on_shard {

@@ -7,9 +7,11 @@
 mod collect;
 mod definition;
 mod file;
+mod follower;
 mod landed;
 mod subscriber;
 mod table;
+mod table_run;
 mod version;
 mod watch;
 

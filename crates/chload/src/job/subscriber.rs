@@ -1,11 +1,13 @@
 //! One load that follows its inputs.
 
+use std::collections::HashSet;
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::collect::{self, Rows};
 use super::landed::NewFiles;
-use super::version::{self, Consumed, locate_each};
+use super::table_run::{self, TableRun};
+use super::version::{self, Consumed, Listing, SubscriberId};
 use crate::base::dry_run::Plan;
 use crate::base::error::{Error, Result, counted};
 use crate::base::monitor::Monitor;
@@ -13,11 +15,10 @@ use crate::base::report::Report;
 use crate::base::thread::{catch_caller_panic, on_thread};
 use crate::destination::Destination;
 use crate::input::bucket::Stores;
-use crate::input::{Dataset, Fragment, Source, Workers, digest};
-use crate::options::InputOptions;
-use crate::options::{Mode, WriteOptions};
+use crate::input::{Dataset, Source, Workers, digest};
+use crate::options::{InputOptions, Mode, WriteOptions};
 use crate::pipeline::RejectsFiles;
-use crate::schema::name::{TableId, TableName};
+use crate::schema::name::TableName;
 use crate::server::catalog;
 use crate::server::topology::Topology;
 use crate::write::Write;
@@ -43,8 +44,9 @@ impl Output {
 
 type Transform = dyn Fn(Vec<Option<Rows>>) -> Result<Vec<Option<Source>>> + Send + Sync;
 
+/// What a subscriber does with its inputs.
 #[derive(Clone)]
-pub(super) enum Action {
+pub(super) enum SubscriberAction {
     /// All inputs go into the one output.
     Load {
         optional: bool,
@@ -87,9 +89,9 @@ pub struct Subscriber {
     pub(super) inputs: Vec<PathBuf>,
     pub(super) triggers: Vec<PathBuf>,
     pub(super) outputs: Vec<Output>,
-    pub(super) action: Action,
+    pub(super) action: SubscriberAction,
     pub(super) input_options: InputOptions,
-    /// The folder that the ledger's names are relative to.
+    /// The folder of its job, or empty. The ledger's names of files are relative to it.
     pub(super) base: PathBuf,
     /// A backfill consumes no version.
     pub(super) is_backfill: bool,
@@ -99,21 +101,11 @@ pub struct Subscriber {
     pub(super) rejects: Option<RejectsFiles>,
 }
 
-/// The files of one run.
-#[derive(Clone)]
-pub(super) struct Snapshot {
-    pub inputs: Vec<Dataset>,
-    /// `None` while nothing that triggers a run exists.
-    pub version: Option<String>,
-}
-
-/// One output's part in a run.
-struct Step {
-    /// `None` skips the table.
-    write: Option<Write>,
-    skipped: Report,
-    /// Whether there are new files that this run does not take.
-    leaves_more: bool,
+/// The outcome of one run under a watch.
+pub(super) struct WatchedRun {
+    pub reports: Vec<Report>,
+    /// Whether there are new files that it did not take.
+    pub leaves_more: bool,
 }
 
 impl Subscriber {
@@ -125,25 +117,20 @@ impl Subscriber {
         outputs: Vec<Output>,
         transform: impl Fn(Vec<Option<Rows>>) -> Result<Vec<Option<Source>>> + Send + Sync + 'static,
     ) -> Self {
-        Self::of(
-            inputs.into_iter().map(Into::into).collect(),
-            outputs,
-            Action::Transform(Arc::new(transform)),
-        )
+        let inputs = inputs.into_iter().map(Into::into).collect();
+        Self::of(inputs, outputs, SubscriberAction::Transform(Arc::new(transform)))
     }
 
-    pub(super) fn of(inputs: Vec<PathBuf>, outputs: Vec<Output>, action: Action) -> Self {
-        let (triggers, input_options, base) = Default::default();
-        let warnings = Vec::new();
+    pub(super) fn of(inputs: Vec<PathBuf>, outputs: Vec<Output>, action: SubscriberAction) -> Self {
         Self {
             inputs,
-            triggers,
+            triggers: Vec::new(),
             outputs,
             action,
-            input_options,
-            base,
+            input_options: InputOptions::default(),
+            base: PathBuf::new(),
             is_backfill: false,
-            warnings,
+            warnings: Vec::new(),
             rejects: None,
         }
     }
@@ -173,23 +160,10 @@ impl Subscriber {
         destination: &Destination,
         monitor: &Monitor,
     ) -> Result<Vec<Plan>> {
+        let inputs = self.list(&self.stores()).await?.inputs;
         let mut plans = Vec::new();
-        let inputs = self.snapshot(&self.stores()).await?.inputs;
-        for Step { write, skipped, .. } in
-            self.steps(destination, inputs, None, monitor, true).await?
-        {
-            let mut plan = match write {
-                Some(write) => destination.prepare(write).await?.dry_run().await?,
-                None => Plan {
-                    table: skipped.table,
-                    mode: skipped.mode,
-                    skipped: true,
-                    dry_run: true,
-                    ..Plan::default()
-                },
-            };
-            plan.warnings.extend(skipped.warnings);
-            plans.push(plan);
+        for run in self.table_runs(destination, inputs, monitor, true).await? {
+            plans.push(run.dry_run(destination).await?);
         }
         Ok(plans)
     }
@@ -198,130 +172,169 @@ impl Subscriber {
         self.outputs.first().map(|output| Stores::of(&output.options)).unwrap_or_default()
     }
 
-    pub(super) fn takes_single_files(&self) -> bool {
+    /// Whether the ledger records each file that it loads, so that it loads only new ones.
+    pub(super) fn tracks_files(&self) -> bool {
         // A backfill replaces its window, and needs every file for that.
-        matches!(self.action, Action::Load { new_files_only: true, .. }) && !self.is_backfill
+        matches!(self.action, SubscriberAction::Load { new_files_only: true, .. })
+            && !self.is_backfill
     }
 
-    /// Whether the ledger keeps its versions. Single files need that only to honour a trigger.
-    pub(super) fn has_versions(&self) -> bool {
-        !self.takes_single_files() || !self.triggers.is_empty()
+    /// Whether the ledger records its versions. One that tracks files needs that only for a trigger.
+    pub(super) fn tracks_versions(&self) -> bool {
+        !self.tracks_files() || !self.triggers.is_empty()
     }
 
-    /// The table beside which the ledger has the consumed versions, and this subscriber's name there.
-    pub(super) fn identity(&self, destination: &Destination) -> Result<(TableId, String)> {
-        let first = self
-            .outputs
-            .first()
-            .ok_or_else(|| Error::config("a subscriber needs a table to write"))?;
+    /// The ledger stores the name, so what goes into it must never change.
+    pub(super) fn id(&self, destination: &Destination) -> Result<SubscriberId> {
+        let Some(first) = self.outputs.first() else {
+            return Err(Error::config("a subscriber needs a table to write"));
+        };
         let relative = |path: &PathBuf| {
             path.strip_prefix(&self.base).unwrap_or(path).to_string_lossy().into_owned()
         };
-        let paths = self
-            .inputs
-            .iter()
-            .map(relative)
-            .chain([String::new()])
-            .chain(self.triggers.iter().map(relative));
-        let tables = self.outputs.iter().map(|output| output.table.table().to_owned());
-        Ok((destination.resolve(&first.table)?, digest(paths.chain(tables))))
+        let mut parts: Vec<String> = self.inputs.iter().map(relative).collect();
+        // An empty part keeps the inputs apart from the triggers.
+        parts.push(String::new());
+        parts.extend(self.triggers.iter().map(relative));
+        parts.extend(self.outputs.iter().map(|output| output.table.table().to_owned()));
+        Ok(SubscriberId { table: destination.resolve(&first.table)?, name: digest(parts) })
     }
 
-    pub(super) async fn snapshot(&self, stores: &Stores) -> Result<Snapshot> {
-        // Triggers first: a writer touches them last, so the inputs are at least as new.
-        let triggers = locate_each(&self.base, &self.triggers, stores).await?;
-        let inputs = locate_each(&self.base, &self.inputs, stores).await?;
-        let decisive = Dataset::concat(if self.triggers.is_empty() { &inputs } else { &triggers });
-        let version = if decisive.is_empty() { None } else { Some(decisive.version()) };
-        Ok(Snapshot { inputs, version })
+    pub(super) async fn list(&self, stores: &Stores) -> Result<Listing> {
+        Listing::take(&self.base, &self.inputs, &self.triggers, stores).await
     }
 
-    /// Loads `inputs` for a watch. Under one `id`, each output is written once. Also says whether
-    /// new files are left.
-    pub(super) async fn load(
+    /// Loads one version of all `inputs` for a watch. Under one `run_id`, each output is written
+    /// once.
+    pub(super) async fn load_version(
         &self,
         destination: &Destination,
         inputs: Vec<Dataset>,
-        id: &str,
+        run_id: &str,
         monitor: &Monitor,
-    ) -> Result<(Vec<Report>, bool)> {
-        let steps = self.steps(destination, inputs, Some(id), monitor, false).await?;
-        let leaves_more = steps.iter().any(|step| step.leaves_more);
-        Ok((execute(steps, destination).await?, leaves_more))
+    ) -> Result<Vec<Report>> {
+        let mut runs = self.table_runs(destination, inputs, monitor, false).await?;
+        let tables: Vec<_> = runs.iter().map(|run| run.table.clone()).collect();
+        for (position, run) in runs.iter_mut().enumerate() {
+            let earlier = tables[..position].iter().filter(|table| **table == run.table).count();
+            if let Some(write) = &mut run.write {
+                write.receipt = version::receipt(run_id, earlier);
+            }
+        }
+        table_run::execute_all(runs, destination).await
     }
 
-    async fn steps(
+    /// Loads those of `files` that are new, for a watch of a subscriber that tracks files.
+    pub(super) async fn load_new_files(
+        &self,
+        destination: &Destination,
+        files: Dataset,
+        monitor: &Monitor,
+    ) -> Result<WatchedRun> {
+        let runs = self.table_runs(destination, vec![files], monitor, false).await?;
+        let leaves_more = runs.iter().any(|run| run.leaves_more);
+        let reports = table_run::execute_all(runs, destination).await?;
+        Ok(WatchedRun { reports, leaves_more })
+    }
+
+    /// What each output gets of `inputs`.
+    async fn table_runs(
         &self,
         destination: &Destination,
         inputs: Vec<Dataset>,
-        id: Option<&str>,
         monitor: &Monitor,
         dry_run: bool,
-    ) -> Result<Vec<Step>> {
-        let (sources, mut new) = match &self.action {
-            Action::Transform(transform) => {
-                (self.transformed(transform, inputs, destination, monitor).await?, None)
+    ) -> Result<Vec<TableRun>> {
+        let sources = match &self.action {
+            SubscriberAction::Transform(transform) => {
+                self.transformed(transform, inputs, destination, monitor).await?
             }
-            Action::Load { optional, .. } => {
-                let mut files = self.files_to_load(&inputs, *optional)?;
-                let mut new = None;
-                if self.takes_single_files() {
-                    new = Some(self.keep_new(destination, &mut files, dry_run).await?);
-                }
-                let source = |fragments| {
-                    Source::dataset(Dataset { fragments }).options(self.input_options.clone())
-                };
-                (vec![Some(files).filter(|files| !files.is_empty()).map(source)], new)
+            SubscriberAction::Load { .. } if self.tracks_files() => {
+                // No input has to exist, since a landing folder is often empty between deliveries.
+                return self
+                    .new_files_runs(destination, each_once(&inputs), monitor, dry_run)
+                    .await;
+            }
+            SubscriberAction::Load { optional, .. } => {
+                vec![source_of(self.whole_input(&inputs, *optional)?, &self.input_options)]
             }
         };
-        let mut steps: Vec<Step> = Vec::new();
-        for (Output { table, mode, options }, source) in self.outputs.iter().zip(sources) {
-            let name = destination.resolve(table)?.to_string();
-            let earlier = steps.iter().filter(|step| step.skipped.table == name).count();
-            let NewFiles { mut receipt, mut warnings, leaves_more } =
-                new.take().unwrap_or_default();
-            warnings.extend_from_slice(&self.warnings);
-            if let Some(id) = id
-                && !self.takes_single_files()
-            {
-                receipt = version::receipt(id, earlier);
-            }
-            let write = source.map(|source| {
-                let write = Write::new(table.clone(), source).mode(mode.clone());
-                let mut write = write.options(options.clone()).monitor(monitor.clone());
-                write.receipt = receipt;
-                write.rejects = self.rejects.clone();
-                write
-            });
-            let mode = mode.name().to_owned();
-            let skipped =
-                Report { table: name, mode, skipped: true, warnings, ..Report::default() };
-            steps.push(Step { write, skipped, leaves_more });
+        let mut runs = Vec::new();
+        for (output, source) in self.outputs.iter().zip(sources) {
+            runs.push(self.table_run(destination, output, source, monitor)?);
         }
-        Ok(steps)
+        Ok(runs)
     }
 
-    /// The files of all `inputs`, each once; none if an input that is `optional` is absent.
-    fn files_to_load(&self, inputs: &[Dataset], optional: bool) -> Result<Vec<Fragment>> {
-        let absent = self.inputs.iter().zip(inputs).find(|(_, files)| files.is_empty());
-        // A landing folder is often empty between deliveries.
-        match absent.filter(|_| !self.takes_single_files()) {
-            Some(_) if optional => Ok(Vec::new()),
-            Some((path, _)) => Err(Error::input("no such file")
+    fn table_run(
+        &self,
+        destination: &Destination,
+        output: &Output,
+        source: Option<Source>,
+        monitor: &Monitor,
+    ) -> Result<TableRun> {
+        let write = source.map(|source| {
+            let mut write = Write::new(output.table.clone(), source)
+                .mode(output.mode.clone())
+                .options(output.options.clone())
+                .monitor(monitor.clone());
+            write.rejects = self.rejects.clone();
+            write
+        });
+        Ok(TableRun {
+            table: destination.resolve(&output.table)?.to_string(),
+            mode: output.mode.name().to_owned(),
+            write,
+            warnings: self.warnings.clone(),
+            leaves_more: false,
+        })
+    }
+
+    /// The run that loads those of `files` that have not landed in the one output.
+    async fn new_files_runs(
+        &self,
+        destination: &Destination,
+        files: Dataset,
+        monitor: &Monitor,
+        dry_run: bool,
+    ) -> Result<Vec<TableRun>> {
+        let Some(output) = self.outputs.first() else {
+            return Ok(Vec::new());
+        };
+        let mut new = NewFiles::default();
+        if !files.is_empty() {
+            let table = destination.resolve(&output.table)?;
+            let topology = Topology::of(destination.client(), &table, &output.options).await?;
+            new = NewFiles::among(files, &topology, dry_run).await?;
+        }
+        let source = source_of(new.dataset, &self.input_options);
+        let mut run = self.table_run(destination, output, source, monitor)?;
+        if let Some(write) = &mut run.write {
+            write.receipt = new.receipt;
+        }
+        run.warnings = [new.warnings, run.warnings].concat();
+        run.leaves_more = new.leaves_more;
+        Ok(vec![run])
+    }
+
+    /// The files of all `inputs`. If an `optional` one is absent there are none, since a replace
+    /// must not be made from a part of its input.
+    fn whole_input(&self, inputs: &[Dataset], optional: bool) -> Result<Dataset> {
+        for (path, dataset) in self.inputs.iter().zip(inputs) {
+            if !dataset.is_empty() {
+                continue;
+            }
+            if optional {
+                return Ok(Dataset::default());
+            }
+            return Err(Error::input("no such file")
                 .in_file(&path.to_string_lossy())
-                .with_hint("optional = true skips a table whose input is absent")),
-            None => {
-                let mut seen = std::collections::HashSet::new();
-                Ok(inputs
-                    .iter()
-                    .flat_map(|input| &input.fragments)
-                    .filter(|fragment| seen.insert(&fragment.file.name))
-                    .cloned()
-                    .collect())
-            }
+                .with_hint("optional = true skips a table whose input is absent"));
         }
+        Ok(each_once(inputs))
     }
 
+    /// Reads `inputs` into memory, and gives what `transform` makes of them for each output.
     async fn transformed(
         &self,
         transform: &Arc<Transform>,
@@ -330,44 +343,27 @@ impl Subscriber {
         monitor: &Monitor,
     ) -> Result<Vec<Option<Source>>> {
         let rules = catalog::rules(destination.client(), None, false).await?;
-        let (transform, options) = (transform.clone(), self.input_options.clone());
+        let transform = transform.clone();
+        let options = self.input_options.clone();
         let workers = Workers::new(&WriteOptions::default(), monitor);
         let work = on_thread(move || {
-            let read = |files: Dataset| {
-                let source =
-                    (!files.is_empty()).then(|| Source::dataset(files).options(options.clone()));
-                source.map(|source| collect::rows(source, &rules, &workers)).transpose()
-            };
-            let tables = inputs.into_iter().map(read).collect::<Result<_>>()?;
+            let mut tables = Vec::new();
+            for dataset in inputs {
+                tables.push(match source_of(dataset, &options) {
+                    Some(source) => Some(collect::rows(source, &rules, &workers)?),
+                    None => None,
+                });
+            }
             catch_caller_panic("the transform", || transform(tables))?
         });
         let results = monitor.unless_cancelled(work).await?;
         if results.len() != self.outputs.len() {
-            let (got, wanted) = (
-                counted(results.len() as u64, "result"),
-                counted(self.outputs.len() as u64, "table"),
-            );
-            return Err(Error::config(format!("the function gave {got} for {wanted}"))
+            let given = counted(results.len() as u64, "result");
+            let wanted = counted(self.outputs.len() as u64, "table");
+            return Err(Error::config(format!("the function gave {given} for {wanted}"))
                 .with_hint("give one for each table, in order; None skips a table"));
         }
         Ok(results)
-    }
-
-    /// Keeps those of `files` that have not landed.
-    async fn keep_new(
-        &self,
-        destination: &Destination,
-        files: &mut Vec<Fragment>,
-        dry_run: bool,
-    ) -> Result<NewFiles> {
-        let Some(Output { table, options, .. }) =
-            self.outputs.first().filter(|_| !files.is_empty())
-        else {
-            return Ok(NewFiles::default());
-        };
-        let topology =
-            Topology::of(destination.client(), &destination.resolve(table)?, options).await?;
-        NewFiles::among(files, &topology, dry_run).await
     }
 }
 
@@ -380,53 +376,59 @@ impl std::fmt::Debug for Subscriber {
     }
 }
 
-async fn execute(steps: Vec<Step>, destination: &Destination) -> Result<Vec<Report>> {
-    let (mut writes, mut slots) = (Vec::new(), Vec::new());
-    for Step { write, skipped, .. } in steps {
-        slots.push((write.is_some(), skipped));
-        writes.extend(write);
-    }
-    let mut written = destination.write_all(writes).await?.into_iter();
-    let report = |(ran, skipped): (bool, Report)| match ran.then(|| written.next()).flatten() {
-        Some(mut report) => {
-            report.warnings.extend(skipped.warnings);
-            report
-        }
-        None => skipped,
-    };
-    Ok(slots.into_iter().map(report).collect())
+/// The files of all `inputs`, without those that an earlier input has too.
+fn each_once(inputs: &[Dataset]) -> Dataset {
+    let mut all = Dataset::concat(inputs);
+    let mut seen = HashSet::new();
+    all.fragments.retain(|fragment| seen.insert(fragment.file.name.clone()));
+    all
 }
 
-/// Runs `subscribers` once, together.
+/// `None` if `dataset` has no files.
+fn source_of(dataset: Dataset, options: &InputOptions) -> Option<Source> {
+    if dataset.is_empty() {
+        return None;
+    }
+    Some(Source::dataset(dataset).options(options.clone()))
+}
+
+/// Runs `subscribers` once, together, and records the versions that they loaded as consumed.
 pub(super) async fn run_all(
     subscribers: &[Subscriber],
     destination: &Destination,
     monitor: &Monitor,
 ) -> Result<Vec<Report>> {
-    let (mut steps, mut versions) = (Vec::new(), Vec::new());
+    let mut runs = Vec::new();
+    let mut versions = Vec::new();
     for subscriber in subscribers {
-        let Snapshot { inputs, version } = subscriber.snapshot(&subscriber.stores()).await?;
-        steps.extend(subscriber.steps(destination, inputs, None, monitor, false).await?);
-        versions.push(version.filter(|_| !subscriber.is_backfill && subscriber.has_versions()));
+        let Listing { inputs, version } = subscriber.list(&subscriber.stores()).await?;
+        runs.extend(subscriber.table_runs(destination, inputs, monitor, false).await?);
+        let consumes = subscriber.tracks_versions() && !subscriber.is_backfill;
+        versions.push(if consumes { version } else { None });
     }
-    let mut reports = execute(steps, destination).await?;
+    let mut reports = table_run::execute_all(runs, destination).await?;
     for (subscriber, version) in subscribers.iter().zip(versions) {
-        let (Some(version), (anchor, name)) = (version, subscriber.identity(destination)?) else {
-            continue;
-        };
-        let recorded = async {
-            let client = destination.client();
-            Consumed::read(client, &anchor, &name)
-                .await?
-                .record(&version, client, &anchor, &name)
-                .await
-        };
-        if let (Err(error), Some(report)) = (recorded.await, reports.last_mut()) {
+        let id = subscriber.id(destination)?;
+        // The tables are written by now, so a failure to record that is only a warning.
+        if let Some(version) = version
+            && let Err(error) = record_consumed(destination, &id, &version).await
+            && let Some(report) = reports.last_mut()
+        {
             report.warnings.push(format!(
-                "a watch would load this version into {anchor} again: {}",
+                "a watch would load this version into {} again: {}",
+                id.table,
                 error.message()
             ));
         }
     }
     Ok(reports)
+}
+
+async fn record_consumed(
+    destination: &Destination,
+    id: &SubscriberId,
+    version: &str,
+) -> Result<()> {
+    let client = destination.client();
+    Consumed::read(client, id).await?.record_next(client, id, version).await
 }

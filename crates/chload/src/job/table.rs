@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use super::file::{JobFile, JobKey, Section, option_name};
-use super::subscriber::{Action, Output, Subscriber};
+use super::subscriber::{Output, Subscriber, SubscriberAction};
 use crate::base::error::{Error, Location, Result};
 use crate::options::declare::{Declaration, Declared, Spelling, declare};
 use crate::options::keys::options_of_a_write;
@@ -137,7 +137,8 @@ impl JobTable {
         let mode = self.mode.resolve(job.mode, self.scope.clone(), Spelling::Key);
         let mode = mode.map_err(|error| error.at(self.location.clone()))?;
         let output = Output::new(self.name.clone(), mode, self.write.clone());
-        let action = Action::Load { optional: job.optional, new_files_only: job.new_files_only };
+        let action =
+            SubscriberAction::Load { optional: job.optional, new_files_only: job.new_files_only };
         let mut subscriber = Subscriber::of(job.inputs.clone(), vec![output], action)
             .trigger_by(&job.trigger_by)
             .input_options(self.input.clone());

@@ -1,4 +1,4 @@
-//! The versions of inputs, and what the ledger says has been consumed.
+//! The versions of a subscriber's inputs, and which of them the ledger says it has consumed.
 
 use std::path::{Path, PathBuf};
 
@@ -11,12 +11,34 @@ use crate::schema::name::TableId;
 use crate::server::catalog;
 use crate::server::http::Client;
 
-/// The dataset that each of `patterns` stands for now.
-pub(super) async fn locate_each(
-    base: &Path,
-    patterns: &[PathBuf],
-    stores: &Stores,
-) -> Result<Vec<Dataset>> {
+/// The files of a subscriber at one moment.
+pub(super) struct Listing {
+    /// One dataset for each input.
+    pub inputs: Vec<Dataset>,
+    /// That of the triggers or, if there are none, of the inputs. It is `None` while those have no
+    /// files.
+    pub version: Option<String>,
+}
+
+impl Listing {
+    /// Locates `inputs` and `triggers`, which belong to a job in the folder `base`.
+    pub async fn take(
+        base: &Path,
+        inputs: &[PathBuf],
+        triggers: &[PathBuf],
+        stores: &Stores,
+    ) -> Result<Self> {
+        // A writer touches the triggers last. So with those listed first, the inputs are at least
+        // as new.
+        let triggers = locate_each(base, triggers, stores).await?;
+        let inputs = locate_each(base, inputs, stores).await?;
+        let versioned = Dataset::concat(if triggers.is_empty() { &inputs } else { &triggers });
+        let version = if versioned.is_empty() { None } else { Some(versioned.version()) };
+        Ok(Self { inputs, version })
+    }
+}
+
+async fn locate_each(base: &Path, patterns: &[PathBuf], stores: &Stores) -> Result<Vec<Dataset>> {
     let base = base.to_owned();
     let patterns = patterns.to_vec();
     let stores = stores.clone();
@@ -24,56 +46,70 @@ pub(super) async fn locate_each(
         .await
 }
 
-/// What a table's ledger gets for the run `id`, after so many `earlier` outputs to the same table.
+/// What the ledger gets when an output of the run `id` lands. `earlier` counts the outputs of that
+/// run before it that go to the same table.
 pub(super) fn receipt(id: &str, earlier: usize) -> Receipt {
     let run = if earlier == 0 { id.to_owned() } else { format!("{id} {earlier}") };
     vec![Record::Version { run }]
 }
 
-/// The last version that a subscriber consumed. Its number is part of the id of the next load, so
-/// that all who see the same version after it load it once between them.
-#[derive(Debug, Default)]
+/// How the ledger knows a subscriber.
+pub(super) struct SubscriberId {
+    /// Its first table, under which the consumed versions are recorded.
+    pub table: TableId,
+    /// A digest of its paths and tables.
+    pub name: String,
+}
+
+/// The last version that a subscriber consumed.
+#[derive(Default)]
 pub(super) struct Consumed {
-    pub number: u64,
+    /// Versions are counted from 1.
+    number: u64,
     pub version: String,
-    /// Versions that other watchers loaded under the same number.
-    pub rivals: Vec<String>,
+    /// The versions that other watchers recorded under the same number, before this one.
+    pub concurrent: Vec<String>,
 }
 
 impl Consumed {
-    pub async fn read(client: &Client, anchor: &TableId, subscriber: &str) -> Result<Self> {
-        let Some(ledger) = Ledger::find(client, anchor).await? else {
-            return Ok(Self::default());
-        };
+    pub async fn read(client: &Client, subscriber: &SubscriberId) -> Result<Self> {
         let mut last = Self::default();
-        for entry in ledger.entries(RecordKind::Consumed, Some(subscriber)).await? {
+        let Some(ledger) = Ledger::find(client, &subscriber.table).await? else {
+            return Ok(last);
+        };
+        for entry in ledger.entries(RecordKind::Consumed, Some(&subscriber.name)).await? {
             let Record::Consumed { number, version, .. } = entry.record else {
                 continue;
             };
             if number > last.number {
-                last = Self { number, version, rivals: Vec::new() };
+                last = Self { number, version, concurrent: Vec::new() };
             } else if number == last.number {
-                last.rivals.push(std::mem::replace(&mut last.version, version));
+                last.concurrent.push(std::mem::replace(&mut last.version, version));
             }
         }
         Ok(last)
     }
 
-    /// Enters `version` as the one after this.
-    pub async fn record(
+    /// The id of the run that loads `version` after this one. All watchers that see that version
+    /// next give the run the same id, so they load it once between them.
+    pub fn next_run_id(&self, subscriber: &SubscriberId, version: &str) -> String {
+        format!("{} {} {version}", subscriber.name, self.number + 1)
+    }
+
+    /// Records `version` as the one after this.
+    pub async fn record_next(
         &self,
-        version: &str,
         client: &Client,
-        anchor: &TableId,
-        subscriber: &str,
+        subscriber: &SubscriberId,
+        version: &str,
     ) -> Result<()> {
-        catalog::ensure_database(client, &anchor.database).await?;
+        catalog::ensure_database(client, &subscriber.table.database).await?;
         let record = Record::Consumed {
-            subscriber: subscriber.to_owned(),
+            subscriber: subscriber.name.clone(),
             number: self.number + 1,
             version: version.to_owned(),
         };
-        // No load writes it, and it counts without a `Done`.
-        Ledger::open(client, anchor).await?.add("", &[record]).await
+        // The record belongs to no load, so it has no load's name and needs no `Done`.
+        Ledger::open(client, &subscriber.table).await?.add("", &[record]).await
     }
 }
