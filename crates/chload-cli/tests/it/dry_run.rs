@@ -109,8 +109,7 @@ fn transcript(set_up: impl Fn() -> Db, commands: &[&str]) -> String {
         let (_, statements) = compare(&set_up(), command);
         text += &format!("$ {command}\n");
         for statement in statements {
-            let statement =
-                statement.split(" SETTINGS max_bytes_to_merge").next().unwrap().to_owned();
+            let statement = statement.split(" SETTINGS ").next().unwrap();
             text += &format!("{}\n", statement.replace("`db`.", "").replace("_chload_", ""));
         }
         text += "\n";
