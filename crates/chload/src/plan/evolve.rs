@@ -21,11 +21,11 @@ pub(super) fn shape(request: &Request, table: &Table) -> Result<TableShape> {
     if let Some(by) = &request.options.partition_by
         && !by.describes(table)
     {
-        let own = match &*table.partition_key {
+        let actual = match &*table.partition_key {
             "" => "is not partitioned".to_owned(),
             key => format!("is partitioned by {key}"),
         };
-        return Err(Error::config(format!("--partition-by is {by}, but {} {own}", table.id))
+        return Err(Error::config(format!("--partition-by is {by}, but {} {actual}", table.id))
             .with_hint("leave the option out to keep the table's key"));
     }
     let mut uses: HashMap<String, Vec<Use>> = HashMap::new();
@@ -58,6 +58,14 @@ struct Evolution<'a> {
     shape: TableShape,
 }
 
+/// An input column and the table's column of the same name, by their positions.
+struct Match {
+    input: usize,
+    /// For a flattened `Nested` column, the member of the input's structs.
+    member: Option<String>,
+    position: usize,
+}
+
 impl Evolution<'_> {
     fn run(&mut self) -> Result<()> {
         let request = self.request;
@@ -67,42 +75,39 @@ impl Evolution<'_> {
         let names = self.shape.table.columns.iter().map(|column| column.name.clone());
         let positions: HashMap<String, usize> = names.zip(0..).collect();
 
-        // Each as the input's position, a member of its structs, and the table's position.
-        let mut pairs = Vec::new();
+        let mut matches = Vec::new();
         let mut new = Vec::new();
-        for (at, input) in request.columns.iter().enumerate() {
-            match positions.get(request.name_of(input)) {
-                Some(own) => pairs.push((at, None, *own)),
-                None => match self.flattened(input, &positions) {
-                    Some(members) => {
-                        pairs.extend(members.into_iter().map(|(m, own)| (at, Some(m), own)))
-                    }
-                    None => new.push(at),
-                },
+        for (input, column) in request.columns.iter().enumerate() {
+            if let Some(position) = positions.get(request.name_of(column)) {
+                matches.push(Match { input, member: None, position: *position });
+            } else if let Some(members) = self.flattened(column, &positions) {
+                for (member, position) in members {
+                    matches.push(Match { input, member: Some(member), position });
+                }
+            } else {
+                new.push(input);
             }
         }
-        let supplied: HashSet<usize> = pairs.iter().map(|(_, _, own)| *own).collect();
+        let supplied: HashSet<usize> = matches.iter().map(|found| found.position).collect();
         let mut missing: Vec<usize> =
-            (0..positions.len()).filter(|own| !supplied.contains(own)).collect();
-        self.set_near_names_apart(&mut new, &mut missing);
+            (0..positions.len()).filter(|position| !supplied.contains(position)).collect();
+        self.refuse_near_names(&mut new, &mut missing);
 
-        for own in 0..positions.len() {
-            self.default(own);
+        for position in 0..positions.len() {
+            self.apply_default(position);
         }
-        for (at, member, own) in pairs {
-            self.supplied(at, member, own)?;
+        for found in matches {
+            self.map_supplied(found)?;
         }
-        for at in new {
-            self.added(at)?;
+        for input in new {
+            self.add_new(input)?;
         }
         // Dropping goes last, since it moves the columns.
-        let dropped: HashSet<usize> =
-            missing.into_iter().filter(|own| self.missing(*own)).collect();
-        let mut position = 0..;
-        self.shape
-            .table
-            .columns
-            .retain(|_| position.next().is_some_and(|at| !dropped.contains(&at)));
+        let mut dropped = HashSet::new();
+        for position in missing {
+            dropped.extend(self.fill_or_drop_missing(position));
+        }
+        self.shape.table.columns.retain(|column| !dropped.contains(&column.name));
         Ok(())
     }
 
@@ -114,7 +119,7 @@ impl Evolution<'_> {
         });
     }
 
-    /// Whether nothing that `blocks` depends on the column; if something does, that is a problem.
+    /// Whether the column `name` may be changed. If a use of it `blocks` that, it is a problem.
     fn may(&mut self, change: &str, name: &str, blocks: impl Fn(&Use) -> bool) -> bool {
         let Some(usage) = self.uses.get(name).and_then(|uses| uses.iter().find(|u| blocks(u)))
         else {
@@ -133,7 +138,7 @@ impl Evolution<'_> {
     /// The input's column `old` is already known as `new`; the table's follows if the policy allows.
     fn rename(&mut self, old: &str, new: &str) {
         let table = &self.shape.table;
-        let Some(own) = table.columns.iter().position(|column| column.name == old) else {
+        let Some(position) = table.columns.iter().position(|column| column.name == old) else {
             return;
         };
         if table.column(new).is_some() {
@@ -156,11 +161,12 @@ impl Evolution<'_> {
             self.may("renamed", old, |u| matches!(u, Use::Key | Use::Projection(_) | Use::View(_)));
         }
         // Even when refused, the rest is judged under the new name, so it is reported once.
-        self.shape.table.columns[own].name = new.to_owned();
+        self.shape.table.columns[position].name = new.to_owned();
         let uses = self.uses.remove(old).unwrap_or_default();
         self.uses.insert(new.to_owned(), uses);
-        let (column, to) = (old.to_owned(), new.to_owned());
-        self.shape.changes.push(SchemaChange::Rename { column, to });
+        self.shape
+            .changes
+            .push(SchemaChange::Rename { column: old.to_owned(), to: new.to_owned() });
     }
 
     /// The server stores `n Nested(a, b)` as the columns `n.a` and `n.b`. If `input` is a list of
@@ -180,34 +186,35 @@ impl Evolution<'_> {
         members.iter().map(column).collect::<Option<Vec<_>>>().filter(|found| !found.is_empty())
     }
 
-    /// Names that differ only in case or spacing are nearly always one column, misspelt.
-    fn set_near_names_apart(&mut self, new: &mut Vec<usize>, missing: &mut Vec<usize>) {
+    /// Names that differ only in case or spacing are nearly always one column, misspelt. Each such
+    /// pair is taken out of the input's `new` columns and the table's `missing` ones, as a problem.
+    fn refuse_near_names(&mut self, new: &mut Vec<usize>, missing: &mut Vec<usize>) {
         let bare =
             |name: &str| name.to_lowercase().replace(|c: char| c.is_whitespace() || c == '_', "");
         let columns = &self.shape.table.columns;
         let by_bare: HashMap<_, _> =
-            missing.iter().map(|own| (bare(&columns[*own].name), *own)).collect();
-        new.retain(|at| {
-            let name = self.request.name_of(&self.request.columns[*at]);
+            missing.iter().map(|position| (bare(&columns[*position].name), *position)).collect();
+        for input in std::mem::take(new) {
+            let name = self.request.name_of(&self.request.columns[input]);
             let Some(near) = by_bare.get(&bare(name)) else {
-                return true;
+                new.push(input);
+                continue;
             };
-            missing.retain(|own| own != near);
-            let own = self.shape.table.columns[*near].name.clone();
-            let hint = format!("--rename '{name}={own}' loads the one into the other");
-            self.problem(
-                name,
-                format!("the table has `{own}`, which differs only in case or spacing"),
-                Some(&hint),
-            );
-            false
-        });
+            missing.retain(|position| position != near);
+            let in_table = self.shape.table.columns[*near].name.clone();
+            let what = format!("the table has `{in_table}`, which differs only in case or spacing");
+            let hint = format!("--rename '{name}={in_table}' loads the one into the other");
+            self.problem(name, what, Some(&hint));
+        }
     }
 
-    fn supplied(&mut self, at: usize, member: Option<String>, own: usize) -> Result<()> {
-        let (request, input) = (self.request, &self.request.columns[at]);
-        let Column { name, ty, .. } = self.shape.table.columns[own].clone();
-        if !self.shape.table.columns[own].is_insertable() {
+    /// Maps an input column to the table's, which is widened or made nullable if need be.
+    fn map_supplied(&mut self, found: Match) -> Result<()> {
+        let Match { input: input_position, member, position } = found;
+        let request = self.request;
+        let input = &request.columns[input_position];
+        let Column { name, ty, .. } = self.shape.table.columns[position].clone();
+        if !self.shape.table.columns[position].is_insertable() {
             match self.policy {
                 Policy::Tolerate => self
                     .shape
@@ -241,31 +248,29 @@ impl Evolution<'_> {
             if let Some(wider) = wider
                 && self.may("widened", &name, blocks_retyping)
             {
-                self.retype(own, ty.with_base(wider), |column, from, to| SchemaChange::Widen {
-                    column,
-                    from,
-                    to,
+                self.retype(position, ty.with_base(wider), |column, from, to| {
+                    SchemaChange::Widen { column, from, to }
                 });
             }
             let has_nulls =
                 input.nulls == Nulls::Present || declared.is_some_and(|ty| ty.is_nullable());
             if has_nulls && !self.is_key(&name) {
-                self.relax(own);
+                self.make_nullable(position);
             }
         }
-        let column = self.shape.table.columns[own].clone();
-        self.shape.mappings.push(ColumnMapping { input: at, member, column });
+        let column = self.shape.table.columns[position].clone();
+        self.shape.mappings.push(ColumnMapping { input: input_position, member, column });
         Ok(())
     }
 
-    fn relax(&mut self, own: usize) {
-        let Column { name, ty, .. } = self.shape.table.columns[own].clone();
+    fn make_nullable(&mut self, position: usize) {
+        let Column { name, ty, .. } = self.shape.table.columns[position].clone();
         let Some(nullable) = ty.nullable().filter(|nullable| *nullable != ty) else {
             return;
         };
         let recomputed = self.recomputed();
         if self.may("made nullable", &name, |u| blocks_retyping(u) || recomputed.contains(u)) {
-            self.retype(own, nullable, |column, from, to| SchemaChange::MakeNullable {
+            self.retype(position, nullable, |column, from, to| SchemaChange::MakeNullable {
                 column,
                 from,
                 to,
@@ -273,27 +278,29 @@ impl Evolution<'_> {
         }
     }
 
-    /// Old rows are made to keep their values by rewriting a column. That would compute these anew
-    /// if they depend on it, and perhaps otherwise.
+    /// The `MATERIALIZED` columns, as uses. Some changes rewrite a column so that old rows keep their
+    /// values, and the server then computes anew those that depend on it, perhaps to other values.
     fn recomputed(&self) -> Vec<Use> {
         let columns = self.shape.table.columns.iter();
-        let materialized = columns.filter(|own| own.kind() == Some(ComputedKind::Materialized));
+        let materialized =
+            columns.filter(|column| column.kind() == Some(ComputedKind::Materialized));
         materialized.map(|column| Use::Column(column.name.clone())).collect()
     }
 
     fn retype(
         &mut self,
-        own: usize,
+        position: usize,
         ty: ColumnType,
         change: fn(String, String, String) -> SchemaChange,
     ) {
-        let column = &mut self.shape.table.columns[own];
+        let column = &mut self.shape.table.columns[position];
         self.shape.changes.push(change(column.name.clone(), column.ty.to_string(), ty.to_string()));
         column.ty = ty;
     }
 
-    fn added(&mut self, at: usize) -> Result<()> {
-        let input = &self.request.columns[at];
+    /// Deals with an input column that the table lacks.
+    fn add_new(&mut self, input_position: usize) -> Result<()> {
+        let input = &self.request.columns[input_position];
         let name = self.request.name_of(input);
         match self.policy {
             Policy::None => {
@@ -310,10 +317,14 @@ impl Evolution<'_> {
                     if column.computed.is_none() {
                         column.ty = column.ty.nullable().unwrap_or(column.ty);
                     }
-                    let (name, ty) = (column.name.clone(), column.ty.to_string());
-                    self.shape.changes.push(SchemaChange::Add { column: name, ty });
+                    let ty = column.ty.to_string();
+                    self.shape.changes.push(SchemaChange::Add { column: column.name.clone(), ty });
                     self.shape.table.columns.push(column.clone());
-                    self.shape.mappings.push(ColumnMapping { input: at, member: None, column });
+                    self.shape.mappings.push(ColumnMapping {
+                        input: input_position,
+                        member: None,
+                        column,
+                    });
                 }
                 Err(problem) => self.shape.problems.push(problem),
             },
@@ -321,43 +332,45 @@ impl Evolution<'_> {
         Ok(())
     }
 
-    /// Deals with a column that the input lacks, and says whether it is dropped.
-    fn missing(&mut self, own: usize) -> bool {
-        let Column { name, ty, computed, .. } = self.shape.table.columns[own].clone();
+    /// Deals with a column that the input lacks, and gives its name if it is dropped.
+    fn fill_or_drop_missing(&mut self, position: usize) -> Option<String> {
+        let Column { name, ty, computed, .. } = self.shape.table.columns[position].clone();
         match self.policy {
             _ if computed.is_some() => {}
             // No input could supply it, so it must not stand in the way of those for the rest.
             _ if !ty.is_writable() => {}
             Policy::Iceberg => {
-                let dropped = self.may("dropped", &name, |_| true);
-                self.shape.changes.extend(dropped.then_some(SchemaChange::Drop { column: name }));
-                return dropped;
+                if self.may("dropped", &name, |_| true) {
+                    self.shape.changes.push(SchemaChange::Drop { column: name.clone() });
+                    return Some(name);
+                }
             }
             Policy::None => {
                 let hint = "--schema-evolution tolerate or add fills missing columns with null";
                 self.problem(&name, "the input lacks it", Some(hint));
             }
             _ if ty.is_nullable() => {}
-            Policy::Add if ty.nullable().is_some() => self.relax(own),
+            Policy::Add if ty.nullable().is_some() => self.make_nullable(position),
             _ => {
-                let hint = ty.nullable().map(|_| USE_ADD);
+                let hint = if ty.nullable().is_some() { Some(USE_ADD) } else { None };
                 self.problem(&name, format!("the input lacks it, and {ty} holds no null"), hint);
             }
         }
-        false
+        None
     }
 
-    fn default(&mut self, own: usize) {
-        let Column { name, computed, .. } = self.shape.table.columns[own].clone();
+    /// Gives a column the default that `--default` or `--no-default` declares, if the policy allows.
+    fn apply_default(&mut self, position: usize) {
+        let Column { name, computed, .. } = self.shape.table.columns[position].clone();
         let options = &self.request.options;
         let declared = options.defaults.get(&name);
         let differs = match (&computed, declared) {
-            (Some(own), Some(declared)) => {
-                own.kind != ComputedKind::Default
-                    || !lex::same_expression(&own.expression, declared)
+            (Some(current), Some(declared)) => {
+                current.kind != ComputedKind::Default
+                    || !lex::same_expression(&current.expression, declared)
             }
             (None, Some(_)) => true,
-            (own, None) => own.is_some() && options.no_default.contains(&name),
+            (current, None) => current.is_some() && options.no_default.contains(&name),
         };
         if !differs {
             return;
@@ -374,7 +387,7 @@ impl Evolution<'_> {
         } else if self
             .may("given another default", &name, |u| *u == Use::Key || recomputed.contains(u))
         {
-            self.shape.table.columns[own].computed = declared.map(|expression| Computed {
+            self.shape.table.columns[position].computed = declared.map(|expression| Computed {
                 kind: ComputedKind::Default,
                 expression: expression.clone(),
             });
@@ -386,8 +399,8 @@ impl Evolution<'_> {
     }
 }
 
-/// The server refuses the first three. Under a view it would agree, and the view's own table would
-/// then wrap wide values and fail on nulls.
+/// The server refuses to retype a column of a key, a TTL or a projection. Under a view it would
+/// agree, and the view's own table would then wrap wide values and fail on nulls.
 fn blocks_retyping(usage: &Use) -> bool {
     matches!(usage, Use::Key | Use::Ttl | Use::Projection(_) | Use::View(_))
 }

@@ -22,4 +22,4 @@ pub(crate) use shape::ColumnMapping;
 pub(crate) use table_plan::{StagingReplication, TablePlan};
 
 #[cfg(test)]
-mod tests;
+pub(crate) mod tests;

@@ -116,3 +116,118 @@ fn guards(shard: &ShardPlan, partitions: &Partitions, clone: &BuiltClone) -> Vec
     }
     guards
 }
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+    use std::sync::Arc;
+
+    use arrow_schema::DataType;
+
+    use super::*;
+    use crate::coordinate::{LoadTables, Record};
+    use crate::options::scope::Scope;
+    use crate::options::{Mode, SchemaEvolution};
+    use crate::plan::tests::{request, table};
+    use crate::plan::{Request, plan_table};
+    use crate::publish::grant::Grant;
+    use crate::server::snapshot::Counts;
+
+    fn shard(request: Request, exists: bool) -> ShardPlan {
+        let before = table("MergeTree", &["id Int32"]);
+        ShardPlan {
+            plan: plan_table(&request, if exists { Some(&before) } else { None }).unwrap(),
+            tables: LoadTables::for_dry_run(&request.target),
+            request: Arc::new(request),
+            staging: Role::Stage,
+            creates_database: false,
+            replaces_from_empty: true,
+        }
+    }
+
+    fn of_ids(mode: Mode) -> Request {
+        request(mode, &[("id", DataType::Int32)])
+    }
+
+    fn counts(rows: &[(&str, u64)]) -> Counts {
+        rows.iter().map(|(id, rows)| (id.to_string(), *rows)).collect()
+    }
+
+    /// The input has rows for `a`. The scope takes one of its two old rows, and all of `b`.
+    fn partitions() -> Partitions {
+        let held = counts(&[("a", 2), ("b", 1), ("c", 1)]);
+        Partitions::predicted(counts(&[("a", 5)]), &held, &counts(&[("a", 1), ("b", 1)]))
+    }
+
+    /// The names of the guards, and of the steps.
+    fn outline(shard: &ShardPlan, partitions: &Partitions, receipt: &Receipt) -> String {
+        let clone = BuiltClone { linked: counts(&[("c", 1)]), ..BuiltClone::default() };
+        let publication = publication(shard, partitions, &clone, receipt);
+        let guards = publication.guards.iter().map(|guard| format!("{guard:?}"));
+        let steps = publication.steps.iter().map(|step| format!("{step:?}"));
+        let name = |debug: String| debug.split([' ', '(']).next().unwrap().to_owned();
+        guards.chain(steps).map(name).collect::<Vec<_>>().join(" ")
+    }
+
+    #[test]
+    fn a_partition_is_filled_with_what_it_keeps_and_cleared_if_it_keeps_nothing() {
+        let partitions = partitions();
+        assert_eq!(partitions.carried, counts(&[("a", 1)]));
+        assert_eq!(partitions.filled, counts(&[("a", 6)]));
+        assert_eq!(partitions.cleared(), ["b"]);
+    }
+
+    #[test]
+    fn only_what_replaces_some_rows_and_keeps_others_is_guarded() {
+        let added = Partitions::added(counts(&[("a", 5)]));
+        let outline =
+            |request, partitions| outline(&shard(request, true), partitions, &Receipt::new());
+        let upsert = || of_ids(Mode::upsert(["id"]));
+        let mut atomic = upsert();
+        atomic.options.atomic = true;
+        let carrying = partitions();
+
+        assert_eq!(outline(of_ids(Mode::Append), &added), "Attach");
+        assert_eq!(outline(of_ids(Mode::Replace(Scope::all())), &added), "Swap");
+        assert_eq!(outline(upsert(), &added), "Unwritten Swap");
+        assert_eq!(outline(upsert(), &carrying), "Unwritten Unmutated Swap");
+        assert_eq!(outline(atomic, &added), "Unwritten Unwritten Unmutated Exchange");
+    }
+
+    #[test]
+    fn the_table_is_defined_before_its_rows_arrive_and_the_ledger_is_told_in_time() {
+        let receipt = vec![Record::Version { run: "1".into() }];
+        let added = Partitions::default();
+        let once = || of_ids(Mode::AppendOnce("a".into()));
+        assert_eq!(outline(&shard(once(), false), &added, &receipt), "RecordCreation Create Move");
+        assert_eq!(outline(&shard(once(), true), &added, &receipt), "Move");
+
+        let mut wider = request(
+            Mode::Replace(Scope::all()),
+            &[("id", DataType::Int32), ("n", DataType::Int32)],
+        );
+        wider.options.schema_evolution = SchemaEvolution::Add;
+        let wider = shard(wider, true);
+        assert_eq!(outline(&wider, &added, &receipt), "Alter Swap RecordReceipt");
+        assert_eq!(
+            publication(&wider, &added, &BuiltClone::default(), &receipt).grants(),
+            [Grant::OnTarget("ALTER ADD COLUMN"), Grant::OnTarget("ALTER DELETE")]
+        );
+    }
+
+    #[test]
+    fn a_server_that_cannot_replace_from_an_empty_partition_drops_it() {
+        let mut shard = shard(of_ids(Mode::upsert(["id"])), true);
+        shard.replaces_from_empty = false;
+        let publication =
+            publication(&shard, &partitions(), &BuiltClone::default(), &Receipt::new());
+        let sql = publication.sql(&shard.tables, &mut BTreeSet::new());
+        assert_eq!(
+            sql.iter().map(|statement| &statement.text).collect::<Vec<_>>(),
+            [
+                "ALTER TABLE `db`.`t` REPLACE PARTITION ID 'a' FROM `db`.`_chload_0000000000000000_stage`",
+                "ALTER TABLE `db`.`t` DROP PARTITION ID 'b'",
+            ]
+        );
+    }
+}
