@@ -106,17 +106,18 @@ class LoadWarning(UserWarning):
     """Something to know about a write that succeeded. It is also in `Report.warnings`."""
 
 
-_SWITCHES = "all|allow-empty|atomic|cast|decimal-comma|no-header|pin-database|present"
-_WORDS = "add|data|error|iceberg|json|last|native|none|schema|skip|tolerate"
-
-
 def _as_keywords(hint: str) -> str:
     """Respell the command's flags in a hint, where the keyword's value is plain."""
-    hint = re.sub(rf"--({_SWITCHES})\b", lambda flag: f"{flag[1].replace('-', '_')}=True", hint)
-    hint = re.sub(r"--(url|local)\b ?(DIR)?", lambda flag: f"{flag[1]}={flag[2] or '... '}", hint)
-    return re.sub(
-        rf"--([a-z-]+) ({_WORDS})\b", lambda flag: f'{flag[1].replace("-", "_")}="{flag[2]}"', hint
-    )
+    from . import _native
+
+    declared = json.loads(_native.declared_options())
+    for option in declared["defaults"] + declared["connection"]:
+        flag = f"--{option['flag']}"
+        if option["is_switch"]:
+            hint = re.sub(rf"{flag}\b", f"{option['key']}=True", hint)
+        for word in option["words"]:
+            hint = re.sub(rf"{flag} {word}\b", f'{option["key"]}="{word}"', hint)
+    return re.sub(r"--(url|local)\b ?(DIR)?", lambda flag: f"{flag[1]}={flag[2] or '... '}", hint)
 
 
 def _build(kind: str, text: str, fields: str) -> Error:

@@ -77,6 +77,14 @@ def test_each_option_is_a_job_key(tmp_path, section):
     assert set(listed) - ONLY_JOB_KEYS == keys
 
 
+def test_a_hint_names_keywords_in_place_of_flags(dest):
+    dest.append("t", [{"n": 1}])
+    with pytest.raises(chload.SchemaError, match='schema_evolution="add"'):
+        dest.append("t", [{"n": 1, "more": 2}])
+    with pytest.raises(chload.Error, match="allow_empty=True"):
+        dest.replace("t", [{"n": 1}], value=2, on="n")
+
+
 @pytest.mark.parametrize(
     "keywords",
     [

@@ -186,8 +186,8 @@ pub fn seconds(keyword: &str, seconds: f64) -> Result<Duration> {
         .map_err(|_| config(format!("`{keyword}`: {seconds} is not a length of time")))
 }
 
-/// The library's declarations as JSON, by the section of a job file that takes them. The tests
-/// compare the type hints with them.
+/// The library's declarations as JSON, by the section of a job file that takes them. The package
+/// respells flags in hints by them, and its tests compare the type hints with them.
 #[pyfunction]
 pub fn declared_options() -> String {
     fn describe(option: &Declaration) -> Value {
@@ -202,6 +202,7 @@ pub fn declared_options() -> String {
             "in_jobs": option.offered != Offered::InPython,
             "modes": option.modes.iter().map(ModeName::to_string).collect::<Vec<_>>(),
             "words": words,
+            "is_switch": matches!(option.form, Form::Switch | Form::OptionalSwitch),
         })
     }
     let sections = json!({

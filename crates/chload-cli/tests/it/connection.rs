@@ -29,14 +29,15 @@ fn tls_front(server: &Server) -> (u16, String) {
         .with_no_client_auth()
         .with_single_cert(vec![certificate.into()], key)
         .unwrap();
-    let (acceptor, upstream) =
-        (tokio_rustls::TlsAcceptor::from(Arc::new(config)), server.address());
+    let acceptor = tokio_rustls::TlsAcceptor::from(Arc::new(config));
+    let upstream = server.address();
     let port = block_on(async {
         let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
         let port = listener.local_addr().unwrap().port();
         tokio::spawn(async move {
             while let Ok((client, _)) = listener.accept().await {
-                let (acceptor, upstream) = (acceptor.clone(), upstream.clone());
+                let acceptor = acceptor.clone();
+                let upstream = upstream.clone();
                 tokio::spawn(async move {
                     let mut server = tokio::net::TcpStream::connect(upstream).await?;
                     tokio::io::copy_bidirectional(&mut acceptor.accept(client).await?, &mut server)
@@ -154,14 +155,15 @@ fn one_destination_serves_concurrent_writes() {
     let written = block_on(async {
         let mut writes = tokio::task::JoinSet::new();
         for n in 0..6 {
-            let (destination, rows) =
-                (destination.clone(), batch!("n" => Int64Array::from(vec![n])));
+            let destination = destination.clone();
+            let rows = batch!("n" => Int64Array::from(vec![n]));
             writes.spawn(async move { destination.write(Write::new("t".parse()?, rows)).await });
         }
         writes.join_all().await
     });
     assert_eq!(written.into_iter().filter(|report| report.as_ref().unwrap().created).count(), 1);
-    assert_eq!((db.rows(), db.tables()), ("0 | 1 | 2 | 3 | 4 | 5".into(), "t".into()));
+    assert_eq!(db.rows(), "0 | 1 | 2 | 3 | 4 | 5");
+    assert_eq!(db.tables(), "t");
 }
 
 #[test]
