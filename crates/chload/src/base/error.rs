@@ -1,6 +1,7 @@
 //! The one error type: what failed, where, what became of the table, and what to do.
 
 use std::fmt;
+use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
 /// The result of anything in this crate that can fail.
@@ -73,8 +74,11 @@ struct Details {
     partitions: Vec<String>,
     retry: Retry,
     is_transient: bool,
-    source: Option<Arc<dyn std::error::Error + Send + Sync>>,
+    source: Option<Arc<Cause>>,
 }
+
+/// It is only ever read, and so does not keep an [`Error`] from being unwind-safe.
+type Cause = AssertUnwindSafe<Box<dyn std::error::Error + Send + Sync>>;
 
 /// What a failed request says about sending it again.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -157,7 +161,7 @@ impl Error {
     /// Adds the error that caused this one, for [`std::error::Error::source`].
     #[must_use]
     pub fn with_source(mut self, source: impl std::error::Error + Send + Sync + 'static) -> Self {
-        self.0.source = Some(Arc::new(source));
+        self.0.source = Some(Arc::new(AssertUnwindSafe(Box::new(source))));
         self
     }
 
@@ -289,7 +293,8 @@ impl fmt::Display for Error {
 
 impl std::error::Error for Error {
     fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
-        Some(self.0.source.as_deref()?)
+        let AssertUnwindSafe(source) = self.0.source.as_deref()?;
+        Some(source.as_ref())
     }
 }
 

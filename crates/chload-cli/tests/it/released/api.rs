@@ -56,7 +56,7 @@ fn types_keep_their_traits() {
     implement!(Job, LocalServer: Debug + Send + Sync + 'static);
     implement!(Prepared, Reader, Source, SqlOutput, Staged, Write: Debug + Send + 'static);
     implement!(Check, Cleaned, Connection, InputOptions, Mode, Plan, Report, Scope, Secret,
-        Staging, TableName, WriteOptions: UnwindSafe + RefUnwindSafe);
+        Staging, TableName, WriteOptions, Error: UnwindSafe + RefUnwindSafe);
     implement!(Compression, Duplicates, Format, Nested, Nullability, Outside, SchemaEvolution:
         Copy + Debug + Eq + Display + FromStr<Err = Error> + DeserializeOwned + Send + Sync);
     implement!(ErrorKind, Memory, Period, Phase: Copy + Eq);
