@@ -179,6 +179,18 @@ fn bad_data_for_one_table_changes_none() {
 }
 
 #[test]
+fn an_upsert_needs_its_key_only_once_it_has_an_input() {
+    let db = Db::new();
+    db.file(
+        "job.toml",
+        "[[table]]\nname = 't'\ninput = 'a.parquet'\nmode = 'upsert'\noptional = true",
+    );
+    assert_eq!(db.load("run job.toml")[0]["skipped"], true);
+    save(&db, "a.parquet", 1);
+    db.refuses("run job.toml", &["an upsert needs", "key"]);
+}
+
+#[test]
 fn a_mistake_in_a_job_file_is_shown_with_its_line() {
     let db = Db::new();
     for (lines, words) in [

@@ -134,7 +134,11 @@ impl JobTable {
 
     pub fn subscriber(&self) -> Result<Subscriber> {
         let job = &self.job;
-        let mode = self.mode.resolve(job.mode, self.scope.clone(), Spelling::Key);
+        let mode = match job.mode {
+            // The write refuses a missing key, so that a table which is skipped fails no job.
+            ModeName::Upsert => Ok(self.mode.upsert()),
+            name => self.mode.resolve(name, self.scope.clone(), Spelling::Key),
+        };
         let mode = mode.map_err(|error| error.at(self.location.clone()))?;
         let output = Output::new(self.name.clone(), mode, self.write.clone());
         let action =

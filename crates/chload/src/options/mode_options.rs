@@ -42,9 +42,11 @@ impl ModeOptions {
                     "an upsert needs {key}, the columns that identify a row"
                 )))
             }
-            ModeName::Upsert => {
-                Ok(Mode::Upsert { key: self.key.clone(), duplicates: self.duplicates })
-            }
+            ModeName::Upsert => Ok(self.upsert()),
         }
+    }
+
+    pub(crate) fn upsert(&self) -> Mode {
+        Mode::Upsert { key: self.key.clone(), duplicates: self.duplicates }
     }
 }
