@@ -90,6 +90,8 @@ fn a_table_on_a_disk_of_its_own_can_be_deleted_from() {
         SETTINGS disk = disk(type = local, path = '{path}/own/');
         INSERT INTO t VALUES ('2024-01-01'), ('2024-01-20'), ('2024-02-01')"
     ));
-    db.load(DELETE);
+    let run = db.run(&format!("{DELETE} -v"));
+    assert_eq!(run.status, Some(0), "{}", run.stderr);
+    assert!(run.stderr.contains("DROP PARTITION ID '202402'"), "{}", run.stderr);
     assert_eq!((db.rows(), db.tables()), ("2024-01-01".into(), "t".into()));
 }
