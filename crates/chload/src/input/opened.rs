@@ -203,7 +203,7 @@ mod tests {
     use std::io::{self, Read};
     use std::path::Path;
 
-    use arrow_array::builder::{ListBuilder, StringBuilder};
+    use arrow_array::builder::{Int8Builder, ListBuilder, MapBuilder, StringBuilder};
     use arrow_array::types::Int8Type;
     use arrow_array::{ArrayRef, DictionaryArray, Int64Array, RecordBatch};
     use arrow_ipc::writer::{FileWriter, StreamWriter};
@@ -237,10 +237,18 @@ mod tests {
     fn batch() -> RecordBatch {
         let mut lists = ListBuilder::new(StringBuilder::new());
         lists.extend([Some(vec![Some("a"), None]), None, Some(vec![Some("bc")])]);
+        let mut maps = MapBuilder::new(None, StringBuilder::new(), Int8Builder::new());
+        for is_valid in [true, false, true] {
+            maps.append(is_valid).unwrap();
+        }
         let numbers = Int64Array::from(vec![Some(1), None, Some(3)]);
         let words = DictionaryArray::<Int8Type>::from_iter(["x", "y", "x"]);
-        let columns: [(_, ArrayRef); 3] =
-            [("n", Arc::new(numbers)), ("w", Arc::new(words)), ("l", Arc::new(lists.finish()))];
+        let columns: [(_, ArrayRef); 4] = [
+            ("n", Arc::new(numbers)),
+            ("w", Arc::new(words)),
+            ("l", Arc::new(lists.finish())),
+            ("m", Arc::new(maps.finish())),
+        ];
         RecordBatch::try_from_iter(columns).unwrap()
     }
 
@@ -266,18 +274,19 @@ mod tests {
         let mut stream = StreamWriter::try_new(Vec::new(), &batch.schema()).unwrap();
         stream.write(&batch).unwrap();
 
-        let mut decoder_panics = 0;
-        for (name, whole) in [
-            ("a.parquet", parquet.into_inner().unwrap()),
-            ("int96.parquet", int96_file()),
-            ("a.arrow", file.into_inner().unwrap()),
-            ("a.arrows", stream.into_inner().unwrap()),
+        for (name, bit, whole) in [
+            ("a.parquet", 0, parquet.into_inner().unwrap()),
+            ("int96.parquet", 0, int96_file()),
+            ("a.arrow", 3, file.into_inner().unwrap()),
+            ("a.arrows", 3, stream.into_inner().unwrap()),
         ] {
             read_all(name, io::Cursor::new(whole.clone())).await.unwrap();
-            // Zeros are mostly padding, or the high bytes of a length, where a flip asks for gigabytes.
+            let mut decoder_panics = 0;
+            // Zeros are mostly padding, or the high bytes of a length, where a flip asks for
+            // gigabytes.
             for offset in (0..whole.len()).filter(|offset| whole[*offset] != 0) {
                 let mut damaged = whole.clone();
-                damaged[offset] ^= 1;
+                damaged[offset] ^= 1 << bit;
                 let Err(error) = read_all(name, io::Cursor::new(damaged)).await else {
                     continue;
                 };
@@ -286,8 +295,8 @@ mod tests {
                 assert_eq!(error.location().file.as_deref(), Some(name), "byte {offset}: {error}");
                 decoder_panics += usize::from(error.message().contains("could not be decoded"));
             }
+            assert!(decoder_panics > 0, "no damage to {name} makes its decoder panic");
         }
-        assert!(decoder_panics > 0, "no damage makes a decoder panic, so nothing was caught");
     }
 
     #[tokio::test]

@@ -46,7 +46,7 @@ pub(super) fn open(file: &InputFile, is_last_pass: bool) -> Result<(SchemaRef, B
 
 fn open_file(file: InputFile, bytes: FileCursor) -> Result<(SchemaRef, Batches)> {
     let mut reader = decode(&file, || FileReader::try_new_buffered(bytes, None))?;
-    let schema = reader.schema();
+    let schema = checked(&file, reader.schema())?;
     let batches = until_failure(move || decode(&file, || reader.next().transpose()));
     Ok((schema, batches))
 }
@@ -54,7 +54,7 @@ fn open_file(file: InputFile, bytes: FileCursor) -> Result<(SchemaRef, Batches)>
 fn open_stream(file: InputFile, bytes: Box<dyn Read + Send>) -> Result<(SchemaRef, Batches)> {
     let bytes = FailsAtEnd { inner: BufReader::new(bytes) };
     let mut reader = decode(&file, || StreamReader::try_new(bytes, None))?;
-    let schema = reader.schema();
+    let schema = checked(&file, reader.schema())?;
     let batches = until_failure(move || {
         if let Some(batch) = decode(&file, || reader.next().transpose())? {
             return Ok(Some(batch));
@@ -68,7 +68,14 @@ fn open_stream(file: InputFile, bytes: Box<dyn Read + Send>) -> Result<(SchemaRe
     Ok((schema, batches))
 }
 
-/// Runs a `call` into `arrow-ipc`. Its error, or its panic, means that `file` is damaged.
+/// The decoder accepts some types that no array can have, such as a map without keys, and Arrow
+/// panics when such an array is made. Making empty ones here lets the error name the file.
+fn checked(file: &InputFile, schema: SchemaRef) -> Result<SchemaRef> {
+    decode(file, || Ok(RecordBatch::new_empty(schema.clone())))?;
+    Ok(schema)
+}
+
+/// Runs a `call` into Arrow's crates. Its error, or its panic, means that `file` is damaged.
 fn decode<T>(file: &InputFile, call: impl FnOnce() -> Result<T, ArrowError>) -> Result<T> {
     let outcome = catch_decoder_panic(call).map_err(|error| error.in_file(&file.name))?;
     outcome.map_err(|cause| damaged(file, cause))
