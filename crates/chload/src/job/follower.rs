@@ -221,8 +221,9 @@ impl<'a> Follower<'a> {
         Ok(true)
     }
 
-    /// Two watchers may load different versions at once, and the older may land last. A replace that
-    /// was undone in this way is loaded again. An append is not, since its rows are still there.
+    /// Two watchers may load different versions at once, and the older may land last. A replace
+    /// that was undone in this way is loaded again. An append is not, since its rows are still
+    /// there.
     fn is_new(&self, version: &String, last: &Consumed) -> bool {
         let only_appends = self.subscriber.outputs.iter().all(|output| output.mode.is_append());
         let was_appended = only_appends && last.concurrent.contains(version);
@@ -230,7 +231,8 @@ impl<'a> Follower<'a> {
     }
 
     /// Loads all new files together, and says whether none is left for a later run. If one is
-    /// refused, for its columns or its data, the files before it and after it are loaded without it.
+    /// refused, for its columns or its data, the files before it and after it are loaded without
+    /// it.
     async fn load_new_files(&self, inputs: &[Dataset]) -> Result<bool> {
         let all = Dataset::concat(inputs);
         let upserts = self.subscriber.outputs.iter().all(|output| !output.mode.key().is_empty());
@@ -256,12 +258,14 @@ impl<'a> Follower<'a> {
                     groups.push(group.split_off(1));
                     keep_last(&mut last_refusal, error);
                 }
-                // The file may only disagree with those before it, so it is tried again as the first.
+                // The file may only disagree with those before it, so it is tried again as the
+                // first.
                 Some(position) => {
                     groups.push(group.split_off(position));
                     groups.push(group);
                 }
-                // Files that share a key are upserted one after another, as if they had come singly.
+                // Files that share a key are upserted one after another, as if they had come
+                // singly.
                 None if error.kind() == ErrorKind::Data && upserts && group.len() > 1 => {
                     groups.push(group.split_off(group.len() / 2));
                     groups.push(group);
@@ -279,7 +283,8 @@ impl<'a> Follower<'a> {
         }
     }
 
-    /// Logs the warnings of a run. If it wrote anything, also logs its reports and tells the observer.
+    /// Logs the warnings of a run. If it wrote anything, also logs its reports and tells the
+    /// observer.
     fn announce(&self, reports: &[Report]) {
         for warning in reports.iter().flat_map(|report| &report.warnings) {
             tracing::warn!("warning: {warning}");

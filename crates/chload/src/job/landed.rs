@@ -20,8 +20,8 @@ pub(super) struct NewFiles {
 }
 
 impl NewFiles {
-    /// The files of `dataset` that have not landed. If an earlier load reached only some shards, its
-    /// files are taken instead, so that it is completed before another begins.
+    /// The files of `dataset` that have not landed. If an earlier load reached only some shards,
+    /// its files are taken instead, so that it is completed before another begins.
     pub async fn among(dataset: Dataset, topology: &Topology, dry_run: bool) -> Result<Self> {
         let landed = landed_files(topology, dry_run).await?;
         let mut new = Vec::new();
@@ -73,8 +73,8 @@ struct LandedFile {
     shards_missing: i64,
 }
 
-/// Each file that has landed in a table, by its key. Unless this is a `dry_run`, interrupted appends
-/// are finished first.
+/// Each file that has landed in a table, by its key. Unless this is a `dry_run`, interrupted
+/// appends are finished first.
 async fn landed_files(topology: &Topology, dry_run: bool) -> Result<HashMap<String, LandedFile>> {
     let mut landed: HashMap<String, LandedFile> = HashMap::new();
     for shard in topology.shards.iter().filter(|shard| shard.table.is_some()) {

@@ -58,9 +58,9 @@ pub(super) enum SubscriberAction {
 /// Reads input tables and writes ClickHouse tables: once with [`Subscriber::run`], or for each new
 /// version under a [`crate::Watch`].
 ///
-/// An input is a file, a glob, a folder or a bucket prefix, and its version is its set of files with
-/// their sizes and modification marks. A subscriber is known to the ledger by its paths and its first
-/// table.
+/// An input is a file, a glob, a folder or a bucket prefix, and its version is its set of files
+/// with their sizes and modification marks. A subscriber is known to the ledger by its paths and
+/// its first table.
 ///
 /// ```
 /// use chload::{Mode, Monitor, Output, Scope, Subscriber, Watch};
@@ -109,9 +109,9 @@ pub(super) struct WatchedRun {
 }
 
 impl Subscriber {
-    /// A subscriber that gives `transform` the rows of each of `inputs`, or `None` for one that does
-    /// not exist yet, and writes its results to `outputs` in order. A result of `None` skips its table.
-    /// `transform` runs on a thread of its own; if it fails, nothing is written.
+    /// A subscriber that gives `transform` the rows of each of `inputs`, or `None` for one that
+    /// does not exist yet, and writes its results to `outputs` in order. A result of `None` skips
+    /// its table. `transform` runs on a thread of its own; if it fails, nothing is written.
     pub fn new(
         inputs: impl IntoIterator<Item = impl Into<PathBuf>>,
         outputs: Vec<Output>,
@@ -149,8 +149,8 @@ impl Subscriber {
         self
     }
 
-    /// Runs once, whether or not the inputs are new, and gives a report for each output. The version
-    /// then counts as consumed.
+    /// Runs once, whether or not the inputs are new, and gives a report for each output. The
+    /// version then counts as consumed.
     pub async fn run(&self, destination: &Destination, monitor: &Monitor) -> Result<Vec<Report>> {
         run_all(std::slice::from_ref(self), destination, monitor).await
     }
@@ -179,7 +179,8 @@ impl Subscriber {
             && !self.is_backfill
     }
 
-    /// Whether the ledger records its versions. One that tracks files needs that only for a trigger.
+    /// Whether the ledger records its versions. One that tracks files needs that only for a
+    /// trigger.
     pub(super) fn tracks_versions(&self) -> bool {
         !self.tracks_files() || !self.triggers.is_empty()
     }

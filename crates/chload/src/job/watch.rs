@@ -11,8 +11,8 @@ use crate::base::report::Report;
 use crate::destination::Destination;
 use crate::pipeline::RejectsFiles;
 
-/// Keeps subscribers running until it is cancelled. Each runs on its own, so one that fails or is slow
-/// holds up no other. Every run and failure is logged through `tracing`.
+/// Keeps subscribers running until it is cancelled. Each runs on its own, so one that fails or is
+/// slow holds up no other. Every run and failure is logged through `tracing`.
 #[derive(Clone)]
 pub struct Watch {
     settings: WatchSettings,

@@ -121,7 +121,8 @@ impl BucketBuilder<'_> {
         Ok(self.finish(store, endpoint, signed_container))
     }
 
-    /// Each setting comes from the configuration, else its own variable, else the connection string.
+    /// Each setting comes from the configuration, else its own variable, else the connection
+    /// string.
     fn azure_account(&mut self) -> Result<AzureAccount> {
         let config = self.config;
         let connection_string = variable(&["AZURE_STORAGE_CONNECTION_STRING"]).unwrap_or_default();

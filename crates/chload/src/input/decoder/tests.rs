@@ -94,7 +94,7 @@ impl FileStyle {
         };
         let join =
             |row: &[_]| row.iter().map(field).collect::<Vec<_>>().join(&self.delimiter.to_string());
-        let header: Vec<_> = (0..table[0].len()).map(|at| Some(format!("h{at}"))).collect();
+        let header: Vec<_> = (0..table[0].len()).map(|column| Some(format!("h{column}"))).collect();
         let mut text = join(&header);
         let mut lines = Vec::new();
         for row in table {
@@ -128,8 +128,9 @@ proptest! {
     #[test]
     fn a_table_as_json_is_the_same_table(table in tables(), form in 0..4, size in 1..80usize) {
         let object = |row: &Vec<Option<String>>| {
-            let members = row.iter().enumerate().map(|(at, cell)| (format!("h{at}"), cell.clone().into()));
-            serde_json::Value::Object(members.collect())
+            let names = (0..).map(|column| format!("h{column}"));
+            let values = row.iter().map(|cell| cell.clone().into());
+            serde_json::Value::Object(names.zip(values).collect())
         };
         let objects: Vec<_> = table.iter().map(object).collect();
         let text = match form {

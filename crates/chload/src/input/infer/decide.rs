@@ -225,9 +225,9 @@ impl Decider<'_> {
 
     /// The notation that the cells vote for, if any cell tells the two apart.
     ///
-    /// Where they disagree, the majority decides for a column that exists: the other cells then fail
-    /// the load as bad values. That is not safe for a new column, nor if `--max-errors` would leave
-    /// those cells out and let ambiguous ones through.
+    /// Where they disagree, the majority decides for a column that exists: the other cells then
+    /// fail the load as bad values. That is not safe for a new column, nor if `--max-errors` would
+    /// leave those cells out and let ambiguous ones through.
     fn elected(
         &self,
         votes: &Votes,

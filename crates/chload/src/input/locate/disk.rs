@@ -13,7 +13,8 @@ use super::names::{WILDCARDS, delta_table, is_marker};
 use crate::base::error::{Error, Result};
 use crate::input::file::InputFile;
 
-/// The file at `path`, else the files below it as a folder, else those that it matches as a pattern.
+/// The file at `path`, else the files below it as a folder, else those that it matches as a
+/// pattern.
 pub(super) fn find(base: &Path, path: &Path) -> Result<Vec<InputFile>> {
     let mut files = Vec::new();
     for path in expand(base, path)? {

@@ -1,8 +1,8 @@
 //! Finding the files that paths, globs, folders and bucket URLs stand for.
 //!
 //! No other code knows about schemes, folders, wildcards or markers such as `_SUCCESS`. A folder
-//! that cannot be listed is an error, since a replace would otherwise drop its rows. The entry point
-//! is [`locate`].
+//! that cannot be listed is an error, since a replace would otherwise drop its rows. The entry
+//! point is [`locate`].
 
 mod disk;
 mod names;

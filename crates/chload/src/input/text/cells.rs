@@ -33,6 +33,7 @@ pub(in crate::input) struct Cells {
 }
 
 /// Whether a chunk with these rows and so many `columns` should end here.
+#[inline]
 pub(in crate::input) fn is_chunk_full(origin: &Origin, columns: usize) -> bool {
     origin.rows.len() * columns.max(4) >= MAX_CELLS || origin.bad.len() >= MAX_BAD_ROWS
 }

@@ -18,7 +18,12 @@ pub(in crate::input) fn line_end(text: &[u8], offset: usize) -> usize {
 
 /// Where the line after the one that holds `offset` starts.
 pub(in crate::input) fn next_line(text: &[u8], offset: usize) -> usize {
-    let end = line_end(text, offset);
+    past_line_break(text, line_end(text, offset))
+}
+
+/// Where the next line starts, given the `end` of a line.
+#[inline]
+pub(in crate::input) fn past_line_break(text: &[u8], end: usize) -> usize {
     match &text[end..] {
         [] => end,
         [b'\r', b'\n', ..] => end + 2,

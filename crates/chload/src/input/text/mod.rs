@@ -1,8 +1,8 @@
 //! What CSV and JSON share: bytes as UTF-8, lines, blocks of records, and columns of cells.
 //!
-//! No byte is replaced or dropped on the way. What is invalid in a file's encoding stays invalid, so
-//! that its row is refused with its line. The entry point is [`open`], which hides compression and
-//! encodings.
+//! No byte is replaced or dropped on the way. What is invalid in a file's encoding stays invalid,
+//! so that its row is refused with its line. The entry point is [`open`], which hides compression
+//! and encodings.
 
 pub(super) mod block;
 pub(super) mod cells;

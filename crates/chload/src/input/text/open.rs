@@ -84,8 +84,8 @@ impl PlainText {
         self.encoding == UTF_8 && self.evidence == EncodingEvidence::GuessedFromStart
     }
 
-    /// Guesses the encoding again, from all bytes of the file. The first `header_bytes` have already
-    /// been read as UTF-8, so the encoding changes only if they read the same in any.
+    /// Guesses the encoding again, from all bytes of the file. The first `header_bytes` have
+    /// already been read as UTF-8, so the encoding changes only if they read the same in any.
     pub fn guess_encoding_from_all(&mut self, header_bytes: usize) -> Result<()> {
         const PIECE_BYTES: usize = 1 << 20;
         let unreadable = |cause| self.file.unreadable(cause);
@@ -95,7 +95,8 @@ impl PlainText {
         let mut is_end = false;
         while !is_end {
             is_end = fill(&mut bytes, &mut piece, PIECE_BYTES).map_err(unreadable)?;
-            // A piece with no ASCII byte is counted whole, or the buffer would never have room again.
+            // A piece with no ASCII byte is counted whole, or the buffer would never have room
+            // again.
             let takes_all = is_end || !piece.iter().any(u8::is_ascii);
             let taken = census.add(&piece, takes_all);
             piece.drain(..taken);

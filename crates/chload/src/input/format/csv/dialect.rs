@@ -33,8 +33,8 @@ pub(in crate::input) struct HeaderLine {
 }
 
 impl Dialect {
-    /// `text` is the start of a file or, if `is_whole`, all of it. `start` is past the lines that the
-    /// caller skips. Gives `None` if the text holds no whole record.
+    /// `text` is the start of a file or, if `is_whole`, all of it. `start` is past the lines that
+    /// the caller skips. Gives `None` if the text holds no whole record.
     pub fn detect(
         text: &[u8],
         mut start: usize,

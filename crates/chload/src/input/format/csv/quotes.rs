@@ -1,9 +1,9 @@
 //! Records and fields of delimited text.
 //!
 //! `simd-csv` splits them, but takes every quote for the start of a quoted field and knows only
-//! `\n` as a line end. So it is given a masked copy, in which the inch mark of `5" disk` is a letter
-//! and a lone `\r` is `\n`. The fields that it finds are then looked up in the text as it was
-//! written.
+//! `\n` as a line end. So it is given a masked copy, in which the inch mark of `5" disk` is a
+//! letter and a lone `\r` is `\n`. The fields that it finds are then looked up in the text as it
+//! was written.
 
 use std::io::Read;
 use std::ops::Range;

@@ -73,7 +73,8 @@ impl Framing {
         if let Ok(cut) = self.cut_strictly(text, is_end) {
             return Ok(cut);
         }
-        // The fault may be a `NaN` or an `Infinity`, perhaps one that the end of `text` cuts in two.
+        // The fault may be a `NaN` or an `Infinity`, perhaps one that the end of `text` cuts in
+        // two.
         *self = before;
         let mut end = text.len();
         if !is_end {

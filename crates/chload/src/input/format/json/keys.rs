@@ -24,7 +24,8 @@ impl Keys {
         position
     }
 
-    /// The position of `name`. Records mostly repeat their keys in order, so `likely` is tried first.
+    /// The position of `name`. Records mostly repeat their keys in order, so `likely` is tried
+    /// first.
     #[inline]
     pub(super) fn find(&self, name: &str, likely: usize) -> Option<usize> {
         if self.names.get(likely).is_some_and(|known| known == name) {

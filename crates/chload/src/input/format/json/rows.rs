@@ -12,7 +12,7 @@ use crate::convert::members;
 use crate::input::columns::MAX_COLUMNS;
 use crate::input::text::block::Block;
 use crate::input::text::cells::{CellContent, Cells, CellsBuilder, is_chunk_full};
-use crate::input::text::lines::{line_end, next_line};
+use crate::input::text::lines::{line_end, past_line_break};
 use crate::input::text::{Origin, shown, undecodable};
 
 /// The kinds of JSON values, as bits, so that one byte holds all that a column has.
@@ -91,7 +91,7 @@ impl JsonRows {
             return records[current].clone();
         }
         let end = line_end(&self.block.bytes, current);
-        self.next = next_line(&self.block.bytes, end);
+        self.next = past_line_break(&self.block.bytes, end);
         current..end
     }
 
