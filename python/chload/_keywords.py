@@ -16,8 +16,12 @@ from .errors import ConfigError
 
 def for_write(mode: str, keywords: Mapping[str, Any]) -> _native.WriteKeywords:
     """The checked keywords of a write."""
+    if not isinstance(mode, str):
+        raise ConfigError(f"`mode` must be text, and {mode!r} is not")
     given = without_none(keywords)
     given.pop("progress", None)
+    if isinstance(given.get("key"), Iterable):
+        given["key"] = names(given["key"])
     schema = None
     if "schema" in given:
         schema = _schema.declare(given.pop("schema"), native=given.get("nested") == "native")
@@ -39,7 +43,11 @@ def without_none(keywords: Mapping[str, Any]) -> dict[str, Any]:
 
 def names(given: str | Iterable[str]) -> list[str]:
     """A list of columns from one name or several."""
-    return [given] if isinstance(given, str) else list(given)
+    listed = [given] if isinstance(given, str) else list(given)
+    for name in listed:
+        if not isinstance(name, str):
+            raise ConfigError(f"a name must be text, and {name!r} is not")
+    return listed
 
 
 def seconds(given: float | dt.timedelta) -> float:
@@ -73,6 +81,9 @@ def _is_collection(value: object) -> bool:
 
 def _with_text_bounds(given: dict[str, Any]) -> dict[str, Any]:
     """`given`, with the bounds and values of its scope written as text."""
+    # A set has no order, and a dict would give its keys as the bounds.
+    if not isinstance(given.get("window", ()), tuple | list):
+        raise ConfigError("`window` must be a pair: the first period and the last")
     for name in given.keys() & {"from_", "to", "until"}:
         given[name] = _bound(given[name])
     for name in given.keys() & {"window", "value", "values"}:

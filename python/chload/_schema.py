@@ -11,10 +11,11 @@ import enum
 import types
 import typing
 import uuid
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from decimal import Decimal
 from typing import Any, NamedTuple
 
+from ._extras import require
 from .errors import ConfigError
 
 UNKNOWN = "unknown"
@@ -50,18 +51,36 @@ class Fields(list[Field]):
     """The fields of a class."""
 
 
-def declare(schema: Any, native: bool) -> object:
-    """An Arrow schema as it is, or the fields of a class. `native` is for `nested="native"`."""
+class Arrow(NamedTuple):
+    """An Arrow schema."""
+
+    schema: object
+    extensions: list[str]
+    """The names of its extension types that PyArrow has registered. They are declared as text."""
+
+
+def declare(schema: Any, native: bool) -> Arrow | Fields:
+    """An Arrow schema, or the fields of a class. `native` is for `nested="native"`."""
     if isinstance(schema, type) and isinstance(getattr(schema, "model_fields", None), Mapping):
         hints = {name: field.annotation for name, field in schema.model_fields.items()}  # type: ignore[attr-defined]
     elif isinstance(schema, type) and dataclasses.is_dataclass(schema):
         resolved = typing.get_type_hints(schema)
         hints = {field.name: resolved[field.name] for field in dataclasses.fields(schema)}
-    elif isinstance(schema, Fields) or hasattr(schema, "__arrow_c_schema__"):
+    elif isinstance(schema, Arrow | Fields):
         return schema
+    elif hasattr(schema, "__arrow_c_schema__"):
+        pa = require("pyarrow", "an Arrow schema")
+        return Arrow(schema, list(_extensions(pa.struct(list(pa.schema(schema))))))
     else:
         raise ConfigError("`schema` must be a PyArrow schema, a dataclass or a pydantic model")
     return Fields(_field(hint, native)._replace(name=name) for name, hint in hints.items())
+
+
+def _extensions(arrow_type: Any) -> Iterator[str]:
+    if hasattr(arrow_type, "extension_name"):
+        yield arrow_type.extension_name
+    for index in range(arrow_type.num_fields):
+        yield from _extensions(arrow_type.field(index).type)
 
 
 def scalar_kind(hint: Any) -> str:

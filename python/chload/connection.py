@@ -8,6 +8,7 @@ from typing import Literal, NoReturn
 
 from . import _keywords, _local, _native
 from .destination import Destination
+from .errors import ConfigError
 from .options import Path
 
 
@@ -53,15 +54,28 @@ def connect(
         timeout: Seconds that one request may go without an answer; 600 by default.
         retries: How often a request is tried again after a passing failure; 7 by default.
     """
-    # The signature is the only list of the keywords, so this must stay the first statement.
-    keywords = dict(locals())
-    keywords.update(keywords.pop("unknown"))
-    keywords["settings"] = {name: str(value) for name, value in (settings or {}).items()}
-    if timeout is not None:
-        keywords["timeout"] = _keywords.seconds(timeout)
-    if local is not None:
-        # The library only checks that it is the one server. JSON cannot hold every path.
-        keywords["local"] = ascii(local)
+    if not isinstance(password, str | None):
+        raise ConfigError("`password` must be text", hint="for a file, give `password_file`")
+    keywords = {
+        "url": url,
+        "host": host,
+        "port": port,
+        "secure": secure,
+        "user": user,
+        "password": password,
+        "password_file": password_file,
+        "database": database,
+        "pin_database": pin_database,
+        "ca_file": ca_file,
+        # The library only checks that no second server is given. JSON cannot hold every path.
+        "local": None if local is None else ascii(local),
+        "shard_url": shard_url,
+        "settings": {name: str(value) for name, value in settings.items()} if settings else None,
+        "compression": compression,
+        "timeout": None if timeout is None else _keywords.seconds(timeout),
+        "retries": retries,
+        **unknown,
+    }
     checked = _native.ConnectionKeywords(_keywords.encode(keywords))
     lease = None if local is None else _local.lease(local)
     return Destination(_native.Destination(checked, lease.server if lease else None), lease)

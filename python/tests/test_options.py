@@ -7,6 +7,7 @@ import subprocess
 import sys
 import typing
 
+import pyarrow as pa
 import pytest
 
 import chload
@@ -83,6 +84,18 @@ def test_a_hint_names_keywords_in_place_of_flags(dest):
         dest.append("t", [{"n": 1, "more": 2}])
     with pytest.raises(chload.Error, match="allow_empty=True"):
         dest.replace("t", [{"n": 1}], value=2, on="n")
+
+
+def test_a_hint_respells_both_values_of_a_switch(dest, tmp_path):
+    (tmp_path / "in.csv").write_text("a;b\n1,234;x\n")
+    with pytest.raises(chload.Error, match=r"decimal_comma=True\b.* decimal_comma=False"):
+        dest.append("t", tmp_path / "in.csv")
+
+
+def test_a_schema_keeps_a_column_nullable_whose_name_is_part_of_a_key(dest):
+    schema = pa.schema([("user id", pa.int64()), ("id", pa.int64())])
+    dest.upsert("t", [{"user id": 1, "id": None}], key="user id", schema=schema)
+    assert dest.sql("SELECT * FROM t") == "1\t\\N\n"
 
 
 @pytest.mark.parametrize(

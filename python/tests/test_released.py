@@ -196,6 +196,9 @@ def test_these_keywords_are_refused(dest, tables, mode, keywords):
         ("count", {"values": [], "on": "n"}),
         ("read", {"to": 1}),
         ("read", {"cast": True}),
+        ("read", {"columns": [1]}),
+        ("delete", {"window": {0: "a", 2: "b"}, "on": "n"}),
+        ("delete", {"window": {0, 2}, "on": "n"}),
     ],
 )
 def test_these_scopes_are_refused(dest, call, keywords):
@@ -203,6 +206,31 @@ def test_these_scopes_are_refused(dest, call, keywords):
     with pytest.raises(chload.ConfigError):
         getattr(dest, call)("t", **keywords)
     assert dest.count("t") == 1
+
+
+def test_a_key_may_be_any_iterable_and_a_mode_and_a_password_are_text(dest, tmp_path):
+    assert dest.upsert("t", ONE, key={"n": "unused"}).rows_written == 1
+    with pytest.raises(chload.ConfigError):
+        dest.write_all({"t": ONE}, mode=None)
+    with pytest.raises(chload.ConfigError):
+        chload.connect("http://127.0.0.1:1", password=tmp_path)
+
+
+def test_a_schema_declares_an_extension_as_text_only_if_pyarrow_knows_it(dest):
+    unknown = pa.field("at", pa.timestamp("us"), metadata={"ARROW:extension:name": "shop.time"})
+    members = pa.struct([("flag", pa.bool8()), unknown])
+    schema = pa.schema([unknown, ("flag", pa.bool8()), ("members", members)])
+    dest.append("t", [], schema=schema, nested="native")
+    types = dest.sql(
+        "SELECT type FROM system.columns WHERE database = currentDatabase() AND table = 't' "
+        "FORMAT TSVRaw"
+    )
+    time = "Nullable(DateTime64(6, 'UTC'))"
+    assert types.splitlines() == [
+        time,
+        "Nullable(String)",
+        f"Tuple(flag Nullable(String), at {time})",
+    ]
 
 
 def test_the_keywords_of_a_subscriber_are_checked_at_once(dest):

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use chload::support::{ConnectionOptions, ModeName, ModeOptions, ScopeOptions, Spelling};
 use chload::support::{Declaration, Declared, Form, Offered};
-use chload::support::{declare_types, missing_scope, nearest_key, options_of_a_write, read_keys};
+use chload::support::{declare_types, missing_scope, nearest, options_of_a_write, read_keys};
 use chload::{Delete, InputOptions, Mode, Read, Result, Scope, Staging, WriteOptions};
 use pyo3::prelude::*;
 use serde_json::{Map, Value, json};
@@ -37,7 +37,7 @@ impl Keywords {
             if unknown == "dry_run" {
                 return Err(error.with_hint("`plan` shows what a write or a delete would do"));
             }
-            return Err(match nearest_key(unknown, &known) {
+            return Err(match nearest(unknown, known) {
                 Some(near) => error.with_hint(format!("did you mean `{near}`?")),
                 None => error,
             });
@@ -49,7 +49,7 @@ impl Keywords {
     }
 
     fn read<T: Declared>(&self) -> Result<T> {
-        read_keys(&self.0).map_err(|invalid| invalid.error)
+        read_keys(&self.0)
     }
 
     fn scope(&self) -> Result<Option<Scope>> {
@@ -105,8 +105,9 @@ impl WriteKeywords {
         let mut write: WriteOptions = keywords.read()?;
         let mut columns = Vec::new();
         if let Some(schema) = schema {
+            let extensions = schema.extensions();
             let schema = schema.into_arrow()?;
-            declare_types(&mut write, &mode, &schema);
+            declare_types(&mut write, &mode, &schema, &extensions);
             for field in schema.fields() {
                 let renamed = write.renames.iter().find(|(_, new)| *new == field.name());
                 columns.push(renamed.map_or(field.name(), |(old, _)| old).clone());
@@ -161,8 +162,7 @@ impl RowKeywords {
 
 impl RowKeywords {
     fn resolve(call: &str, json: &str) -> Result<Self> {
-        // Only a write has an input that could give the scope.
-        let options = ScopeOptions::OPTIONS.iter().filter(|option| option.key != "present");
+        let options = ScopeOptions::OPTIONS.iter().filter(|option| !option.needs_input);
         let keywords = Keywords::parse(json, call, options, &["timezone"])?;
         Ok(Self { scope: keywords.scope()?, timezone: keywords.read::<WriteOptions>()?.timezone })
     }

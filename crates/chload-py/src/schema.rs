@@ -11,7 +11,10 @@ use pyo3_arrow::PySchema;
 /// What `chload._schema.declare` returns.
 #[derive(FromPyObject)]
 pub enum DeclaredSchema {
-    Arrow(PySchema),
+    Arrow {
+        schema: PySchema,
+        extensions: Vec<String>,
+    },
     /// The fields of a class. They are not an Arrow schema yet, because PyArrow may be absent.
     Fields(Vec<DeclaredField>),
 }
@@ -26,9 +29,17 @@ pub struct DeclaredField {
 }
 
 impl DeclaredSchema {
+    /// The names of its extension types that PyArrow has registered.
+    pub fn extensions(&self) -> Vec<String> {
+        match self {
+            Self::Arrow { extensions, .. } => extensions.clone(),
+            Self::Fields(_) => Vec::new(),
+        }
+    }
+
     pub fn into_arrow(self) -> Result<SchemaRef> {
         match self {
-            Self::Arrow(schema) => Ok(schema.into_inner()),
+            Self::Arrow { schema, .. } => Ok(schema.into_inner()),
             Self::Fields(fields) => Ok(Schema::new(arrow_fields(&fields)?).into()),
         }
     }

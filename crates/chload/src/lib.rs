@@ -88,10 +88,12 @@ mod write;
 /// What the command and the Python package share. It is no part of the stable API.
 #[doc(hidden)]
 pub mod support {
-    pub use crate::options::declare::{Declaration, Declared, Offered, Spelling, heading};
-    pub use crate::options::keys::{InvalidValue, nearest_key, options_of_a_write, read_keys};
+    pub use crate::base::error::nearest;
+    pub use crate::options::declare::{Declaration, Declared, Offered, heading};
+    pub use crate::options::keys::{options_of_a_write, read_keys};
     pub use crate::options::parse::duration;
     pub use crate::options::scope::{ScopeOptions, missing_scope};
+    pub use crate::options::spelling::Spelling;
     pub use crate::options::value::Form;
     pub use crate::options::{ConnectionOptions, ModeName, ModeOptions};
     pub use crate::plan::declare_types;

@@ -4,7 +4,8 @@ use std::ffi::{OsStr, OsString};
 
 use chload::support::{Declaration, Declared, Form, ScopeOptions};
 use chload::{Result, WriteOptions};
-use clap::builder::{OsStringValueParser, PossibleValuesParser, TypedValueParser};
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use clap::error::ErrorKind;
 use clap::parser::ValueSource;
 use clap::{Arg, ArgAction, ArgMatches};
 
@@ -26,10 +27,7 @@ fn flag_for<T: Declared>(option: &'static Declaration, name: String) -> Arg {
         "" => option.key.to_uppercase(),
         name => name.to_owned(),
     };
-    // Each value is tried while parsing, so that a bad one is a usage error.
-    let checked = OsStringValueParser::new().try_map(|value: OsString| {
-        T::default().set_from_flag(option.key, &[&value]).map(|()| value)
-    });
+    let checked = Checked { option, check: |key, value| T::default().set_from_flag(key, &[value]) };
     let mut flag = flag
         .value_name(value_name)
         .value_parser(checked)
@@ -47,6 +45,35 @@ fn flag_for<T: Declared>(option: &'static Declaration, name: String) -> Arg {
         Form::Word(words) => flag.value_parser(PossibleValuesParser::new(words)),
         Form::List | Form::Paths | Form::Pairs => flag.action(ArgAction::Append),
         _ => flag,
+    }
+}
+
+/// Tries a flag's value while the command line is parsed, so that a bad one is a usage error.
+#[derive(Clone)]
+struct Checked {
+    option: &'static Declaration,
+    check: fn(&str, &OsStr) -> Result<()>,
+}
+
+impl TypedValueParser for Checked {
+    type Value = OsString;
+
+    fn parse_ref(
+        &self,
+        _: &clap::Command,
+        flag: Option<&Arg>,
+        value: &OsStr,
+    ) -> Result<OsString, clap::Error> {
+        let Err(cause) = (self.check)(self.option.key, value) else {
+            return Ok(value.to_owned());
+        };
+        let flag = flag.map(Arg::to_string).unwrap_or_default();
+        let message = if self.option.may_hold_secret {
+            format!("invalid value for '{flag}': {cause}\n")
+        } else {
+            format!("invalid value '{}' for '{flag}': {cause}\n", value.display())
+        };
+        Err(clap::Error::raw(ErrorKind::ValueValidation, message))
     }
 }
 

@@ -36,30 +36,25 @@ pub fn parse(
         _ => OutputArgs::from_arg_matches(&matches)?,
     };
     let flags = Flags(matches);
-    if let Err(error) = check_combinations(&name, &flags) {
+    if let Err(error) = check_combinations(&command, &flags) {
         let mut usage = grammar.find_subcommand(&name).unwrap_or(&grammar).clone();
         return Err(usage.error(ErrorKind::ArgumentConflict, error));
     }
     Ok(Invocation { command, output, flags })
 }
 
-/// Runs the library's checks of which options go together. Their values are checked when the
-/// command runs.
-fn check_combinations(command: &str, flags: &Flags) -> chload::Result<()> {
+/// Runs the library's checks of which options go together, and which a command needs. A scope's
+/// bounds are read only when the command runs.
+fn check_combinations(command: &Command, flags: &Flags) -> chload::Result<()> {
     flags.read::<ConnectionOptions>()?.check(Spelling::Flag)?;
     let scope = flags.scope_options()?;
     scope.check(Spelling::Flag)?;
-    match command.parse() {
-        Ok(ModeName::Replace) if scope.is_given() => {}
-        Ok(mode) => {
-            flags.read::<ModeOptions>()?.resolve(mode, None, Spelling::Flag)?;
-        }
-        Err(_) if command == "delete" && !scope.is_given() => {
-            return Err(missing_scope(command, Spelling::Flag));
-        }
-        Err(_) => {}
+    match command {
+        Command::Replace(_) if !scope.is_given() => Err(missing_scope("replace", Spelling::Flag)),
+        Command::Delete(_) if !scope.is_given() => Err(missing_scope("delete", Spelling::Flag)),
+        Command::Upsert(_) => flags.read::<ModeOptions>()?.require_key(Spelling::Flag),
+        _ => Ok(()),
     }
-    Ok(())
 }
 
 /// Stands for [`OutputArgs`] among the headings of declared options.
@@ -116,8 +111,7 @@ fn declared_flags(mode: Option<ModeName>) -> Vec<(&'static str, Arg)> {
     for (option, flag) in declared {
         let is_taken = match mode {
             Some(mode) => option.modes.contains(&mode),
-            // Only a write has an input that could give the scope.
-            None => option.key != "present",
+            None => !option.needs_input,
         };
         if is_taken {
             flags.push((option.heading, flag));

@@ -9,7 +9,7 @@ use crate::args::Command;
 
 /// Runs `command`. `job` is the file that it names, if it names one.
 pub async fn run(command: &Command, job: Option<Job>, context: &Context) -> Result<()> {
-    let job = job.ok_or_else(|| bug("the job file was not read"));
+    let loaded = || job.ok_or_else(|| bug("the job file was not read"));
     match command {
         Command::Append(args) => write::write(context, args, ModeName::Append).await,
         Command::Replace(args) => write::write(context, args, ModeName::Replace).await,
@@ -28,9 +28,9 @@ pub async fn run(command: &Command, job: Option<Job>, context: &Context) -> Resu
         Command::Clean { older_than } => {
             context.interruptible(write::clean(context, *older_than)).await
         }
-        Command::Run { .. } => job::run(context, job?).await,
+        Command::Run { .. } => job::run(context, loaded()?).await,
         Command::Watch { interval, settle, .. } => {
-            job::watch(context, job?, *interval, *settle).await
+            job::watch(context, loaded()?, *interval, *settle).await
         }
         Command::Completions { .. } => Ok(()),
     }

@@ -9,7 +9,7 @@ use crate::panics;
 
 pub async fn run(context: &Context, job: Job) -> Result<()> {
     let Context { destination, console, monitor, .. } = context;
-    let mut job = with_flags(context, job);
+    let mut job = with_flags(context, job)?;
     if let Some(scope) = context.scope()? {
         job = job.scope(&scope);
     }
@@ -30,7 +30,7 @@ pub async fn watch(
     interval: Duration,
     settle: Duration,
 ) -> Result<()> {
-    let job = with_flags(context, job);
+    let job = with_flags(context, job)?;
     if context.dry_run {
         return dry_run(context, &job).await;
     }
@@ -54,11 +54,8 @@ pub async fn watch(
 }
 
 /// `job` with flags such as `--memory` in place of its tables' own keys.
-fn with_flags(context: &Context, job: Job) -> Job {
-    job.options(|options| {
-        // This cannot fail, because each value was tried when the command line was parsed.
-        let _ = context.flags.apply(options);
-    })
+fn with_flags(context: &Context, job: Job) -> Result<Job> {
+    job.try_options(|options| context.flags.apply(options))
 }
 
 async fn dry_run(context: &Context, job: &Job) -> Result<()> {

@@ -74,6 +74,27 @@ fn a_bad_value_is_named_by_its_key_and_line_but_no_secret_is_shown() {
 }
 
 #[test]
+fn a_usage_error_shows_no_secret() {
+    let db = Db::new();
+    for flag in [
+        "--shard-url http://u:hunter2@127.0.0.1",
+        "--shard-url http://u:hunter2=@127.0.0.1",
+        "--setting hunter2",
+    ] {
+        let run = db.run(&format!("count t {flag}"));
+        run.fails(2, &["invalid value for '--s"]);
+        assert!(!run.stderr.contains("hunter2"), "{}", run.stderr);
+    }
+}
+
+#[test]
+fn two_spellings_of_one_key_are_named() {
+    let db = Db::new();
+    db.file("job.toml", format!("{TABLE}type.a = 'Int8'\ntypes.b = 'Int8'"));
+    db.run("run job.toml").fails(1, &["job.toml", "`type` and `types` are one option"]);
+}
+
+#[test]
 fn an_end_beside_present_is_a_warning() {
     let db = Db::new();
     db.file("in.csv", "n\n1\n2\n");

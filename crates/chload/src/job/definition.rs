@@ -10,8 +10,9 @@ use crate::base::error::Result;
 use crate::base::monitor::Monitor;
 use crate::base::report::Report;
 use crate::destination::Destination;
-use crate::options::declare::{Declared, Spelling};
+use crate::options::declare::Declared;
 use crate::options::scope::Scope;
+use crate::options::spelling::Spelling;
 use crate::options::{Connection, ConnectionOptions, WriteOptions};
 
 /// The tables of a job file, each with its input and options.
@@ -78,6 +79,15 @@ impl Job {
             change(&mut table.write);
         }
         self
+    }
+
+    /// Like [`Job::options`], with a change that can fail.
+    #[doc(hidden)]
+    pub fn try_options(mut self, change: impl Fn(&mut WriteOptions) -> Result<()>) -> Result<Self> {
+        for table in &mut self.tables {
+            change(&mut table.write)?;
+        }
+        Ok(self)
     }
 
     /// The tables as subscribers, for a [`Watch`].

@@ -115,7 +115,6 @@ impl JobFile {
 
     /// A `T` from those keys of `sections` that it has. A later section wins.
     pub fn read<T: Declared>(&self, sections: &[&Section]) -> Result<T> {
-        let mut options = T::default();
         let mut merged = Map::new();
         for section in sections {
             let mut values = Map::new();
@@ -124,21 +123,17 @@ impl JobFile {
                 let Some(option) = T::OPTIONS.iter().find(|option| option.is_named(&name)) else {
                     continue;
                 };
-                let value = self.value_of(option, value);
-                values.insert(name, value.map_err(|error| error.at(self.location_of_key(key)))?);
+                let located = |error: Error| error.at(self.location_of_key(key));
+                let value = self.value_of(option, value).map_err(located)?;
+                let entry = Map::from_iter([(name, value)]);
+                // Each key is read alone first, so that an error has its line.
+                read_keys::<T>(&entry).map_err(located)?;
+                values.extend(entry);
                 merged.retain(|earlier, _| !option.is_named(earlier));
             }
             merged.extend(values);
-            // Reading after each section checks the values that a later one replaces too, and means
-            // that a bad key is in this section.
-            options = read_keys(&merged).map_err(|invalid| {
-                match section.keys().find(|key| Some(option_name(key)) == invalid.key) {
-                    Some(key) => invalid.error.at(self.location_of_key(key)),
-                    None => invalid.error.in_file(&self.name),
-                }
-            })?;
         }
-        Ok(options)
+        read_keys(&merged).map_err(|error| error.in_file(&self.name))
     }
 
     /// The value of `option`, with its paths made absolute.

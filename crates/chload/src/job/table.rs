@@ -5,10 +5,11 @@ use std::path::PathBuf;
 use super::file::{JobFile, JobKey, Section, option_name};
 use super::subscriber::{Output, Subscriber, SubscriberAction};
 use crate::base::error::{Error, Location, Result};
-use crate::options::declare::{Declaration, Declared, Spelling, declare};
+use crate::options::declare::{Declaration, Declared, declare};
 use crate::options::keys::options_of_a_write;
 use crate::options::parse::list;
 use crate::options::scope::{Scope, ScopeOptions};
+use crate::options::spelling::Spelling;
 use crate::options::staging::Staging;
 use crate::options::{InputOptions, ModeName, ModeOptions, WriteOptions};
 use crate::schema::name::TableName;
@@ -153,7 +154,7 @@ impl JobTable {
     }
 }
 
-/// Whether `key` says which rows are in the scope. `on` only says which column tells.
+/// Whether `key` gives a scope. `on` gives none: it names the column that a scope applies to.
 fn names_a_scope(key: &JobKey) -> bool {
     let name = option_name(key);
     name != "on" && ScopeOptions::OPTIONS.iter().any(|option| option.is_named(&name))

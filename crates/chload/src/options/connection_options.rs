@@ -8,8 +8,9 @@ use std::time::Duration;
 use serde::Deserialize;
 
 use super::connection::{Compression, Connection};
-use super::declare::{Offered, Spelling, declare, heading};
+use super::declare::{Offered, declare, heading};
 use super::parse::{optional_duration, scalars};
+use super::spelling::Spelling;
 use super::value::{Form, OptionValue, single};
 use crate::base::error::{Error, Result};
 use crate::base::secret::Secret;
@@ -20,6 +21,7 @@ declare! {
     ConnectionOptions {
         /// The server, such as `https://host:8443`; by default CLICKHOUSE_URL, or CLICKHOUSE_HOST
         /// and _PORT.
+        #[option(may_hold_secret = true)]
         url: Option<ServerUrl>,
         /// The server's name, in place of `url`.
         #[option(offered = Offered::WithoutFlag)]
@@ -50,10 +52,10 @@ declare! {
         local: Option<PathBuf>,
         /// A ClickHouse setting for every statement.
         #[serde(deserialize_with = "scalars")]
-        #[option(value_name = "K=V")]
+        #[option(value_name = "K=V", may_hold_secret = true)]
         settings as "setting" | "settings": BTreeMap<String, String>,
         /// The HTTP address of a shard of a Distributed table, by its number in system.clusters.
-        #[option(value_name = "N=URL")]
+        #[option(value_name = "N=URL", may_hold_secret = true)]
         shard_urls as "shard_url": BTreeMap<u32, String>,
         /// How rows are compressed on the wire; by default `auto`.
         compression: Option<Compression>,
@@ -137,15 +139,34 @@ impl ConnectionOptions {
 
     /// Applies the options that say neither where the server is nor how to log in.
     pub(crate) fn configure(&self, mut connection: Connection) -> Connection {
-        if let Some(database) = &self.database {
+        // Each field is named, so that a new one cannot be forgotten.
+        let Self {
+            url: _,
+            host: _,
+            port: _,
+            secure: _,
+            local: _,
+            user: _,
+            password: _,
+            password_file: _,
+            ca_file: _,
+            database,
+            pin_database,
+            settings,
+            shard_urls,
+            compression,
+            timeout,
+            retries,
+        } = self;
+        if let Some(database) = database {
             connection.database.clone_from(database);
         }
-        connection.pin_database |= self.pin_database;
-        connection.settings.extend(self.settings.clone());
-        connection.shard_urls.extend(self.shard_urls.clone());
-        connection.compression = self.compression.unwrap_or(connection.compression);
-        connection.timeout = self.timeout.unwrap_or(connection.timeout);
-        connection.retries = self.retries.unwrap_or(connection.retries);
+        connection.pin_database |= pin_database;
+        connection.settings.extend(settings.clone());
+        connection.shard_urls.extend(shard_urls.clone());
+        connection.compression = compression.unwrap_or(connection.compression);
+        connection.timeout = timeout.unwrap_or(connection.timeout);
+        connection.retries = retries.unwrap_or(connection.retries);
         connection
     }
 }

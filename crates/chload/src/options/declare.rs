@@ -5,8 +5,9 @@ use std::ffi::OsStr;
 use serde::de::DeserializeOwned;
 
 use super::mode::ModeName;
+use super::spelling::keyword;
 use super::value::Form;
-use crate::base::error::{Error, Result};
+use crate::base::error::Result;
 
 /// The headings of `--help`.
 pub mod heading {
@@ -40,6 +41,10 @@ pub struct Declaration {
     pub value_name: &'static str,
     /// The modes of a write that take it.
     pub modes: &'static [ModeName],
+    /// Whether only a write takes it, although its struct also serves reads and deletes.
+    pub needs_input: bool,
+    /// Whether its value may hold a password, so that no message may quote it.
+    pub may_hold_secret: bool,
     /// The front ends that take it.
     pub offered: Offered,
     /// Whether one flag may give several values, with commas between them.
@@ -74,6 +79,8 @@ impl Declaration {
             heading,
             value_name: "",
             modes: &[ModeName::Append, ModeName::Replace, ModeName::Upsert],
+            needs_input: false,
+            may_hold_secret: false,
             offered: Offered::Everywhere,
             comma_separated: false,
             negative_numbers: false,
@@ -101,11 +108,6 @@ impl Declaration {
     }
 }
 
-/// Python reserves the word `from`.
-fn keyword(key: &str) -> &str {
-    if key == "from" { "from_" } else { key }
-}
-
 /// A struct of options, made by [`declare!`].
 #[doc(hidden)]
 pub trait Declared: Default + DeserializeOwned + 'static {
@@ -116,47 +118,14 @@ pub trait Declared: Default + DeserializeOwned + 'static {
     fn set_from_flag(&mut self, key: &str, values: &[&OsStr]) -> Result<()>;
 }
 
-/// How a message names an option, so that its reader can pass it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Spelling {
-    /// As a flag of the command.
-    Flag,
-    /// As a key of a job file.
-    Key,
-    /// As a keyword of Python.
-    Keyword,
-}
-
-impl Spelling {
-    /// The option `key`, as a message shows it.
-    pub fn of(self, key: &str) -> String {
-        match self {
-            Self::Flag => format!("--{}", key.replace('_', "-")),
-            Self::Key => format!("`{key}`"),
-            Self::Keyword => format!("`{}`", keyword(key)),
-        }
-    }
-
-    /// Refuses a second of `alternatives`, each a key and whether it is given. `noun` is the plural
-    /// of what they are.
-    pub(super) fn at_most_one(self, noun: &str, alternatives: &[(&str, bool)]) -> Result<()> {
-        let mut given = alternatives.iter().filter(|(_, is_given)| *is_given);
-        if let Some((first, _)) = given.next()
-            && let Some((second, _)) = given.next()
-        {
-            let both = format!("{} and {}", self.of(first), self.of(second));
-            return Err(Error::config(format!("{both} are two {noun}; give one")));
-        }
-        Ok(())
-    }
-}
-
 /// Declares a struct of options, with public fields, `Deserialize` and [`Declared`].
 ///
 /// `#[options(heading = …)]` gives the heading of fields that name none. A field has a doc comment,
 /// then any `#[serde(…)]`, then any `#[option(…)]` with fields of [`Declaration`]. Its name is its
 /// key, unless `as "key" | "alias"` follows. Its type must be an [`super::value::OptionValue`].
 macro_rules! declare {
+    (@key $field:ident) => { stringify!($field) };
+    (@key $field:ident $key:literal) => { $key };
     (
         #[options(heading = $heading:expr)]
         $(#[$meta:meta])*
@@ -181,7 +150,7 @@ macro_rules! declare {
         impl $crate::options::declare::Declared for $name {
             const OPTIONS: &'static [$crate::options::declare::Declaration] = &[$(
                 $crate::options::declare::Declaration {
-                    key: [$($key,)? stringify!($field)][0],
+                    key: $crate::options::declare::declare!(@key $field $($key)?),
                     aliases: &[$($($alias),*)?],
                     doc: concat!($($doc),+),
                     form: <$ty as $crate::options::value::OptionValue>::FORM,
@@ -195,7 +164,7 @@ macro_rules! declare {
                 key: &str,
                 values: &[&std::ffi::OsStr],
             ) -> $crate::base::error::Result<()> {
-                $(if key == [$($key,)? stringify!($field)][0] {
+                $(if key == $crate::options::declare::declare!(@key $field $($key)?) {
                     self.$field = $crate::options::value::OptionValue::from_flag(values)?;
                 })+
                 Ok(())

@@ -22,15 +22,15 @@ declare! {
         /// The encoding of text, such as `windows-1250` or `shift_jis`; by default detected.
         #[option(value_name = "NAME")]
         encoding: Option<String>,
-        /// Words that stand for null in every column of text. The empty word keeps rows of only
-        /// empty cells.
+        /// A word that stands for null in every column of text; may be repeated. The empty word
+        /// keeps rows of only empty cells.
         #[serde(deserialize_with = "list")]
         #[option(value_name = "WORD", leading_dash = true)]
         null: Vec<String>,
         /// How dates are written, as a `strftime` pattern such as `%d/%m/%Y`; by default detected.
         #[option(value_name = "PATTERN")]
         date_format: Option<String>,
-        /// Whether numbers are written as 1.234,5 and not as 1,234.5; by default detected.
+        /// Numbers are written as 1.234,5, or with `=false` as 1,234.5; by default detected.
         #[option(value_name = "BOOL")]
         decimal_comma: Option<bool>,
         /// How many lines precede the header; by default detected.

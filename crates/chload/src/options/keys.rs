@@ -9,7 +9,7 @@ use super::mode_options::ModeOptions;
 use super::parse::without_value;
 use super::scope::ScopeOptions;
 use super::write::WriteOptions;
-use crate::base::error::{Error, nearest};
+use crate::base::error::{Error, Result};
 
 /// All options of a write.
 pub fn options_of_a_write() -> impl Iterator<Item = &'static Declaration> + Clone {
@@ -18,32 +18,26 @@ pub fn options_of_a_write() -> impl Iterator<Item = &'static Declaration> + Clon
         .flatten()
 }
 
-/// A value that its option cannot take.
-#[derive(Debug)]
-pub struct InvalidValue {
-    /// The key as it was given. It is `None` if the fault is that an option has two.
-    pub key: Option<String>,
-    /// The error, which names the key.
-    pub error: Error,
-}
-
-/// Reads a `T` from those keys of `given` that it has, and passes over the others.
-pub fn read_keys<T: Declared>(given: &Map<String, Value>) -> Result<T, InvalidValue> {
-    let mut known = given.clone();
-    known.retain(|key, _| T::OPTIONS.iter().any(|option| option.is_named(key)));
+/// Reads a `T` from those keys of `given` that it has, and passes over the others. An error names
+/// the key.
+pub fn read_keys<T: Declared>(given: &Map<String, Value>) -> Result<T> {
+    let mut known = Map::new();
+    for option in T::OPTIONS {
+        let spellings: Vec<&String> = given.keys().filter(|key| option.is_named(key)).collect();
+        if let [first, second, ..] = spellings[..] {
+            return Err(Error::config(format!(
+                "`{first}` and `{second}` are one option; give one"
+            )));
+        }
+        for key in spellings {
+            known.insert(key.clone(), given[key].clone());
+        }
+    }
     serde_path_to_error::deserialize(Value::Object(known)).map_err(|cause| {
         let reason = without_value(&cause.inner().to_string());
         match cause.path().iter().next() {
-            Some(Segment::Map { key }) => InvalidValue {
-                key: Some(key.clone()),
-                error: Error::config(format!("`{key}`: {reason}")),
-            },
-            _ => InvalidValue { key: None, error: Error::config(reason) },
+            Some(Segment::Map { key }) => Error::config(format!("`{key}`: {reason}")),
+            _ => Error::config(reason),
         }
     })
-}
-
-/// The one of `known` that `unknown` is most likely a misspelling of.
-pub fn nearest_key<'a>(unknown: &str, known: &[&'a str]) -> Option<&'a str> {
-    nearest(unknown, known.iter().copied())
 }

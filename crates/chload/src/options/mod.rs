@@ -2,8 +2,8 @@
 //!
 //! An option is declared once, as a field in a [`declare!`](declare::declare) block. The command
 //! builds its flags from the declarations, and job files and Python read their keys by them, so all
-//! three fill in the same structs. The checks stand with the structs, never in a front end.
-//! Start at [`WriteOptions`].
+//! three fill in the same structs. A check belongs with its struct, where all three get it. A front
+//! end only decides how to answer an option that its call does not take. Start at [`WriteOptions`].
 
 mod connection;
 mod connection_options;
@@ -15,6 +15,7 @@ mod mode;
 mod mode_options;
 pub(crate) mod parse;
 pub(crate) mod scope;
+pub(crate) mod spelling;
 mod sql_fragment;
 pub(crate) mod staging;
 pub(crate) mod value;

@@ -1,9 +1,10 @@
 //! The options that make a [`Mode`].
 
-use super::declare::{Spelling, declare, heading};
+use super::declare::{declare, heading};
 use super::mode::{Duplicates, Mode, ModeName};
 use super::parse::list;
 use super::scope::{Scope, missing_scope};
+use super::spelling::Spelling;
 use crate::base::error::{Error, Result};
 
 declare! {
@@ -36,17 +37,25 @@ impl ModeOptions {
             ModeName::Replace => {
                 scope.map(Mode::Replace).ok_or_else(|| missing_scope("replace", spelling))
             }
-            ModeName::Upsert if self.key.is_empty() => {
-                let key = spelling.of("key");
-                Err(Error::config(format!(
-                    "an upsert needs {key}, the columns that identify a row"
-                )))
+            ModeName::Upsert => {
+                self.require_key(spelling)?;
+                Ok(self.upsert())
             }
-            ModeName::Upsert => Ok(self.upsert()),
         }
     }
 
+    /// Refuses an upsert without a key.
+    pub fn require_key(&self, spelling: Spelling) -> Result<()> {
+        if !self.key.is_empty() {
+            return Ok(());
+        }
+        let key = spelling.of("key");
+        Err(Error::config(format!("an upsert needs {key}, the columns that identify a row")))
+    }
+
     pub(crate) fn upsert(&self) -> Mode {
-        Mode::Upsert { key: self.key.clone(), duplicates: self.duplicates }
+        // Each field is named, so that a new one cannot be forgotten.
+        let Self { key, duplicates, load_id: _ } = self;
+        Mode::Upsert { key: key.clone(), duplicates: *duplicates }
     }
 }

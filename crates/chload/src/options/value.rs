@@ -148,7 +148,10 @@ impl<K: FromStr<Err: Display> + Ord> OptionValue for BTreeMap<K, String> {
         let mut map = Self::new();
         for pair in values {
             let (name, value) = split_pair(text(pair)?)?;
-            map.insert(parse(name)?, value.to_owned());
+            let name = name
+                .parse()
+                .map_err(|cause| Error::config(format!("what stands before the =: {cause}")))?;
+            map.insert(name, value.to_owned());
         }
         Ok(map)
     }

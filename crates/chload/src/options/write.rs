@@ -121,7 +121,7 @@ declare! {
         /// When the rows of a new table expire, such as `at + INTERVAL 90 DAY`.
         #[option(heading = heading::LAYOUT, value_name = "EXPR")]
         ttl: Option<String>,
-        /// Codecs of new columns, such as `Delta, ZSTD(3)`.
+        /// The codec of a new column, such as `at=Delta, ZSTD(3)`; may be repeated.
         #[option(heading = heading::LAYOUT, value_name = "COL=CODEC")]
         codecs as "codec" | "codecs": BTreeMap<String, String>,
         /// Settings of a new table.
@@ -153,8 +153,8 @@ declare! {
         /// New names for columns of the input, and under `add` or `iceberg` of the table.
         #[option(value_name = "OLD=NEW")]
         renames as "rename" | "renames": BTreeMap<String, String>,
-        /// Which columns of a new table are nullable; by default `schema`, and under `iceberg`
-        /// `data`.
+        /// Which columns of a new table are nullable; by default `schema`, but `data` if the schema
+        /// evolution is `iceberg`.
         nullable: Option<Nullability>,
         /// The type of new columns for lists, structs and maps; by default `json`.
         nested: Nested,

@@ -148,6 +148,7 @@ fn every_key_loads_in_each_spelling() {
     }
     loads("[[table]]\nname = 'a.b'\ninputs = ['a', 'b']");
     loads("[defaults]\nname = 't'\ninput = 'a'\n[[table]]");
+    loads(&format!("[defaults]\ntype.a = 'Int8'\ntypes.b = 'Int8'\n{TABLE}type.c = 'Int8'"));
 }
 
 #[test]
@@ -157,6 +158,52 @@ fn defaults_may_hold_keys_of_any_mode() {
     assert_eq!(job.subscribers().unwrap().len(), 3);
     // A table's own scope takes the place of the whole default one.
     loads(&format!("[defaults]\nfrom = 1\nto = 2\n{TABLE}mode = 'replace'\npresent = true"));
+}
+
+#[test]
+fn scopes_select_the_rows_that_they_did() {
+    // The table holds the first row of each pair, and the input the second.
+    const UNCHANGED: &str = "1 10 old | 2 20 old";
+    const FIRST: &str = "1 10 new | 2 20 old";
+    const SECOND: &str = "1 10 old | 2 20 new";
+    const BOTH: &str = "1 10 new | 2 20 new";
+    for (defaults, keys, flags, status, rows) in [
+        ("all = true", "", "", 0, BOTH),
+        ("all = true", "value = 1", "", 0, FIRST),
+        ("all = true", "all = false", "", 1, UNCHANGED),
+        ("all = true", "value = []", "", 1, UNCHANGED),
+        ("all = true", "value = []", "--value 2", 0, SECOND),
+        ("", "value = []", "", 1, UNCHANGED),
+        ("", "on = 'b'", "", 1, UNCHANGED),
+        ("value = 10", "on = 'b'", "", 0, FIRST),
+        ("on = 'b'", "from = 10\nuntil = 20", "", 0, FIRST),
+        ("on = 'b'", "value = 10", "--value 20", 0, SECOND),
+        ("on = 'b'", "value = 10", "--on a --value 2", 0, SECOND),
+        ("on = 'b'", "all = true", "--value 20", 0, BOTH),
+    ] {
+        let db = Db::new();
+        db.sql(
+            "CREATE TABLE t (a Int64, b Int64, s String) ENGINE = MergeTree PARTITION BY a ORDER BY a;
+            INSERT INTO t VALUES (1, 10, 'old'), (2, 20, 'old')",
+        );
+        db.file("in.csv", "a,b,s\n1,10,new\n2,20,new\n");
+        db.file("job.toml", format!("[defaults]\n{defaults}\n{TABLE}mode = 'replace'\n{keys}"));
+        let run = db.run(format!("run job.toml {flags}").trim());
+        let case = format!("{defaults} / {keys} / {flags}: {}", run.stderr);
+        assert_eq!(run.status, Some(status), "{case}");
+        assert_eq!(db.rows(), rows, "{case}");
+    }
+}
+
+#[test]
+fn a_job_may_pin_its_database() {
+    let db = Db::new();
+    let other = Db::new();
+    db.file("in.csv", "a\n1\n");
+    let table = format!("[[table]]\nname = '{}.t'\ninput = 'in.csv'", other.name);
+    db.file("job.toml", format!("[connection]\npin_database = true\n{table}"));
+    db.run("run job.toml").fails(1, &[&other.name]);
+    assert_eq!(other.tables(), "");
 }
 
 #[test]

@@ -2,9 +2,10 @@
 
 use super::rows::Scope;
 use crate::base::error::{Error, Result};
-use crate::options::declare::{Offered, Spelling, declare, heading};
+use crate::options::declare::{Offered, declare, heading};
 use crate::options::mode::ModeName;
 use crate::options::parse::{optional_list, scalar};
+use crate::options::spelling::Spelling;
 
 const REPLACE: &[ModeName] = &[ModeName::Replace];
 
@@ -38,7 +39,7 @@ declare! {
         #[option(modes = REPLACE, value_name = "COL")]
         on: Option<String>,
         /// The periods or values that the input holds.
-        #[option(modes = REPLACE)]
+        #[option(modes = REPLACE, needs_input = true)]
         present: bool,
     }
 }
@@ -46,12 +47,14 @@ declare! {
 impl ScopeOptions {
     /// Each way to name a scope, and whether it is used.
     fn kinds(&self) -> [(&'static str, bool); 5] {
+        // Each field is named, because a forgotten one would leave a delete's scope too wide.
+        let Self { all, present, window, from, values, to: _, until: _, on: _ } = self;
         [
-            ("all", self.all),
-            ("present", self.present),
-            ("window", self.window.is_some()),
-            ("from", self.from.is_some()),
-            ("value", self.values.is_some()),
+            ("all", *all),
+            ("present", *present),
+            ("window", window.is_some()),
+            ("from", from.is_some()),
+            ("value", values.is_some()),
         ]
     }
 
