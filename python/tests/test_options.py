@@ -88,6 +88,7 @@ def test_a_hint_names_keywords_in_place_of_flags(dest):
 
 def test_a_hint_respells_both_values_of_a_switch(dest, tmp_path):
     (tmp_path / "in.csv").write_text("a;b\n1,234;x\n")
+    dest.append("t", [{"a": 0.5, "b": "x"}])
     with pytest.raises(chload.Error, match=r"decimal_comma=True\b.* decimal_comma=False"):
         dest.append("t", tmp_path / "in.csv")
 

@@ -2,7 +2,7 @@
 
 use std::sync::mpsc;
 
-use crate::rig::{Db, Fault, Proxy, Run, Server, listed, signal};
+use crate::rig::{Db, Fault, Proxy, Run, Server, eventually, listed, signal};
 
 const DELETE: &str = "delete t --from 2024-01-15 --to 2024-02-01";
 
@@ -94,4 +94,48 @@ fn a_table_on_a_disk_of_its_own_can_be_deleted_from() {
     assert_eq!(run.status, Some(0), "{}", run.stderr);
     assert!(run.stderr.contains("DROP PARTITION ID '202402'"), "{}", run.stderr);
     assert_eq!((db.rows(), db.tables()), ("2024-01-01".into(), "t".into()));
+}
+
+#[test]
+fn rows_that_were_cleared_can_be_inserted_again_where_inserts_are_deduplicated() {
+    const WINDOW: &str = "non_replicated_deduplication_window";
+    let by_default =
+        Server::start(&format!("<merge_tree><{WINDOW}>100</{WINDOW}></merge_tree>"), "");
+    for (db, settings) in
+        [(Db::new(), format!("SETTINGS {WINDOW} = 100")), (Db::on(&by_default), String::new())]
+    {
+        db.sql(&format!(
+            "CREATE TABLE t (d Date32) ENGINE = MergeTree PARTITION BY toYYYYMM(d) ORDER BY d {settings}"
+        ));
+        let insert = "INSERT INTO t VALUES ('2024-02-01')";
+        db.sql(insert);
+        db.load(DELETE);
+        assert_eq!(db.rows(), "");
+        db.sql(insert);
+        assert_eq!(db.rows(), "2024-02-01", "{settings}");
+    }
+}
+
+#[test]
+fn a_row_that_arrives_before_a_lost_swap_is_sent_again_survives() {
+    let replace = "replace t in.parquet --from 2024-02-01 --to 2024-02-01";
+    for (command, rows) in [
+        (DELETE, "2024-01-01 | 2024-02-20"),
+        (replace, "2024-01-01 | 2024-01-20 | 2024-02-01 | 2024-02-20"),
+    ] {
+        let db = table(Db::new());
+        db.input("SELECT toDate32('2024-02-01') AS d");
+        // A server that has only just started may seem to have restarted during the swap.
+        eventually(|| db.sql("SELECT uptime() >= 2") == "1");
+        let server = db.server.clone();
+        let database = db.name.clone();
+        let proxy = Proxy::once(&db.server, "REPLACE PARTITION", move || {
+            server.query(&database, "INSERT INTO t VALUES ('2024-02-20')").unwrap();
+            Fault::CutBefore
+        });
+        let run = db.run(&format!("{command} {}", proxy.flags()));
+        run.fails(3, &["another client wrote to the partitions 202402", "again"]);
+        db.load(command);
+        assert_eq!(db.rows(), rows);
+    }
 }

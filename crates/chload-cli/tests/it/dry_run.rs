@@ -306,3 +306,26 @@ fn a_column_of_more_text_than_a_form_holds_gets_a_plan() {
         assert_eq!(db.load(&format!("{command} --dry-run"))["rows_written"], 55_000, "{command}");
     }
 }
+
+#[test]
+fn a_row_outside_the_scope_does_not_replace_one_inside_it_in_a_replacing_table() {
+    let db = Db::new();
+    db.sql("CREATE TABLE t (k Int64, s String) ENGINE = ReplacingMergeTree ORDER BY k");
+    db.file("in.csv", "k,s\n1,a\n1,b\n2,b\n2,b\n");
+    let (report, _) = compare(&db, "replace t in.csv --on s --value a");
+    assert_eq!(report["rows_written"], 1);
+    assert_eq!(report["rows_outside"], 3);
+    assert_eq!(db.rows(), "1 a");
+}
+
+#[test]
+fn a_dry_run_warns_of_an_unfinished_mutation_that_the_run_refuses() {
+    let db = monthly(Db::new());
+    db.sql(
+        "SYSTEM STOP MERGES t;
+        ALTER TABLE t DELETE WHERE id = 1 SETTINGS mutations_sync = 0, alter_sync = 0",
+    );
+    let warnings = listed(&db.load("upsert t in.parquet --key id --dry-run")["warnings"]);
+    assert!(warnings.contains("the run would fail now") && warnings.contains("mutation"));
+    db.refuses("upsert t in.parquet --key id", &["unfinished mutation"]);
+}

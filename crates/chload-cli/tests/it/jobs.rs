@@ -171,6 +171,41 @@ fn a_watch_follows_only_the_inputs_and_triggers_of_its_own_folder() {
 }
 
 #[test]
+fn a_file_that_a_table_names_twice_loads_once() {
+    for keys in ["", "new_files_only = true"] {
+        let with_job = |db: Db| {
+            save(&db, "in/a.parquet", 1);
+            let inputs = "['in/a.parquet', './in/a.parquet', 'in/*.parquet']";
+            db.file("job.toml", format!("[[table]]\nname = 't'\ninput = {inputs}\n{keys}"));
+            db
+        };
+        let db = with_job(Db::new());
+        db.load("run job.toml");
+        assert_eq!(numbers(&db, "t"), "1", "{keys}");
+
+        let db = with_job(Db::new());
+        let watcher = Watcher::start(&db);
+        eventually(|| !numbers(&db, "t").is_empty());
+        watcher.stop().ok();
+        assert_eq!(numbers(&db, "t"), "1", "{keys}");
+    }
+}
+
+#[test]
+fn a_link_that_has_landed_does_not_hide_the_new_file_that_it_points_to() {
+    let db = Db::new();
+    db.file("job.toml", "[[table]]\nname = 't'\ninput = 'in/*.parquet'\nnew_files_only = true");
+    let link = db.path("in/latest.parquet");
+    for n in [1, 2] {
+        save(&db, &format!("in/orders-{n}.parquet"), n);
+        let _ = std::fs::remove_file(&link);
+        std::os::unix::fs::symlink(format!("orders-{n}.parquet"), &link).unwrap();
+        db.load("run job.toml");
+    }
+    assert_eq!(db.sql("SELECT count() FROM t WHERE n = 2"), "1");
+}
+
+#[test]
 fn bad_data_for_one_table_changes_none() {
     let db = Db::new();
     db.file("job.toml", "[[table]]\nname = 't'\ninput = 'a.parquet'\n[[table]]\nname = 'u'\ninput = 'a.parquet'\ntype.n = 'Int8'");

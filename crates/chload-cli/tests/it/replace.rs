@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use crate::rig::{Db, listed};
+use crate::rig::{Db, Fault, Proxy, eventually, listed};
 
 /// A table `t` of dates and numbers with this partition key, holding 1 and 2 January and 1 February.
 fn table(key: &str) -> Db {
@@ -261,4 +261,33 @@ fn in_a_replacing_table_a_new_row_beats_a_carried_one() {
         (db.sql("SELECT * FROM t FINAL ORDER BY n"), db.tables()),
         ("2024-01-07 1 | 2024-01-01 2".into(), "t".into())
     );
+}
+
+#[test]
+fn another_clients_rows_in_a_new_partition_are_not_taken_for_a_swap_whose_reply_was_lost() {
+    // A replace of all rows may remove the other client's row, and an upsert may not.
+    for (command, status, rows) in
+        [("upsert t in.csv --key n", 3, "1 0 | 3 1 | 3 99"), ("replace t in.csv --all", 0, "3 1")]
+    {
+        let db = Db::new();
+        db.sql(
+            "CREATE TABLE t (day Int64, n Int64) ENGINE = MergeTree PARTITION BY day ORDER BY n;
+            INSERT INTO t VALUES (1, 0)",
+        );
+        db.file("in.csv", "day,n\n3,1\n");
+        // A server that has only just started may seem to have restarted during the swap.
+        eventually(|| db.sql("SELECT uptime() >= 2") == "1");
+        let server = db.server.clone();
+        let database = db.name.clone();
+        let proxy = Proxy::once(&db.server, "REPLACE PARTITION", move || {
+            server.query(&database, "INSERT INTO t VALUES (3, 99)").unwrap();
+            Fault::CutBefore
+        });
+        let run = db.run(&format!("{command} {}", proxy.flags()));
+        assert_eq!(run.status, Some(status), "{}", run.stderr);
+        if status != 0 {
+            db.load(command);
+        }
+        assert_eq!(db.rows(), rows, "{command}");
+    }
 }

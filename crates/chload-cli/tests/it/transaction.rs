@@ -1,6 +1,6 @@
 //! Several tables in one job: all are prepared before any is published.
 
-use crate::rig::{Db, Fault, Proxy, Run, eventually, signal};
+use crate::rig::{Db, Fault, Proxy, Run, eventually, listed, signal};
 
 /// The tables `t` and `u`, each with the days 1 and 2 in one partition, and an input for day 2.
 fn tables() -> Db {
@@ -94,6 +94,46 @@ fn a_write_to_a_table_sees_what_an_earlier_one_fed_it_through_views() {
     db.file("job.toml", append("t") + &replace("u"));
     db.load("run job.toml");
     assert_eq!(rows_of_u(&db), "1 0 | 2 7 | 3 9");
+}
+
+#[test]
+fn a_write_to_a_table_sees_what_an_earlier_one_sent_it_through_a_buffer() {
+    let db = tables();
+    db.sql("CREATE TABLE buffer AS u ENGINE = Buffer(currentDatabase(), u, 1, 0, 0, 0, 0, 0, 0)");
+    db.file("more.csv", "day,n\n2,8\n3,9\n");
+    db.file("job.toml", append("buffer") + &replace("u"));
+    db.load("run job.toml");
+    assert_eq!(rows_of_u(&db), "1 0 | 2 7 | 3 9");
+}
+
+#[test]
+fn a_replace_of_all_rows_clears_a_partition_that_came_while_an_earlier_table_was_published() {
+    let db = tables();
+    db.sql("CREATE OR REPLACE TABLE u AS t ENGINE = MergeTree PARTITION BY day ORDER BY day");
+    let all = "[[table]]\nname = 'u'\ninput = 'in.csv'\nmode = 'replace'\nall = true";
+    db.file("job.toml", replace("t") + all);
+    let proxy =
+        Proxy::intruding(&db, "`t` REPLACE PARTITION", "INSERT INTO u VALUES (2, 5), (5, 5)");
+    let reports = db.load(&format!("run job.toml {}", proxy.flags()));
+    assert_eq!(rows_of_u(&db), "2 7");
+    assert_eq!(listed(&reports[1]["partitions_cleared"]), "5");
+}
+
+#[test]
+fn a_view_that_came_while_an_earlier_table_was_published_is_not_bypassed() {
+    for input in ["day,n\n3,9\n", "day,n,new\n3,9,x\n"] {
+        let db = tables();
+        db.file("more.csv", input);
+        db.file("job.toml", replace("t") + &append("u") + "schema_evolution = 'add'");
+        let view = "CREATE MATERIALIZED VIEW v ENGINE = Memory AS SELECT n FROM u";
+        let proxy = Proxy::intruding(&db, "`t` REPLACE PARTITION", view);
+        let run = db.run(&format!("run job.toml {}", proxy.flags()));
+        run.fails(3, &["or its views meanwhile", "published before"]);
+        assert_eq!(rows_of_u(&db), "1 0 | 2 0");
+
+        db.load("run job.toml");
+        assert_eq!(db.sql("SELECT n FROM v"), "9");
+    }
 }
 
 #[test]

@@ -237,3 +237,33 @@ fn with_time(date: NaiveDate, text: &[u8]) -> Option<Moment> {
     let moment = Moment::parse(&[b"1970-01-01T", &hour[..], rest].concat())?;
     Some(Moment { clock: date.and_time(moment.clock.time()), ..moment })
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_date_pattern_reads_no_more_than_it_says() {
+        for (pattern, cell, clock) in [
+            ("%d/%m/%Y", "1/2/2024 3:04 PM", Some("2024-02-01 15:04:00")),
+            ("%d/%m/%Y", "2024-01-02", Some("2024-01-02 00:00:00")),
+            ("%d/%m/%Y", "01/02/24", None),
+            ("%d/%m/%Y", "30/02/2024", None),
+            ("%Y%m%d", "20240102", Some("2024-01-02 00:00:00")),
+            ("%Y%m%d", "202411", None),
+            ("%Y-%d-%m", "2024-01-25", None),
+            ("%d.%m.%Y %Hh", "01.02.2024 05h", Some("2024-02-01 05:00:00")),
+            ("%F %T%.f", "2024-01-02 00:00:00.0000000001", None),
+            ("%F %T.%f", "2024-01-02 12:00:00.500000", Some("2024-01-02 12:00:00.500")),
+            ("%F %T,%3f", "2024-01-02 12:00:00,250", Some("2024-01-02 12:00:00.250")),
+            ("%Y-%-d-%-m", "2024-01-25", None),
+            ("%s", "86400", Some("1970-01-02 00:00:00")),
+        ] {
+            let read = Dates::pattern(pattern).unwrap().moment(cell.as_bytes());
+            assert_eq!(read.map(|moment| moment.clock.to_string()).as_deref(), clock, "{cell}");
+        }
+        for inexact in ["%F %T %Z", "%F %T,%f"] {
+            assert!(Dates::pattern(inexact).is_err(), "{inexact}");
+        }
+    }
+}

@@ -152,3 +152,27 @@ impl Notation {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn numbers_lose_only_well_placed_separators() {
+        for (marks, cell, plain) in [
+            (DecimalStyle::Point, "-1,234,567.89", Some("-1234567.89")),
+            (DecimalStyle::Point, "12,34,567", Some("1234567")),
+            (DecimalStyle::Point, "1'234", Some("1234")),
+            (DecimalStyle::Point, "1,23", None),
+            (DecimalStyle::Point, "0,123", None),
+            (DecimalStyle::Point, "1234,567", None),
+            (DecimalStyle::Comma, "−1\u{a0}234,5", Some("-1234.5")),
+            (DecimalStyle::Comma, "1,5E-3", Some("1.5E-3")),
+            (DecimalStyle::Comma, "1.5", None),
+            (DecimalStyle::Wary, "1.234", None),
+            (DecimalStyle::Wary, "0.234", Some("0.234")),
+        ] {
+            assert_eq!(marks.plain(cell.as_bytes()).as_deref(), plain.map(str::as_bytes), "{cell}");
+        }
+    }
+}

@@ -11,7 +11,7 @@ pub(crate) enum Record {
     Load { id: String, fingerprint: String },
     /// A single file, as it was when it was loaded into a table of so many `shards`.
     File { name: String, shards: usize, mark: String },
-    /// One output of the watch's run of this name.
+    /// A write of a watch has landed. `run` names the subscriber, the version and the output.
     Version { run: String },
     /// The subscriber has loaded this `version` of its inputs, as its run of this `number`.
     Consumed { subscriber: String, number: u64, version: String },

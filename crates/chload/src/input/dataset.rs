@@ -1,6 +1,7 @@
 //! The files that an input consists of at one moment, and their version.
 
-use std::path::Path;
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
 
 use twox_hash::XxHash3_128 as Hasher;
 
@@ -33,6 +34,16 @@ impl Dataset {
     pub fn concat(datasets: &[Self]) -> Self {
         let fragments = datasets.iter().flat_map(|dataset| &dataset.fragments).cloned().collect();
         Self { fragments }
+    }
+
+    /// The fragments of all `datasets`, in order. A path appears once, also if it is written as
+    /// `./a` and as `a`. Links are not followed: the ledger knows a file by its name, so a link that
+    /// has landed must not hide the new file that it now points to.
+    pub fn union(datasets: &[Self]) -> Self {
+        let mut all = Self::concat(datasets);
+        let mut seen = HashSet::new();
+        all.fragments.retain(|fragment| seen.insert(PathBuf::from(&*fragment.file.name)));
+        all
     }
 
     pub fn is_empty(&self) -> bool {

@@ -1,7 +1,7 @@
 //! Where rows come from: files, folders, buckets, pipes and Arrow readers.
 //!
 //! An input is located first, and then read. [`locate`] turns a path or pattern into a [`Dataset`],
-//! and opens no file. [`Input::open`] finds the columns of a [`Source`], and [`Input::tasks`] gives
+//! and reads no file. [`Input::open`] finds the columns of a [`Source`], and [`Input::tasks`] gives
 //! its rows as [`Chunk`]s. A file that is damaged, cut short or changed meanwhile is an error, and
 //! never just fewer rows.
 //!

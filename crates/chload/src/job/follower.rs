@@ -234,7 +234,7 @@ impl<'a> Follower<'a> {
     /// refused, for its columns or its data, the files before it and after it are loaded without
     /// it.
     async fn load_new_files(&self, inputs: &[Dataset]) -> Result<bool> {
-        let all = Dataset::concat(inputs);
+        let all = Dataset::union(inputs);
         let upserts = self.subscriber.outputs.iter().all(|output| !output.mode.key().is_empty());
         // A stack, so the earlier of two groups is pushed last.
         let mut groups = vec![all.fragments.clone()];

@@ -1,6 +1,5 @@
 //! One load that follows its inputs.
 
-use std::collections::HashSet;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -253,7 +252,7 @@ impl Subscriber {
             SubscriberAction::Load { .. } if self.tracks_files() => {
                 // No input has to exist, since a landing folder is often empty between deliveries.
                 return self
-                    .new_files_runs(destination, each_once(&inputs), monitor, dry_run)
+                    .new_files_runs(destination, Dataset::union(&inputs), monitor, dry_run)
                     .await;
             }
             SubscriberAction::Load { optional, .. } => {
@@ -332,7 +331,7 @@ impl Subscriber {
                 .in_file(&path.to_string_lossy())
                 .with_hint("optional = true skips a table whose input is absent"));
         }
-        Ok(each_once(inputs))
+        Ok(Dataset::union(inputs))
     }
 
     /// Reads `inputs` into memory, and gives what `transform` makes of them for each output.
@@ -375,14 +374,6 @@ impl std::fmt::Debug for Subscriber {
             .field("outputs", &self.outputs)
             .finish_non_exhaustive()
     }
-}
-
-/// The files of all `inputs`, without those that an earlier input has too.
-fn each_once(inputs: &[Dataset]) -> Dataset {
-    let mut all = Dataset::concat(inputs);
-    let mut seen = HashSet::new();
-    all.fragments.retain(|fragment| seen.insert(fragment.file.name.clone()));
-    all
 }
 
 /// `None` if `dataset` has no files.

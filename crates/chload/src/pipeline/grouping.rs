@@ -55,11 +55,27 @@ pub(super) fn key_groups(columns: &[&ColumnData], rows: usize) -> Vec<u64> {
     let group = |row| {
         let mut hasher = DefaultHasher::new();
         for column in columns {
-            column.bytes(row).hash(&mut hasher);
+            hash_value(column, row, &mut hasher);
         }
         hasher.finish() % GROUPS
     };
     (0..rows).map(group).collect()
+}
+
+fn hash_value(column: &ColumnData, row: usize, hasher: &mut DefaultHasher) {
+    match column {
+        ColumnData::Array { offsets, items } => {
+            for item in offsets[row]..offsets[row + 1] {
+                hash_value(items, item, hasher);
+            }
+        }
+        ColumnData::Tuple(members) => {
+            for member in members {
+                hash_value(member, row, hasher);
+            }
+        }
+        scalar => scalar.bytes(row).hash(hasher),
+    }
 }
 
 fn hash(bytes: &[u8]) -> u64 {

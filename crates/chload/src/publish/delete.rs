@@ -64,7 +64,7 @@ fn is_refusal(error: &Error) -> bool {
 /// Clears partitions that held only rows in the scope, which is quick and frees their disk at once.
 #[derive(Debug)]
 pub(crate) struct Clear {
-    /// Swaps nothing in. Its snapshot is taken when it runs.
+    /// Clears the partitions, and fills none. Its `before` is taken when it runs.
     pub swap: Swap,
     pub in_scope: Condition,
     /// For a partition that has gained a row outside the scope, and still holds rows inside it.
@@ -105,7 +105,11 @@ impl Clear {
         if mixed.iter().all(|share| share.meeting == 0) {
             return Ok(());
         }
-        match self.fallback.run(workspace).await {
+        let deleting = async {
+            lease::confirm(workspace).await?;
+            self.fallback.run(workspace).await
+        };
+        match deleting.await {
             Err(failure) if !failure.has_changed_target() && !swap.cleared.is_empty() => {
                 let state = format!("some of the rows have been deleted from {target}");
                 Err(failure.and_after(state).with_hint(RUN_AGAIN))

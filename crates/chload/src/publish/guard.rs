@@ -1,9 +1,11 @@
-//! Checks that replacing rows would not undo another client's work. Other clients know nothing of
+//! Checks that publishing would not undo another client's work. Other clients know nothing of
 //! the lease.
 
 use crate::base::error::{Error, ErrorKind, Result, brief};
 use crate::coordinate::Workspace;
 use crate::schema::name::TableId;
+use crate::schema::table::{Table, View};
+use crate::server::catalog;
 use crate::server::http::Client;
 use crate::server::snapshot::Snapshot;
 use crate::sql;
@@ -19,28 +21,32 @@ pub(crate) enum Guard {
     /// No mutation has changed the snapshot's partitions, or is yet to. Rows that were copied out of
     /// the target would escape it.
     Unmutated { since: Snapshot },
+    /// The target has the definition and the views that the steps were planned for.
+    Unaltered { table: Box<Table> },
+    /// The target has these views, whatever has become of its columns.
+    SameViews { views: Vec<View> },
 }
 
 impl Guard {
-    fn snapshot(&self) -> &Snapshot {
+    fn snapshot(&self) -> Option<&Snapshot> {
         match self {
-            Self::Unwritten { since, .. } | Self::Unmutated { since } => since,
+            Self::Unwritten { since, .. } | Self::Unmutated { since } => Some(since),
+            Self::Unaltered { .. } | Self::SameViews { .. } => None,
         }
     }
 
-    pub(super) fn is_about_mutations(&self) -> bool {
-        matches!(self, Self::Unmutated { .. })
+    /// Whether it still holds after our own `ALTER`, which changes the definition and mutates parts.
+    pub(super) fn outlasts_alter(&self) -> bool {
+        matches!(self, Self::Unwritten { .. })
     }
 
-    fn check(&self, now: &Snapshot) -> Result<()> {
+    /// `now` covers the partitions of the guard's snapshot.
+    async fn check(&self, workspace: &Workspace, now: &Snapshot) -> Result<()> {
         match self {
             Self::Unwritten { since, may_shrink } => {
                 let written = now.written_since(since, *may_shrink);
                 if !written.is_empty() {
-                    return Err(Error::conflict(format!(
-                        "another client wrote to the partitions {} meanwhile, and going on would undo that",
-                        brief(written)
-                    )));
+                    return Err(written_meanwhile(written));
                 }
             }
             Self::Unmutated { since } => {
@@ -50,28 +56,54 @@ impl Guard {
                     ));
                 }
             }
+            Self::Unaltered { table } => {
+                if catalog::observe(&workspace.client, &table.id).await?.as_ref() != Some(table) {
+                    return Err(altered_meanwhile());
+                }
+            }
+            Self::SameViews { views } => {
+                if catalog::require(&workspace.client, workspace.target()).await?.views != *views {
+                    return Err(altered_meanwhile());
+                }
+            }
         }
         Ok(())
     }
 }
 
-/// Checks all `guards` against one new snapshot of the workspace's target.
+fn altered_meanwhile() -> Error {
+    Error::conflict("another client changed the table's definition or its views meanwhile")
+}
+
+pub(super) fn written_meanwhile(partitions: Vec<String>) -> Error {
+    Error::conflict(format!(
+        "another client wrote to the partitions {} meanwhile, and going on would undo that",
+        brief(partitions)
+    ))
+}
+
+/// Checks all `guards`. Those about partitions come last, and share one new snapshot, so that
+/// little time passes between it and the next step.
 pub(super) async fn check<'a>(
     workspace: &Workspace,
     guards: impl Iterator<Item = &'a Guard>,
 ) -> Result<()> {
-    let guards: Vec<&Guard> = guards.collect();
-    if guards.is_empty() {
+    let (of_partitions, others): (Vec<&Guard>, Vec<&Guard>) =
+        guards.partition(|guard| guard.snapshot().is_some());
+    for guard in others {
+        guard.check(workspace, &Snapshot::default()).await?;
+    }
+    if of_partitions.is_empty() {
         return Ok(());
     }
-    if guards.iter().any(|guard| guard.is_about_mutations()) {
+    if of_partitions.iter().any(|guard| matches!(guard, Guard::Unmutated { .. })) {
         // Any warning was given before the rows were copied.
         require_no_mutation(&workspace.client, workspace.target()).await?;
     }
-    let ids = covered_partitions(&guards);
+    let ids = covered_partitions(&of_partitions);
     let now = Snapshot::take(&workspace.client, workspace.target(), ids.as_deref()).await?;
-    for guard in guards {
-        guard.check(&now)?;
+    for guard in of_partitions {
+        guard.check(workspace, &now).await?;
     }
     Ok(())
 }
@@ -79,8 +111,8 @@ pub(super) async fn check<'a>(
 /// The partitions that any of `guards` is about; `None` for all.
 fn covered_partitions(guards: &[&Guard]) -> Option<Vec<String>> {
     let mut ids = Vec::new();
-    for guard in guards {
-        ids.extend_from_slice(guard.snapshot().covers.as_ref()?);
+    for snapshot in guards.iter().filter_map(|guard| guard.snapshot()) {
+        ids.extend_from_slice(snapshot.covers.as_ref()?);
     }
     ids.sort();
     ids.dedup();

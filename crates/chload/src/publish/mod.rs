@@ -2,9 +2,9 @@
 //!
 //! A change to one table on one server is a [`Publication`], a list of [`Step`]s and the [`Guard`]s
 //! that must hold before them. The run executes it, the dry run prints it, and the grant check asks
-//! what it needs. Each step has its own file, with its statements and its answer to a lost reply.
+//! what it needs. Each step holds its statements and its answer to a lost reply.
 //!
-//! A target changes only under its lease, and only after every table of the transaction is
+//! A target changes only under its lease, and only after every table of its round is
 //! prepared. A step that may have changed it says so in its `Failure`, which is what tells exit 3
 //! from exit 1. Start at [`transaction::commit`].
 

@@ -14,7 +14,7 @@ use crate::sql::Statement;
 /// With no steps, there is nothing to publish.
 #[derive(Debug, Default)]
 pub(crate) struct Publication {
-    /// What must still be true of the target when its rows are replaced.
+    /// What must still be true of the target when the steps begin.
     pub guards: Vec<Guard>,
     pub steps: Vec<Step>,
     /// Whether slow work has passed since the guards' snapshots: a carry, or the building of a table.
@@ -50,18 +50,20 @@ impl Publication {
         guard::check(workspace, self.guards.iter()).await
     }
 
-    /// Runs the steps. If `is_stale`, time has passed since the guards were last checked.
+    /// Runs the steps. If `is_stale`, time has passed since the publication was prepared.
     pub(super) async fn run(
-        &self,
+        &mut self,
         workspace: &Workspace,
         is_stale: bool,
         outcome: &mut Outcome,
     ) -> StepResult {
         if is_stale {
             self.check_guards(workspace).await?;
+            self.catch_up(workspace).await?;
         }
         let mut state = None;
-        for step in &self.steps {
+        for index in 0..self.steps.len() {
+            let step = &self.steps[index];
             if let Err(mut failure) = self.run_step(step, workspace, outcome).await {
                 if matches!(step, Step::Create(_) | Step::Alter(_)) {
                     failure = failure.in_partitions(self.partitions.clone());
@@ -69,12 +71,25 @@ impl Publication {
                 return Err(self.stopped(failure, state));
             }
             state = step.state_after(workspace).or(state);
-            if matches!(step, Step::Alter(_)) {
-                // Rewriting columns can take long enough for others to insert. The mutations that
-                // it took are our own.
-                let guards = self.guards.iter().filter(|guard| !guard.is_about_mutations());
-                let checked = guard::check(workspace, guards).await;
-                checked.map_err(|error| self.stopped(error.into(), state.clone()))?;
+            if matches!(step, Step::Alter(_))
+                && let Err(error) = self.check_after_alter(workspace).await
+            {
+                return Err(self.stopped(error.into(), state));
+            }
+        }
+        Ok(())
+    }
+
+    /// Rewriting columns can take long enough for others to insert.
+    async fn check_after_alter(&mut self, workspace: &Workspace) -> Result<()> {
+        guard::check(workspace, self.guards.iter().filter(|guard| guard.outlasts_alter())).await?;
+        self.catch_up(workspace).await
+    }
+
+    async fn catch_up(&mut self, workspace: &Workspace) -> Result<()> {
+        for step in &mut self.steps {
+            if let Step::Swap(swap) = step {
+                swap.catch_up(workspace).await?;
             }
         }
         Ok(())

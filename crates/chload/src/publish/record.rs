@@ -16,6 +16,11 @@ impl Action for RecordCreation {
     fn sql(&self, _tables: &LoadTables) -> Vec<Statement> {
         Vec::new()
     }
+
+    /// A load that was paused and taken over would void its successor's records.
+    fn needs_lease_check(&self) -> bool {
+        true
+    }
 }
 
 impl RecordCreation {

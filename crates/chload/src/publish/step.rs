@@ -74,8 +74,15 @@ impl Step {
             Self::Create(_) | Self::Alter(_) => {
                 Some(format!("{target} has its new definition, but none of the new rows"))
             }
-            Self::DeleteRows(_) => Some(format!("rows have been deleted from {target}")),
-            _ => Some(format!("{target} is published")),
+            Self::DeleteRows(_) | Self::Clear(_) => {
+                Some(format!("rows have been deleted from {target}"))
+            }
+            Self::Swap(_)
+            | Self::Attach(_)
+            | Self::Move(_)
+            | Self::Insert(_)
+            | Self::Exchange(_)
+            | Self::DefineDistributed(_) => Some(format!("{target} is published")),
         }
     }
 }

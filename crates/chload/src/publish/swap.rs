@@ -4,12 +4,17 @@
 //! the target's parts say which partitions are done, and the others are sent again. That also
 //! repairs a swap that a crash of the server has torn.
 
+use std::collections::BTreeSet;
+use std::time::Instant;
+
 use super::action::Action;
 use super::failure::{Failure, StepResult};
 use super::grant::Grant;
+use super::guard;
 use crate::base::error::{Error, RUN_AGAIN, Result, Retry, brief};
 use crate::base::outcome::Outcome;
 use crate::coordinate::{LoadTables, Role, Workspace, lease};
+use crate::server::catalog;
 use crate::server::snapshot::{Counts, Snapshot};
 use crate::sql::{self, Statement};
 
@@ -27,6 +32,11 @@ pub(crate) struct Swap {
     /// Whether those are replaced from `source` too. Otherwise they take a `DROP PARTITION`, which
     /// still runs after the lease is lost.
     pub clears_from_source: bool,
+    /// The stored columns that the input supplies, by which its rows are recognised.
+    pub columns: Vec<String>,
+    /// Whether all rows of an existing target are replaced. Rows that another client adds before the
+    /// swap are then removed too.
+    pub replaces_all: bool,
     /// The target's partitions, as they were.
     pub before: Snapshot,
     /// Whether merges alone may lessen the table's rows.
@@ -66,6 +76,16 @@ impl Swap {
         self.filled.keys().chain(&self.cleared).cloned().collect()
     }
 
+    /// Looks at the target again, so that a swap of all rows also clears partitions that are new.
+    pub(super) async fn catch_up(&mut self, workspace: &Workspace) -> Result<()> {
+        if self.replaces_all {
+            self.before = Snapshot::take(&workspace.client, workspace.target(), None).await?;
+            self.cleared = self.before.rows.keys().cloned().collect();
+            self.cleared.retain(|id| !self.filled.contains_key(id));
+        }
+        Ok(())
+    }
+
     fn drops_partitions(&self) -> bool {
         !self.clears_from_source && !self.cleared.is_empty()
     }
@@ -99,6 +119,7 @@ impl Swap {
 
     /// Sends the pending partitions and looks at the target, until none is pending.
     async fn swap_pending(&self, workspace: &Workspace, progress: &mut SwapProgress) -> Result<()> {
+        let started = Instant::now();
         let mut delays = workspace.client.delays();
         let mut acknowledged_rounds = 0;
         while !progress.pending.is_empty() {
@@ -109,6 +130,7 @@ impl Swap {
             match failure {
                 Some(error) if error.retry() == Retry::Uncertain => {
                     tokio::time::sleep(delays.next().ok_or(error)?).await;
+                    self.check_before_resending(workspace, progress, started).await?;
                 }
                 Some(error) => return Err(error),
                 None => acknowledged_rounds += 1,
@@ -118,6 +140,42 @@ impl Swap {
             }
         }
         Ok(())
+    }
+
+    /// Fails if another client has written to a pending partition since the swap was `started`. The
+    /// guards were checked before that, and waiting for a lost reply can take minutes.
+    async fn check_before_resending(
+        &self,
+        workspace: &Workspace,
+        progress: &mut SwapProgress,
+        started: Instant,
+    ) -> Result<()> {
+        if self.replaces_all {
+            return Ok(());
+        }
+        let client = &workspace.client;
+        let now = Snapshot::take(client, workspace.target(), Some(&progress.pending)).await?;
+        let has_new_part = |id: &str| now.last_block(id) > self.before.last_block(id);
+        if !progress.pending.iter().any(|id| has_new_part(id)) {
+            return Ok(());
+        }
+        progress.may_have_changed_target = true;
+        lease::confirm(workspace).await?;
+        // The statement whose reply was lost may have run after all.
+        self.note_swapped(workspace, progress, &now, false).await?;
+
+        // A crash can leave new parts beside old ones too. Only sending the swap again repairs that.
+        let may_be_torn = catalog::has_restarted(client, started).await?;
+        let mut written = Vec::new();
+        for id in &progress.pending {
+            let has_lost_old_parts = !self.was_empty(id) && !self.has_old_part(id, &now);
+            let may_have_merged = self.may_shrink && has_lost_old_parts;
+            let may_be_ours = self.filled.contains_key(id) && (may_be_torn || may_have_merged);
+            if has_new_part(id) && !may_be_ours {
+                written.push(id.clone());
+            }
+        }
+        if written.is_empty() { Ok(()) } else { Err(guard::written_meanwhile(written)) }
     }
 
     /// One round. It fails if the target's state is unknown afterwards, and else gives the error of
@@ -158,15 +216,51 @@ impl Swap {
         if failure.is_some() || self.drops_partitions() {
             lease::confirm(workspace).await?;
         }
-        progress.pending.retain(|id| !self.is_swapped(id, &now, failure.is_none()));
+        self.note_swapped(workspace, progress, &now, failure.is_none()).await?;
         Ok(failure)
+    }
+
+    /// Takes the partitions that are in place `now` off the pending ones.
+    async fn note_swapped(
+        &self,
+        workspace: &Workspace,
+        progress: &mut SwapProgress,
+        now: &Snapshot,
+        was_acknowledged: bool,
+    ) -> Result<()> {
+        let mut swapped: BTreeSet<String> = progress.pending.iter().cloned().collect();
+        swapped.retain(|id| self.is_swapped(id, now, was_acknowledged));
+        // The loss of its old parts shows that a partition was swapped. In one that had none, the
+        // new parts may be another client's insert, so they are searched for the staged rows.
+        let unproven: Vec<String> =
+            swapped.iter().filter(|id| !was_acknowledged && self.was_empty(id)).cloned().collect();
+        if !unproven.is_empty() && !self.has_staged_rows(workspace, &unproven).await? {
+            swapped.retain(|id| !self.was_empty(id));
+        }
+        progress.pending.retain(|id| !swapped.contains(id));
+        Ok(())
+    }
+
+    /// Whether the target's partitions `ids` hold all the rows that are staged for them.
+    async fn has_staged_rows(&self, workspace: &Workspace, ids: &[String]) -> Result<bool> {
+        let source = workspace.table(self.source);
+        let query = sql::rows::found_in_partitions(workspace.target(), ids, &source, &self.columns);
+        let found: u64 = workspace.client.value(&query).await?;
+        Ok(found >= ids.iter().filter_map(|id| self.filled.get(id)).sum())
+    }
+
+    /// Whether `id` gets rows, and had none.
+    fn was_empty(&self, id: &str) -> bool {
+        self.filled.contains_key(id) && self.before.parts(id).is_empty()
     }
 
     /// Whether no old part is left in a partition, and all new rows are there.
     fn is_swapped(&self, id: &str, now: &Snapshot, was_acknowledged: bool) -> bool {
-        let last_old_block = self.before.last_block(id);
-        let has_old_part = now.parts(id).iter().any(|part| part.first_block <= last_old_block);
         let has_all_rows = now.rows(id) >= self.filled.get(id).copied().unwrap_or(0);
-        !has_old_part && (has_all_rows || (was_acknowledged && self.may_shrink))
+        !self.has_old_part(id, now) && (has_all_rows || (was_acknowledged && self.may_shrink))
+    }
+
+    fn has_old_part(&self, id: &str, now: &Snapshot) -> bool {
+        now.parts(id).iter().any(|part| part.first_block <= self.before.last_block(id))
     }
 }

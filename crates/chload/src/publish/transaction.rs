@@ -3,6 +3,9 @@
 //! All leases are taken, all shards are prepared, and only then is the first one changed. So a
 //! refusal anywhere leaves every table as it was. ClickHouse cannot change two tables at once, so a
 //! failure after that point leaves the earlier ones published, and the error names them.
+//!
+//! A change to a table that an earlier change writes to cannot be prepared until that one is
+//! published. It starts a new round, and the rule above holds within each round.
 
 use std::ops::Range;
 
@@ -32,7 +35,7 @@ pub(crate) trait Participant: Send + Sync {
 pub(crate) struct TableChange<P> {
     /// The table as the caller named it.
     pub table: TableId,
-    /// None if the input has landed before.
+    /// Empty if the input has landed before.
     pub shards: Vec<P>,
     pub monitor: Monitor,
     pub outcome: Outcome,
@@ -130,12 +133,12 @@ impl<P: Participant> Transaction<'_, P> {
         for (position, recovery) in self.take_leases(tables.clone()).await? {
             publications.push((position, self.prepare(position, &recovery).await?));
         }
-        // Preparing the later shards took time. The first is checked just before it is published.
+        // Preparing the later shards took time, so the guards are checked again before any change.
+        // The last shard has just been prepared, and the first is checked when it is run.
         let has_several = publications.len() > 1;
-        if let [_first, middle @ .., _last] = &publications[..] {
-            for (position, publication) in middle {
-                publication.check_guards(self.turn_to(*position)).await?;
-            }
+        let last = publications.len().saturating_sub(1);
+        for (position, publication) in publications[..last].iter().skip(1) {
+            publication.check_guards(self.turn_to(*position)).await?;
         }
         for table in tables.clone() {
             if !self.changes[table].shards.is_empty() && self.changes[table].monitor.is_cancelled()
@@ -145,7 +148,7 @@ impl<P: Participant> Transaction<'_, P> {
             }
         }
 
-        for (position, publication) in &publications {
+        for (position, publication) in &mut publications {
             self.current = *position;
             let change = &mut self.changes[position.table];
             let workspace = change.shards[position.shard].workspace();

@@ -133,6 +133,18 @@ impl Engine {
         self.is_merge_tree() && self.variant() != "MergeTree"
     }
 
+    /// Whether an insert may end in another table that no view names, as with `Buffer`.
+    pub fn may_forward(&self) -> bool {
+        let keeps_rows = ["Null", "Memory", "Log", "TinyLog", "StripeLog", "MaterializedView"];
+        !self.is_merge_tree() && !keeps_rows.contains(&self.name.as_str())
+    }
+
+    /// The value of the table's own setting `name`, as SQL.
+    pub fn setting(&self, name: &str) -> Option<&str> {
+        let mut pairs = self.settings.iter().filter_map(|setting| setting.split_once('='));
+        pairs.find(|(key, _)| key.trim() == name).map(|(_, value)| value.trim())
+    }
+
     pub fn ttl(&self) -> Option<&str> {
         lex::split_at_keyword(&self.clauses, "TTL").map(|(_, ttl)| ttl)
     }

@@ -1,5 +1,7 @@
 //! Observing tables, databases and the server.
 
+use std::time::{Duration, Instant};
+
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::time;
 use crate::convert::Rules;
@@ -55,8 +57,11 @@ pub(crate) async fn identity(client: &Client, id: &TableId) -> Result<Option<Str
 }
 
 /// The tables that an insert into `table` reaches through materialized views, however many lie
-/// between. `None` if the user may not see one of the views.
+/// between. `None` if the user may not see one of the views, or an engine passes rows on.
 pub(crate) async fn tables_fed_by(client: &Client, table: &Table) -> Result<Option<Vec<TableId>>> {
+    if table.engine.may_forward() {
+        return Ok(None);
+    }
     let mut fed: Vec<TableId> = Vec::new();
     let mut views = table.views.clone();
     while let Some(view) = views.pop() {
@@ -72,6 +77,9 @@ pub(crate) async fn tables_fed_by(client: &Client, table: &Table) -> Result<Opti
             let Some(table) = observe(client, &id).await? else {
                 return Ok(None);
             };
+            if table.engine.may_forward() {
+                return Ok(None);
+            }
             views.extend(table.views);
             fed.push(id);
         }
@@ -90,6 +98,29 @@ fn view_target(definition: &str) -> Option<TableId> {
         }
         _ => None,
     }
+}
+
+/// Whether `table` would pass over a repeated insert even after a swap has removed its rows. A
+/// replicated table forgets such an insert, and any table does after a `DROP PARTITION`.
+pub(crate) async fn remembers_swapped_inserts(client: &Client, table: &Table) -> Result<bool> {
+    const WINDOW: &str = "non_replicated_deduplication_window";
+    if table.engine.is_replicated() {
+        return Ok(false);
+    }
+    if let Some(window) = table.engine.setting(WINDOW) {
+        return Ok(window != "0");
+    }
+    match client.column::<String>(&sql::catalog::default_table_setting(WINDOW)).await {
+        // A user who may not see the server's defaults gets ClickHouse's own, which is 0.
+        Err(error) if error.kind() == ErrorKind::Access => Ok(false),
+        windows => Ok(windows?.iter().any(|window| window != "0")),
+    }
+}
+
+/// Whether the server has started again after `since`.
+pub(crate) async fn has_restarted(client: &Client, since: Instant) -> Result<bool> {
+    let uptime: u64 = client.value(&sql::catalog::uptime()).await?;
+    Ok(Duration::from_secs(uptime) < since.elapsed())
 }
 
 /// Waits until this replica has every part of `table`. One that lags would neither carry the rows

@@ -108,6 +108,17 @@ pub(crate) fn server_identity() -> Statement {
     Statement::new("SELECT concat(hostName(), toString(serverUUID()))")
 }
 
+/// The value of the `MergeTree` setting `name` for a table that does not set it.
+pub(crate) fn default_table_setting(name: &str) -> Statement {
+    Statement::new("SELECT value FROM system.merge_tree_settings WHERE name = {name:String}")
+        .bind("name", name)
+}
+
+/// The whole seconds since the server started.
+pub(crate) fn uptime() -> Statement {
+    Statement::new("SELECT uptime()")
+}
+
 /// When the server started, to within a second.
 pub(crate) fn boot_time() -> Statement {
     Statement::new("SELECT toInt64(now()) - uptime()")

@@ -149,9 +149,23 @@ pub(crate) fn found_in(
     staging: &TableId,
     columns: &[String],
 ) -> Statement {
-    let hash = format!("sipHash128(toString(tuple({})))", quote_all(columns));
     let among =
         if parts.is_empty() { "0".to_owned() } else { format!("_part IN ({})", literals(parts)) };
+    found_among(table, &among, staging, columns)
+}
+
+/// The same for the partitions `ids` of `table`.
+pub(crate) fn found_in_partitions(
+    table: &TableId,
+    ids: &[String],
+    staging: &TableId,
+    columns: &[String],
+) -> Statement {
+    found_among(table, &format!("_partition_id IN ({})", literals(ids)), staging, columns)
+}
+
+fn found_among(table: &TableId, among: &str, staging: &TableId, columns: &[String]) -> Statement {
+    let hash = format!("sipHash128(toString(tuple({})))", quote_all(columns));
     stored(format!(
         "SELECT countIf({hash} IN (SELECT {hash} FROM {} WHERE {among})) FROM {}",
         table.sql(),

@@ -3,8 +3,9 @@
 
 use std::time::Instant;
 
+use super::deletion::Deletion;
 use super::grants;
-use super::staging_step::{StagingStep, run_all};
+use super::staging_step::run_all;
 use super::transcript::Transcript;
 use crate::base::dry_run::Plan;
 use crate::base::error::{Error, ErrorKind, Result};
@@ -12,20 +13,17 @@ use crate::base::monitor::Monitor;
 use crate::base::outcome::Outcome;
 use crate::base::report::Report;
 use crate::convert::Rules;
-use crate::coordinate::{LoadTables, Role, Workspace};
+use crate::coordinate::{LoadTables, Workspace};
 use crate::options::WriteOptions;
 use crate::options::scope::Scope;
-use crate::plan::StagingReplication;
 use crate::publish::recover::Recovery;
 use crate::publish::transaction::{self, Participant, TableChange};
-use crate::publish::{
-    Clear, DeleteRows, Failure, Publication, Step, Swap, grant, require_all_visible,
-};
+use crate::publish::{Failure, Publication, grant, require_all_visible};
 use crate::schema::name::{TableId, TableName};
 use crate::schema::table::Table;
 use crate::server::catalog;
 use crate::server::http::Client;
-use crate::server::snapshot::{self, Counts, Snapshot};
+use crate::server::snapshot;
 use crate::server::topology::{Shard, Topology};
 use crate::sql::{self, Condition};
 
@@ -192,74 +190,21 @@ impl ShardDelete {
         let whole = shares.into_iter().filter(|share| share.meeting == share.rows);
         deletion.whole = whole.map(|share| share.id).collect();
         deletion.whole.sort();
-        if !deletion.whole.is_empty()
-            && client.server().await?.accepts(sql::partitions::REPLACE_FROM_EMPTY)
-        {
-            let grants = grants::for_staging(Some(&deletion.table.engine), false);
-            deletion.clears_from_source = grant::has_all(client, id, &grants).await?;
+        if !deletion.whole.is_empty() {
+            deletion.clears_from_source = self.can_clear_from_source(&deletion.table).await?;
         }
         Ok(deletion)
     }
-}
 
-/// What a delete finds in one table.
-struct Deletion {
-    table: Table,
-    /// `None` is all rows.
-    in_scope: Option<Condition>,
-    rows: u64,
-    /// The partitions that hold only rows in the scope.
-    whole: Vec<String>,
-    /// Whether some partition holds rows both inside and outside the scope.
-    has_partial: bool,
-    /// Whether `whole` is cleared by a swap with an empty table. A process that takes the lease over
-    /// drops that table, and so stops the swap; it could not stop a `DROP PARTITION`.
-    clears_from_source: bool,
-}
-
-impl Deletion {
-    fn create_empty_source(&self, shard: &Shard, tables: &LoadTables) -> Vec<StagingStep> {
-        if !self.clears_from_source {
-            return Vec::new();
+    async fn can_clear_from_source(&self, table: &Table) -> Result<bool> {
+        let Shard { client, id, .. } = &self.shard;
+        if !client.server().await?.accepts(sql::partitions::REPLACE_FROM_EMPTY) {
+            return Ok(false);
         }
-        let replication = StagingReplication::for_swap(&self.table.engine, shard.replication);
-        let source = tables.get(Role::Stage);
-        let create =
-            sql::define::create_empty_source(&source, &self.table, replication, &tables.comment());
-        vec![StagingStep::Create(Role::Stage, create)]
-    }
-
-    fn publication(&self) -> Publication {
-        let mut publication =
-            Publication { partitions: self.whole.clone(), ..Publication::default() };
-        let Some(in_scope) = &self.in_scope else {
-            let statement = sql::define::truncate(&self.table.id);
-            let truncate =
-                DeleteRows { statement, privilege: "TRUNCATE", cleared: self.whole.clone() };
-            publication.steps.push(Step::DeleteRows(truncate));
-            return publication;
-        };
-        let statement = sql::rows::delete(&self.table, in_scope);
-        let delete = DeleteRows { statement, privilege: "ALTER DELETE", cleared: Vec::new() };
-        // The statement that a server may refuse goes first, while nothing has changed.
-        if self.has_partial {
-            publication.steps.push(Step::DeleteRows(delete.clone()));
+        // After a swap, such a table would silently pass over an insert of the deleted rows.
+        if catalog::remembers_swapped_inserts(client, table).await? {
+            return Ok(false);
         }
-        if !self.whole.is_empty() {
-            let swap = Swap {
-                source: Role::Stage,
-                filled: Counts::new(),
-                cleared: self.whole.clone(),
-                clears_from_source: self.clears_from_source,
-                before: Snapshot::default(),
-                may_shrink: self.table.engine.shrinks(),
-            };
-            publication.steps.push(Step::Clear(Clear {
-                swap,
-                in_scope: in_scope.clone(),
-                fallback: delete,
-            }));
-        }
-        publication
+        grant::has_all(client, id, &grants::for_staging(Some(&table.engine), false)).await
     }
 }

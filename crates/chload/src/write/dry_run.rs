@@ -18,8 +18,9 @@ use crate::coordinate::{LoadStatus, LoadTables};
 use crate::options::Mode;
 use crate::pipeline::{Encoder, Pass, Tally};
 use crate::plan::Route;
-use crate::publish::{Step, recover};
+use crate::publish::{Step, recover, require_all_visible, require_no_mutation};
 use crate::schema::name::quote_all;
+use crate::server::http::Client;
 use crate::sql::{self, Statement};
 
 /// What a dry run finds out with the server's help.
@@ -39,13 +40,19 @@ pub(super) fn outline(planned: &Planned) -> Plan {
     let mut sql = Vec::new();
     let shards = shards_for_dry_run(planned);
     if let Some(first) = shards.first() {
+        let mut prediction = Prediction::default();
+        // These statements name no partition, but are sent only if there is a row.
+        if matches!(first.plan.route, Route::Attach | Route::Insert) {
+            prediction.partitions.staged.insert(String::new(), 1);
+        }
         let forecast = Forecast {
-            predictions: vec![Prediction::default(); shards.len()],
+            predictions: vec![prediction; shards.len()],
             has_landed: vec![false; shards.len()],
             insert: Some(insert(first)),
             define_distributed: None,
         };
         sql = rehearse(planned, shards, forecast, &mut outcome);
+        outcome.partitions_appended.clear();
     }
     Plan { dry_run: false, ..into_plan(planned, outcome, sql) }
 }
@@ -99,6 +106,15 @@ async fn loading(planned: &Planned, tally: Tally, predictions: Vec<Prediction>) 
             || LoadStatus::of(&shard.client, &shard.id, &planned.receipt).await? == LoadStatus::New;
         forecast.has_landed.push(!is_new);
     }
+    for (index, shard) in shards.iter().enumerate() {
+        let client = &planned.topology.shards[index].client;
+        match check_target(client, shard, &forecast.predictions[index]).await {
+            Ok(warning) => outcome.warnings.extend(warning),
+            Err(error) => {
+                outcome.warnings.push(format!("the run would fail now: {}", error.message()));
+            }
+        }
+    }
     if has_rows {
         forecast.insert = Some(insert_or_pull(planned, &shards[0]).await?);
     }
@@ -107,6 +123,24 @@ async fn loading(planned: &Planned, tally: Tally, predictions: Vec<Prediction>) 
     }
     let sql = rehearse(planned, shards, forecast, &mut outcome);
     Ok(into_plan(planned, outcome, sql))
+}
+
+/// The checks that the run makes before it removes or copies rows of the target.
+async fn check_target(
+    client: &Client,
+    shard: &ShardPlan,
+    prediction: &Prediction,
+) -> Result<Option<String>> {
+    let (Some(target), Some(_)) = (&shard.plan.before, shard.plan.scope_before()) else {
+        return Ok(None);
+    };
+    require_all_visible(client, &target.id).await?;
+    let Prediction { partitions, held, .. } = prediction;
+    let links = shard.plan.route == Route::Exchange && !partitions.unaffected(held).is_empty();
+    if partitions.carried.is_empty() && !links {
+        return Ok(None);
+    }
+    require_no_mutation(client, &target.id).await
 }
 
 /// Goes through staging, verifying and publishing on paper.

@@ -11,6 +11,7 @@
 //! A [`Delete`] has only the last two steps. Start at [`Prepared`].
 
 mod delete;
+mod deletion;
 mod description;
 mod distributed;
 mod dry_run;

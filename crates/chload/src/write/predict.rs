@@ -99,7 +99,8 @@ impl<'a> Predictor<'a> {
         pipeline::run(input.clone(), encoder.clone(), budget, None, monitor, ask).await
     }
 
-    /// The encoder puts all rows of one upsert key into one batch, so each batch can be judged alone.
+    /// All rows of one upsert key are in one batch, so each batch is judged alone. That holds for up
+    /// to about 64 GiB of keys; see [`Budget::keeping_groups_whole`].
     async fn ask(&self, batch: InsertBatch, layout: &Arc<Layout>) -> Result<()> {
         if self.wanted.is_empty()
             && self.slots.is_empty()

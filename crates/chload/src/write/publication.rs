@@ -52,27 +52,27 @@ fn step_for_rows(
     let source = shard.staging;
     let staged = partitions.staged.clone();
     let may_shrink = plan.table.engine.shrinks();
+    let supplied = plan.mappings.iter().map(|mapping| &mapping.column);
+    let stored = supplied.filter(|column| column.is_stored());
+    let columns = stored.map(|column| column.name.clone()).collect();
     match plan.route {
         Route::Swap => Step::Swap(Swap {
             source,
             filled: partitions.filled.clone(),
             cleared: partitions.cleared(),
             clears_from_source: shard.replaces_from_empty,
+            columns,
+            replaces_all: plan.before.is_some() && plan.scope == Some(Resolved::All),
             before: partitions.before.clone(),
             may_shrink,
         }),
-        Route::Attach => {
-            let supplied = plan.mappings.iter().map(|mapping| &mapping.column);
-            let stored = supplied.filter(|column| column.is_stored());
-            let columns = stored.map(|column| column.name.clone()).collect();
-            Step::Attach(Attach {
-                source,
-                staged,
-                before: partitions.before.clone(),
-                columns,
-                may_shrink,
-            })
-        }
+        Route::Attach => Step::Attach(Attach {
+            source,
+            staged,
+            before: partitions.before.clone(),
+            columns,
+            may_shrink,
+        }),
         Route::Move => Step::Move(Move { source, staged, receipt: receipt.clone(), insert: None }),
         Route::Insert if shard.request.exactly_once => {
             let insert =
@@ -93,15 +93,24 @@ fn step_for_rows(
     }
 }
 
-/// An append and a first write replace nothing, and so have no guards.
 fn guards(shard: &ShardPlan, partitions: &Partitions, clone: &BuiltClone) -> Vec<Guard> {
     let plan = &shard.plan;
     let mut guards = Vec::new();
-    if plan.before.is_none() || plan.scope.is_none() {
+    let Some(table) = &plan.before else {
+        return guards;
+    };
+    if shard.request.sharding.is_some() && !plan.changes.is_empty() {
+        // In a `Replicated` database, our own `ALTER` on one shard reaches the others early.
+        guards.push(Guard::SameViews { views: table.views.clone() });
+    } else {
+        guards.push(Guard::Unaltered { table: Box::new(table.clone()) });
+    }
+    // An append replaces no rows, so other clients may write as they like.
+    if plan.scope.is_none() {
         return guards;
     }
     let may_shrink = plan.table.engine.shrinks();
-    // A swap of all rows may take another client's with them, as if they had come a moment earlier.
+    // A swap of all rows keeps none, so it has none to lose: see `Swap::replaces_all`.
     if plan.scope != Some(Resolved::All) || plan.route == Route::Exchange {
         guards.push(Guard::Unwritten { since: partitions.before.clone(), may_shrink });
     }
@@ -178,7 +187,7 @@ mod tests {
     }
 
     #[test]
-    fn only_what_replaces_some_rows_and_keeps_others_is_guarded() {
+    fn only_what_replaces_some_rows_and_keeps_others_guards_its_partitions() {
         let added = Partitions::added(counts(&[("a", 5)]));
         let outline =
             |request, partitions| outline(&shard(request, true), partitions, &Receipt::new());
@@ -187,11 +196,11 @@ mod tests {
         atomic.options.atomic = true;
         let carrying = partitions();
 
-        assert_eq!(outline(of_ids(Mode::Append), &added), "Attach");
-        assert_eq!(outline(of_ids(Mode::Replace(Scope::all())), &added), "Swap");
-        assert_eq!(outline(upsert(), &added), "Unwritten Swap");
-        assert_eq!(outline(upsert(), &carrying), "Unwritten Unmutated Swap");
-        assert_eq!(outline(atomic, &added), "Unwritten Unwritten Unmutated Exchange");
+        assert_eq!(outline(of_ids(Mode::Append), &added), "Unaltered Attach");
+        assert_eq!(outline(of_ids(Mode::Replace(Scope::all())), &added), "Unaltered Swap");
+        assert_eq!(outline(upsert(), &added), "Unaltered Unwritten Swap");
+        assert_eq!(outline(upsert(), &carrying), "Unaltered Unwritten Unmutated Swap");
+        assert_eq!(outline(atomic, &added), "Unaltered Unwritten Unwritten Unmutated Exchange");
     }
 
     #[test]
@@ -200,7 +209,7 @@ mod tests {
         let added = Partitions::default();
         let once = || of_ids(Mode::AppendOnce("a".into()));
         assert_eq!(outline(&shard(once(), false), &added, &receipt), "RecordCreation Create Move");
-        assert_eq!(outline(&shard(once(), true), &added, &receipt), "Move");
+        assert_eq!(outline(&shard(once(), true), &added, &receipt), "Unaltered Move");
 
         let mut wider = request(
             Mode::Replace(Scope::all()),
@@ -208,11 +217,20 @@ mod tests {
         );
         wider.options.schema_evolution = SchemaEvolution::Add;
         let wider = shard(wider, true);
-        assert_eq!(outline(&wider, &added, &receipt), "Alter Swap RecordReceipt");
+        assert_eq!(outline(&wider, &added, &receipt), "Unaltered Alter Swap RecordReceipt");
         assert_eq!(
             publication(&wider, &added, &BuiltClone::default(), &receipt).grants(),
             [Grant::OnTarget("ALTER ADD COLUMN"), Grant::OnTarget("ALTER DELETE")]
         );
+    }
+
+    #[test]
+    fn a_swap_into_a_new_table_does_not_look_at_it_before_it_is_created() {
+        let mut first = shard(of_ids(Mode::Replace(Scope::all())), false);
+        first.plan.route = Route::Swap;
+        let steps =
+            publication(&first, &partitions(), &BuiltClone::default(), &Receipt::new()).steps;
+        assert!(matches!(&steps[..], [_, Step::Create(_), Step::Swap(swap)] if !swap.replaces_all));
     }
 
     #[test]

@@ -50,11 +50,20 @@ impl ShardPlan {
 
     /// Completes an `insert` of the input's rows.
     pub fn inserting(&self, insert: Statement) -> Statement {
-        match self.request.mode {
-            // Duplicates must still be there to be found.
-            Mode::Upsert { .. } => insert.set("optimize_on_insert", "0"),
-            _ => insert,
+        // A collapsing engine must not merge rows yet. An upsert's duplicates must be there to be
+        // found, and a row outside the scope must not take the place of one inside it.
+        if matches!(self.request.mode, Mode::Upsert { .. }) || self.stages_rows_outside_scope() {
+            return insert.set("optimize_on_insert", "0");
         }
+        insert
+    }
+
+    /// Whether only the server can tell which rows are in the scope.
+    fn stages_rows_outside_scope(&self) -> bool {
+        let Some(Resolved::Filter(filter)) = &self.plan.scope else {
+            return false;
+        };
+        filter.test.is_none() || self.plan.mapping(&filter.column).is_none()
     }
 
     /// Creates the staging table, and before it the database if that is missing.

@@ -6,7 +6,6 @@ use proptest::prelude::*;
 
 use super::TextDecoder;
 use crate::base::error::Result;
-use crate::convert::{Dates, DecimalStyle};
 use crate::input::format::TextFiles;
 use crate::input::text::block::BLOCK_BYTES;
 use crate::input::{InputFile, Workers};
@@ -152,51 +151,8 @@ proptest! {
         size in 1..20usize,
     ) {
         let options = InputOptions { max_errors: 1000, ..InputOptions::default() };
+        prop_assert!(read(b"a,b\n1,2\n3\n", &options, size).is_ok());
         let read = |size| read(format!("{start}{rest}").as_bytes(), &options, size).ok();
         prop_assert_eq!(read(size), read(BLOCK_BYTES));
-    }
-}
-
-#[test]
-fn numbers_lose_only_well_placed_separators() {
-    for (marks, cell, plain) in [
-        (DecimalStyle::Point, "-1,234,567.89", Some("-1234567.89")),
-        (DecimalStyle::Point, "12,34,567", Some("1234567")),
-        (DecimalStyle::Point, "1'234", Some("1234")),
-        (DecimalStyle::Point, "1,23", None),
-        (DecimalStyle::Point, "0,123", None),
-        (DecimalStyle::Point, "1234,567", None),
-        (DecimalStyle::Comma, "−1\u{a0}234,5", Some("-1234.5")),
-        (DecimalStyle::Comma, "1,5E-3", Some("1.5E-3")),
-        (DecimalStyle::Comma, "1.5", None),
-        (DecimalStyle::Wary, "1.234", None),
-        (DecimalStyle::Wary, "0.234", Some("0.234")),
-    ] {
-        assert_eq!(marks.plain(cell.as_bytes()).as_deref(), plain.map(str::as_bytes), "{cell}");
-    }
-}
-
-#[test]
-fn a_date_pattern_reads_no_more_than_it_says() {
-    for (pattern, cell, clock) in [
-        ("%d/%m/%Y", "1/2/2024 3:04 PM", Some("2024-02-01 15:04:00")),
-        ("%d/%m/%Y", "2024-01-02", Some("2024-01-02 00:00:00")),
-        ("%d/%m/%Y", "01/02/24", None),
-        ("%d/%m/%Y", "30/02/2024", None),
-        ("%Y%m%d", "20240102", Some("2024-01-02 00:00:00")),
-        ("%Y%m%d", "202411", None),
-        ("%Y-%d-%m", "2024-01-25", None),
-        ("%d.%m.%Y %Hh", "01.02.2024 05h", Some("2024-02-01 05:00:00")),
-        ("%F %T%.f", "2024-01-02 00:00:00.0000000001", None),
-        ("%F %T.%f", "2024-01-02 12:00:00.500000", Some("2024-01-02 12:00:00.500")),
-        ("%F %T,%3f", "2024-01-02 12:00:00,250", Some("2024-01-02 12:00:00.250")),
-        ("%Y-%-d-%-m", "2024-01-25", None),
-        ("%s", "86400", Some("1970-01-02 00:00:00")),
-    ] {
-        let read = Dates::pattern(pattern).unwrap().moment(cell.as_bytes());
-        assert_eq!(read.map(|moment| moment.clock.to_string()).as_deref(), clock, "{cell}");
-    }
-    for inexact in ["%F %T %Z", "%F %T,%f"] {
-        assert!(Dates::pattern(inexact).is_err(), "{inexact}");
     }
 }

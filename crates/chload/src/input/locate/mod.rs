@@ -1,6 +1,6 @@
 //! Finding the files that paths, globs, folders and bucket URLs stand for.
 //!
-//! No other code knows about schemes, folders, wildcards or markers such as `_SUCCESS`. A folder
+//! No other code knows about wildcards, or markers such as `_SUCCESS`. A folder
 //! that cannot be listed is an error, since a replace would otherwise drop its rows. The entry
 //! point is [`locate`].
 

@@ -1,0 +1,75 @@
+//! The planning rule of a delete: from what it finds in a table to the steps that remove it. Nothing
+//! here does I/O.
+
+use super::staging_step::StagingStep;
+use crate::coordinate::{LoadTables, Role};
+use crate::plan::StagingReplication;
+use crate::publish::{Clear, DeleteRows, Publication, Step, Swap};
+use crate::schema::table::Table;
+use crate::server::snapshot::{Counts, Snapshot};
+use crate::server::topology::Shard;
+use crate::sql::{self, Condition};
+
+/// What a delete finds in one table.
+pub(super) struct Deletion {
+    pub table: Table,
+    /// `None` is all rows.
+    pub in_scope: Option<Condition>,
+    pub rows: u64,
+    /// The partitions that hold only rows in the scope.
+    pub whole: Vec<String>,
+    /// Whether some partition holds rows both inside and outside the scope.
+    pub has_partial: bool,
+    /// Whether `whole` is cleared by a swap with an empty table. A process that takes the lease over
+    /// drops that table, and so stops the swap; it could not stop a `DROP PARTITION`.
+    pub clears_from_source: bool,
+}
+
+impl Deletion {
+    pub fn create_empty_source(&self, shard: &Shard, tables: &LoadTables) -> Vec<StagingStep> {
+        if !self.clears_from_source {
+            return Vec::new();
+        }
+        let replication = StagingReplication::for_swap(&self.table.engine, shard.replication);
+        let source = tables.get(Role::Stage);
+        let create =
+            sql::define::create_empty_source(&source, &self.table, replication, &tables.comment());
+        vec![StagingStep::Create(Role::Stage, create)]
+    }
+
+    pub fn publication(&self) -> Publication {
+        let mut publication =
+            Publication { partitions: self.whole.clone(), ..Publication::default() };
+        let Some(in_scope) = &self.in_scope else {
+            let statement = sql::define::truncate(&self.table.id);
+            let truncate =
+                DeleteRows { statement, privilege: "TRUNCATE", cleared: self.whole.clone() };
+            publication.steps.push(Step::DeleteRows(truncate));
+            return publication;
+        };
+        let statement = sql::rows::delete(&self.table, in_scope);
+        let delete = DeleteRows { statement, privilege: "ALTER DELETE", cleared: Vec::new() };
+        // The statement that a server may refuse goes first, while nothing has changed.
+        if self.has_partial {
+            publication.steps.push(Step::DeleteRows(delete.clone()));
+        }
+        if !self.whole.is_empty() {
+            let swap = Swap {
+                source: Role::Stage,
+                filled: Counts::new(),
+                cleared: self.whole.clone(),
+                clears_from_source: self.clears_from_source,
+                columns: Vec::new(),
+                replaces_all: false,
+                before: Snapshot::default(),
+                may_shrink: self.table.engine.shrinks(),
+            };
+            publication.steps.push(Step::Clear(Clear {
+                swap,
+                in_scope: in_scope.clone(),
+                fallback: delete,
+            }));
+        }
+        publication
+    }
+}
