@@ -77,7 +77,7 @@ def server(home: Path) -> Iterator[Server]:
             f"<clickhouse><listen_host>127.0.0.1</listen_host><http_port>{http}</http_port>"
             f"<tcp_port>{tcp}</tcp_port><users_config>{folder}/users.xml</users_config></clickhouse>"
         )
-        launch = [sys.executable, "-I", ROOT / "crates/chload/src/local/launch.py"]
+        launch = [sys.executable, "-I", ROOT / "crates/chload/src/server/local/launch.py"]
         with subprocess.Popen(
             [*launch, engine, folder, "TCP HTTP"],
             stdin=subprocess.PIPE,
