@@ -134,7 +134,7 @@ fn a_row_that_arrives_before_a_lost_swap_is_sent_again_survives() {
             Fault::CutBefore
         });
         let run = db.run(&format!("{command} {}", proxy.flags()));
-        run.fails(3, &["another client wrote to the partitions 202402", "again"]);
+        run.fails(3, &["the partitions 202402 changed", "again"]);
         db.load(command);
         assert_eq!(db.rows(), rows);
     }

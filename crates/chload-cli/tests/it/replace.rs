@@ -291,3 +291,40 @@ fn another_clients_rows_in_a_new_partition_are_not_taken_for_a_swap_whose_reply_
         assert_eq!(db.rows(), rows, "{command}");
     }
 }
+
+#[test]
+fn a_swap_is_not_sent_again_over_another_clients_delete() {
+    let db = Db::new();
+    db.sql(
+        "CREATE TABLE t (day Int64, n Int64) ENGINE = ReplacingMergeTree ORDER BY day;
+        INSERT INTO t VALUES (1, 0), (2, 0)",
+    );
+    db.file("in.csv", "day,n\n2,7\n");
+    eventually(|| db.sql("SELECT uptime() >= 2") == "1");
+    let server = db.server.clone();
+    let database = db.name.clone();
+    let proxy = Proxy::once(&db.server, "REPLACE PARTITION", move || {
+        let delete = "ALTER TABLE t DELETE WHERE day = 1 SETTINGS mutations_sync = 1";
+        server.query(&database, delete).unwrap();
+        Fault::CutBefore
+    });
+    let command = "replace t in.csv --on day --value 2";
+    db.run(&format!("{command} {}", proxy.flags())).fails(3, &["changed while the swap"]);
+    db.load(command);
+    assert_eq!(db.rows(), "2 7");
+}
+
+#[test]
+fn a_lost_reply_is_survived_in_a_new_partition_and_after_a_column_is_widened() {
+    for fault in [|| Fault::CutBefore, || Fault::CutAfter] {
+        let db = Db::new();
+        db.sql(
+            "CREATE TABLE t (day Int64, k Int64, n Int8) ENGINE = ReplacingMergeTree PARTITION BY day ORDER BY k;
+            INSERT INTO t VALUES (1, 1, 0)",
+        );
+        db.file("in.csv", "day,k,n\n1,2,300\n2,3,400\n");
+        let proxy = Proxy::once(&db.server, "`t` REPLACE PARTITION", fault);
+        db.load(&format!("upsert t in.csv --key k --schema-evolution add {}", proxy.flags()));
+        assert_eq!(db.rows(), "1 1 0 | 1 2 300 | 2 3 400");
+    }
+}

@@ -42,7 +42,7 @@ impl Dataset {
     pub fn union(datasets: &[Self]) -> Self {
         let mut all = Self::concat(datasets);
         let mut seen = HashSet::new();
-        all.fragments.retain(|fragment| seen.insert(PathBuf::from(&*fragment.file.name)));
+        all.fragments.retain(|fragment| seen.insert(without_leading_dot(&fragment.file.name)));
         all
     }
 
@@ -65,6 +65,12 @@ impl Dataset {
         }
         self.fragments.iter().find_map(|fragment| fragment.file.store_failure()).unwrap_or(error)
     }
+}
+
+/// Paths that differ only in a later `.` are equal as they are.
+fn without_leading_dot(name: &str) -> PathBuf {
+    let path = Path::new(name);
+    path.strip_prefix(".").unwrap_or(path).to_owned()
 }
 
 impl Fragment {

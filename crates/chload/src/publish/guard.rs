@@ -46,7 +46,10 @@ impl Guard {
             Self::Unwritten { since, may_shrink } => {
                 let written = now.written_since(since, *may_shrink);
                 if !written.is_empty() {
-                    return Err(written_meanwhile(written));
+                    return Err(Error::conflict(format!(
+                        "another client wrote to the partitions {} meanwhile, and going on would undo that",
+                        brief(written)
+                    )));
                 }
             }
             Self::Unmutated { since } => {
@@ -73,13 +76,6 @@ impl Guard {
 
 fn altered_meanwhile() -> Error {
     Error::conflict("another client changed the table's definition or its views meanwhile")
-}
-
-pub(super) fn written_meanwhile(partitions: Vec<String>) -> Error {
-    Error::conflict(format!(
-        "another client wrote to the partitions {} meanwhile, and going on would undo that",
-        brief(partitions)
-    ))
 }
 
 /// Checks all `guards`. Those about partitions come last, and share one new snapshot, so that

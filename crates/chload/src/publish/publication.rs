@@ -58,8 +58,8 @@ impl Publication {
         outcome: &mut Outcome,
     ) -> StepResult {
         if is_stale {
-            self.check_guards(workspace).await?;
             self.catch_up(workspace).await?;
+            self.check_guards(workspace).await?;
         }
         let mut state = None;
         for index in 0..self.steps.len() {
@@ -82,14 +82,18 @@ impl Publication {
 
     /// Rewriting columns can take long enough for others to insert.
     async fn check_after_alter(&mut self, workspace: &Workspace) -> Result<()> {
-        guard::check(workspace, self.guards.iter().filter(|guard| guard.outlasts_alter())).await?;
-        self.catch_up(workspace).await
+        self.catch_up(workspace).await?;
+        guard::check(workspace, self.guards.iter().filter(|guard| guard.outlasts_alter())).await
     }
 
+    /// Gives a swap a new snapshot. The guards keep theirs, and must be checked after this.
     async fn catch_up(&mut self, workspace: &Workspace) -> Result<()> {
         for step in &mut self.steps {
-            if let Step::Swap(swap) = step {
-                swap.catch_up(workspace).await?;
+            match step {
+                // There is no target to look at yet.
+                Step::Create(_) => break,
+                Step::Swap(swap) => swap.catch_up(workspace).await?,
+                _ => {}
             }
         }
         Ok(())

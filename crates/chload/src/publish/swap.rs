@@ -1,8 +1,9 @@
 //! `REPLACE PARTITION`, which publishes a replace or an upsert.
 //!
-//! It is atomic for each partition, and harmless to repeat. After a lost reply, the block numbers of
-//! the target's parts say which partitions are done, and the others are sent again. That also
-//! repairs a swap that a crash of the server has torn.
+//! It is atomic for each partition, and harmless to repeat as long as nobody else has written. After
+//! a lost reply, the target's parts say which partitions are done and which are as they were, and the
+//! latter are sent again. A partition that is neither is sent again only if that can repair a swap
+//! which a crash of the server has torn, or if all rows are replaced anyway.
 
 use std::collections::BTreeSet;
 use std::time::Instant;
@@ -10,7 +11,6 @@ use std::time::Instant;
 use super::action::Action;
 use super::failure::{Failure, StepResult};
 use super::grant::Grant;
-use super::guard;
 use crate::base::error::{Error, RUN_AGAIN, Result, Retry, brief};
 use crate::base::outcome::Outcome;
 use crate::coordinate::{LoadTables, Role, Workspace, lease};
@@ -34,7 +34,7 @@ pub(crate) struct Swap {
     pub clears_from_source: bool,
     /// The stored columns that the input supplies, by which its rows are recognised.
     pub columns: Vec<String>,
-    /// Whether all rows of an existing target are replaced. Rows that another client adds before the
+    /// Whether all rows of the target are replaced. Rows that another client adds before the
     /// swap are then removed too.
     pub replaces_all: bool,
     /// The target's partitions, as they were.
@@ -76,10 +76,12 @@ impl Swap {
         self.filled.keys().chain(&self.cleared).cloned().collect()
     }
 
-    /// Looks at the target again, so that a swap of all rows also clears partitions that are new.
+    /// Looks at the target again after time has passed. A swap of all rows then also clears the
+    /// partitions that are new.
     pub(super) async fn catch_up(&mut self, workspace: &Workspace) -> Result<()> {
+        let ids = self.before.covers.as_deref();
+        self.before = Snapshot::take(&workspace.client, workspace.target(), ids).await?;
         if self.replaces_all {
-            self.before = Snapshot::take(&workspace.client, workspace.target(), None).await?;
             self.cleared = self.before.rows.keys().cloned().collect();
             self.cleared.retain(|id| !self.filled.contains_key(id));
         }
@@ -130,7 +132,6 @@ impl Swap {
             match failure {
                 Some(error) if error.retry() == Retry::Uncertain => {
                     tokio::time::sleep(delays.next().ok_or(error)?).await;
-                    self.check_before_resending(workspace, progress, started).await?;
                 }
                 Some(error) => return Err(error),
                 None => acknowledged_rounds += 1,
@@ -138,25 +139,25 @@ impl Swap {
             if acknowledged_rounds == ACKNOWLEDGED_ROUNDS {
                 return Err(Error::conflict("the table does not hold what was swapped in"));
             }
+            if !self.replaces_all {
+                self.check_before_resending(workspace, progress, started).await?;
+            }
         }
         Ok(())
     }
 
-    /// Fails if another client has written to a pending partition since the swap was `started`. The
-    /// guards were checked before that, and waiting for a lost reply can take minutes.
+    /// Fails if a pending partition has changed since the swap was `started`. The guards were checked
+    /// before that, and waiting for a lost reply can take minutes.
     async fn check_before_resending(
         &self,
         workspace: &Workspace,
         progress: &mut SwapProgress,
         started: Instant,
     ) -> Result<()> {
-        if self.replaces_all {
-            return Ok(());
-        }
         let client = &workspace.client;
         let now = Snapshot::take(client, workspace.target(), Some(&progress.pending)).await?;
-        let has_new_part = |id: &str| now.last_block(id) > self.before.last_block(id);
-        if !progress.pending.iter().any(|id| has_new_part(id)) {
+        let has_changed = |id: &String| now.has_changed(id, &self.before, self.may_shrink);
+        if !progress.pending.iter().any(has_changed) {
             return Ok(());
         }
         progress.may_have_changed_target = true;
@@ -164,18 +165,19 @@ impl Swap {
         // The statement whose reply was lost may have run after all.
         self.note_swapped(workspace, progress, &now, false).await?;
 
-        // A crash can leave new parts beside old ones too. Only sending the swap again repairs that.
-        let may_be_torn = catalog::has_restarted(client, started).await?;
-        let mut written = Vec::new();
-        for id in &progress.pending {
-            let has_lost_old_parts = !self.was_empty(id) && !self.has_old_part(id, &now);
-            let may_have_merged = self.may_shrink && has_lost_old_parts;
-            let may_be_ours = self.filled.contains_key(id) && (may_be_torn || may_have_merged);
-            if has_new_part(id) && !may_be_ours {
-                written.push(id.clone());
-            }
+        let mut changed = progress.pending.clone();
+        changed.retain(has_changed);
+        if catalog::has_restarted(client, started).await? {
+            // A torn swap explains any change but a new part in a partition that is to be cleared.
+            changed.retain(|id| !self.filled.contains_key(id) && self.has_new_part(id, &now));
         }
-        if written.is_empty() { Ok(()) } else { Err(guard::written_meanwhile(written)) }
+        if changed.is_empty() {
+            return Ok(());
+        }
+        Err(Error::conflict(format!(
+            "the partitions {} changed while the swap was unconfirmed, and sending it again could undo another client's work",
+            brief(changed)
+        )))
     }
 
     /// One round. It fails if the target's state is unknown afterwards, and else gives the error of
@@ -230,34 +232,43 @@ impl Swap {
     ) -> Result<()> {
         let mut swapped: BTreeSet<String> = progress.pending.iter().cloned().collect();
         swapped.retain(|id| self.is_swapped(id, now, was_acknowledged));
-        // The loss of its old parts shows that a partition was swapped. In one that had none, the
-        // new parts may be another client's insert, so they are searched for the staged rows.
-        let unproven: Vec<String> =
-            swapped.iter().filter(|id| !was_acknowledged && self.was_empty(id)).cloned().collect();
-        if !unproven.is_empty() && !self.has_staged_rows(workspace, &unproven).await? {
-            swapped.retain(|id| !self.was_empty(id));
+        // The loss of its old parts shows that a partition was swapped, unless it had none or loses
+        // rows by itself. Then the new parts may be another client's insert.
+        let mut unproven = Vec::new();
+        for id in self.filled.keys().filter(|id| !was_acknowledged && swapped.contains(*id)) {
+            if self.may_shrink || self.before.parts(id).is_empty() {
+                unproven.push(id.clone());
+            }
+        }
+        let found = self.staged_rows_found(workspace, &unproven).await?;
+        for id in &unproven {
+            if found.get(id) != self.filled.get(id) {
+                swapped.remove(id);
+            }
         }
         progress.pending.retain(|id| !swapped.contains(id));
         Ok(())
     }
 
-    /// Whether the target's partitions `ids` hold all the rows that are staged for them.
-    async fn has_staged_rows(&self, workspace: &Workspace, ids: &[String]) -> Result<bool> {
+    /// How many of the staged rows of the partitions `ids` are in the target. A swap of all rows does
+    /// not search, since it can always be sent again.
+    async fn staged_rows_found(&self, workspace: &Workspace, ids: &[String]) -> Result<Counts> {
+        if ids.is_empty() || self.replaces_all {
+            return Ok(Counts::new());
+        }
         let source = workspace.table(self.source);
-        let query = sql::rows::found_in_partitions(workspace.target(), ids, &source, &self.columns);
-        let found: u64 = workspace.client.value(&query).await?;
-        Ok(found >= ids.iter().filter_map(|id| self.filled.get(id)).sum())
-    }
-
-    /// Whether `id` gets rows, and had none.
-    fn was_empty(&self, id: &str) -> bool {
-        self.filled.contains_key(id) && self.before.parts(id).is_empty()
+        let query = sql::rows::found_by_partition(workspace.target(), ids, &source, &self.columns);
+        Ok(workspace.client.rows(&query).await?.into_iter().collect())
     }
 
     /// Whether no old part is left in a partition, and all new rows are there.
     fn is_swapped(&self, id: &str, now: &Snapshot, was_acknowledged: bool) -> bool {
         let has_all_rows = now.rows(id) >= self.filled.get(id).copied().unwrap_or(0);
         !self.has_old_part(id, now) && (has_all_rows || (was_acknowledged && self.may_shrink))
+    }
+
+    fn has_new_part(&self, id: &str, now: &Snapshot) -> bool {
+        now.last_block(id) > self.before.last_block(id)
     }
 
     fn has_old_part(&self, id: &str, now: &Snapshot) -> bool {

@@ -131,6 +131,15 @@ impl Snapshot {
         ids.into_iter().filter(is_written).cloned().collect()
     }
 
+    /// Whether anything but a merge has happened to the partition `id` since `before`.
+    pub fn has_changed(&self, id: &str, before: &Self, may_shrink: bool) -> bool {
+        let last_mutation =
+            |snapshot: &Self| snapshot.parts(id).iter().filter_map(|part| part.mutation).max();
+        self.last_block(id) != before.last_block(id)
+            || last_mutation(self) > last_mutation(before)
+            || (!may_shrink && self.rows(id) != before.rows(id))
+    }
+
     /// Whether a mutation has rewritten a part in the partitions of `before` since.
     pub fn is_mutated_since(&self, before: &Self) -> bool {
         let last_mutation = |snapshot: &Self| {

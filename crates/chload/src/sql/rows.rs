@@ -151,26 +151,27 @@ pub(crate) fn found_in(
 ) -> Statement {
     let among =
         if parts.is_empty() { "0".to_owned() } else { format!("_part IN ({})", literals(parts)) };
-    found_among(table, &among, staging, columns)
+    stored(format!("SELECT {} FROM {}", count_found(table, &among, columns), staging.sql()))
 }
 
-/// The same for the partitions `ids` of `table`.
-pub(crate) fn found_in_partitions(
+/// For each of the partitions `ids` of `staging`, how many rows have their equal in `table`.
+pub(crate) fn found_by_partition(
     table: &TableId,
     ids: &[String],
     staging: &TableId,
     columns: &[String],
 ) -> Statement {
-    found_among(table, &format!("_partition_id IN ({})", literals(ids)), staging, columns)
-}
-
-fn found_among(table: &TableId, among: &str, staging: &TableId, columns: &[String]) -> Statement {
-    let hash = format!("sipHash128(toString(tuple({})))", quote_all(columns));
+    let among = format!("_partition_id IN ({})", literals(ids));
     stored(format!(
-        "SELECT countIf({hash} IN (SELECT {hash} FROM {} WHERE {among})) FROM {}",
-        table.sql(),
+        "SELECT _partition_id, {} FROM {} WHERE {among} GROUP BY _partition_id",
+        count_found(table, &among, columns),
         staging.sql()
     ))
+}
+
+fn count_found(table: &TableId, among: &str, columns: &[String]) -> String {
+    let hash = format!("sipHash128(toString(tuple({})))", quote_all(columns));
+    format!("countIf({hash} IN (SELECT {hash} FROM {} WHERE {among}))", table.sql())
 }
 
 pub(crate) fn delete(table: &Table, condition: &Condition) -> Statement {
