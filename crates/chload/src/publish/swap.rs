@@ -155,18 +155,27 @@ impl Swap {
         started: Instant,
     ) -> Result<()> {
         let client = &workspace.client;
-        let now = Snapshot::take(client, workspace.target(), Some(&progress.pending)).await?;
-        let has_changed = |id: &String| now.has_changed(id, &self.before, self.may_shrink);
-        if !progress.pending.iter().any(has_changed) {
-            return Ok(());
-        }
-        progress.may_have_changed_target = true;
-        lease::confirm(workspace).await?;
-        // The statement whose reply was lost may have run after all.
-        self.note_swapped(workspace, progress, &now, false).await?;
-
-        let mut changed = progress.pending.clone();
-        changed.retain(has_changed);
+        let (now, mut changed) = loop {
+            let pending = progress.pending.clone();
+            let now = Snapshot::take(client, workspace.target(), Some(&pending)).await;
+            // The statement whose reply was lost may have run after all.
+            let now = now.inspect_err(|_| progress.may_have_changed_target = true)?;
+            let mut changed = pending.clone();
+            changed.retain(|id| now.has_changed(id, &self.before, self.may_shrink));
+            if changed.is_empty() {
+                return Ok(());
+            }
+            progress.may_have_changed_target = true;
+            lease::confirm(workspace).await?;
+            self.note_swapped(workspace, progress, &now, false).await?;
+            if progress.pending.is_empty() {
+                return Ok(());
+            }
+            // Finding swapped partitions takes time, so the others are then looked at again.
+            if progress.pending == pending {
+                break (now, changed);
+            }
+        };
         if catalog::has_restarted(client, started).await? {
             // A torn swap explains any change but a new part in a partition that is to be cleared.
             changed.retain(|id| !self.filled.contains_key(id) && self.has_new_part(id, &now));
@@ -232,8 +241,9 @@ impl Swap {
     ) -> Result<()> {
         let mut swapped: BTreeSet<String> = progress.pending.iter().cloned().collect();
         swapped.retain(|id| self.is_swapped(id, now, was_acknowledged));
-        // The loss of its old parts shows that a partition was swapped, unless it had none or loses
-        // rows by itself. Then the new parts may be another client's insert.
+        // A partition that has lost its old parts was swapped, or emptied by a client that would have
+        // removed the swapped rows too. But if it had none, or loses rows by itself, its new parts
+        // may be just another client's insert.
         let mut unproven = Vec::new();
         for id in self.filled.keys().filter(|id| !was_acknowledged && swapped.contains(*id)) {
             if self.may_shrink || self.before.parts(id).is_empty() {

@@ -131,7 +131,8 @@ impl Snapshot {
         ids.into_iter().filter(is_written).cloned().collect()
     }
 
-    /// Whether anything but a merge has happened to the partition `id` since `before`.
+    /// Whether the partition `id` has another newest block or a later mutation than in `before`, or
+    /// other rows although the table cannot shrink by itself.
     pub fn has_changed(&self, id: &str, before: &Self, may_shrink: bool) -> bool {
         let last_mutation =
             |snapshot: &Self| snapshot.parts(id).iter().filter_map(|part| part.mutation).max();
