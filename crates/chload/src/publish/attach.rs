@@ -94,7 +94,7 @@ impl Attach {
         // Rows that a policy hides would look as if they had not landed.
         require_all_visible(&workspace.client, workspace.target()).await?;
         let now = Snapshot::take(&workspace.client, workspace.target(), Some(&ids)).await?;
-        if ids.iter().all(|id| now.last_block(id) <= before.last_block(id)) {
+        if !ids.iter().any(|id| now.has_new_part(id, before)) {
             return Ok(Some(false));
         }
 

@@ -178,7 +178,8 @@ impl Swap {
         };
         if catalog::has_restarted(client, started).await? {
             // A torn swap explains any change but a new part in a partition that is to be cleared.
-            changed.retain(|id| !self.filled.contains_key(id) && self.has_new_part(id, &now));
+            changed
+                .retain(|id| !self.filled.contains_key(id) && now.has_new_part(id, &self.before));
         }
         if changed.is_empty() {
             return Ok(());
@@ -275,10 +276,6 @@ impl Swap {
     fn is_swapped(&self, id: &str, now: &Snapshot, was_acknowledged: bool) -> bool {
         let has_all_rows = now.rows(id) >= self.filled.get(id).copied().unwrap_or(0);
         !self.has_old_part(id, now) && (has_all_rows || (was_acknowledged && self.may_shrink))
-    }
-
-    fn has_new_part(&self, id: &str, now: &Snapshot) -> bool {
-        now.last_block(id) > self.before.last_block(id)
     }
 
     fn has_old_part(&self, id: &str, now: &Snapshot) -> bool {

@@ -117,12 +117,20 @@ impl Snapshot {
         self.parts(id).iter().map(|part| part.last_block).max().unwrap_or(i64::MIN)
     }
 
+    /// Whether something has entered the partition `id` since `before`.
+    pub fn has_new_part(&self, id: &str, before: &Self) -> bool {
+        self.last_block(id) > before.last_block(id)
+    }
+
+    fn last_mutation(&self, id: &str) -> Option<i64> {
+        self.parts(id).iter().filter_map(|part| part.mutation).max()
+    }
+
     /// The partitions of `before` that someone has inserted into or deleted from since. In a table
     /// that `may_shrink` by itself, only inserts can be told.
     pub fn written_since(&self, before: &Self, may_shrink: bool) -> Vec<String> {
         let is_written = |id: &&String| {
-            let has_new_part = self.last_block(id) > before.last_block(id);
-            has_new_part || (!may_shrink && self.rows(id) != before.rows(id))
+            self.has_new_part(id, before) || (!may_shrink && self.rows(id) != before.rows(id))
         };
         let ids: BTreeSet<&String> = match &before.covers {
             Some(ids) => ids.iter().collect(),
@@ -134,21 +142,19 @@ impl Snapshot {
     /// Whether the partition `id` has another newest block or a later mutation than in `before`, or
     /// other rows although the table cannot shrink by itself.
     pub fn has_changed(&self, id: &str, before: &Self, may_shrink: bool) -> bool {
-        let last_mutation =
-            |snapshot: &Self| snapshot.parts(id).iter().filter_map(|part| part.mutation).max();
         self.last_block(id) != before.last_block(id)
-            || last_mutation(self) > last_mutation(before)
+            || self.last_mutation(id) > before.last_mutation(id)
             || (!may_shrink && self.rows(id) != before.rows(id))
     }
 
     /// Whether a mutation has rewritten a part in the partitions of `before` since.
     pub fn is_mutated_since(&self, before: &Self) -> bool {
         let last_mutation = |snapshot: &Self| {
-            let parts: Vec<&DataPart> = match &before.covers {
-                Some(ids) => ids.iter().flat_map(|id| snapshot.parts(id)).collect(),
-                None => snapshot.parts.values().flatten().collect(),
+            let ids: Vec<&String> = match &before.covers {
+                Some(ids) => ids.iter().collect(),
+                None => snapshot.parts.keys().collect(),
             };
-            parts.into_iter().filter_map(|part| part.mutation).max()
+            ids.into_iter().filter_map(|id| snapshot.last_mutation(id)).max()
         };
         last_mutation(self) > last_mutation(before)
     }
