@@ -5,7 +5,7 @@ set -euo pipefail
 cd "$(dirname "$0")"
 db=$(mktemp -d)
 trap 'rm -rf "$db"' EXIT
-[ -n "${CHLOAD:-}" ] || cargo build --package chload-cli
+[ -n "${CHLOAD:-}" ] || cargo build --workspace --bin chload
 
 chload() {
     echo "\$ chload $*"
