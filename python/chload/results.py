@@ -113,6 +113,8 @@ class Check:
     """Whether that table exists."""
     missing_grants: str | None
     """The `GRANT` statement for all that the user lacks to write to it."""
+    grants_known: bool | None = None
+    """Whether the server could say which grants the user has, as one before 25 cannot."""
 
 
 @dataclass(frozen=True)

@@ -14,9 +14,8 @@ use crate::pipeline::RejectsFiles;
 use crate::publish::clean::{self, Cleaned};
 use crate::read::{Read, Reader};
 use crate::schema::name::{TableId, TableName};
-use crate::server::catalog;
 use crate::server::http::{Client, Download};
-use crate::server::topology::Topology;
+use crate::server::{catalog, replicas};
 use crate::sql::{self, Statement};
 use crate::write::{self, Delete, Prepared, Write};
 
@@ -70,6 +69,8 @@ pub struct Check {
     pub exists: Option<bool>,
     /// The `GRANT` statement for all that the user lacks to write to it.
     pub missing_grants: Option<String>,
+    /// Whether the server could say which grants the user has, as one before 25 cannot.
+    pub grants_known: Option<bool>,
 }
 
 /// The result of [`Destination::sql`], as it arrives.
@@ -176,13 +177,15 @@ impl Destination {
             table: None,
             exists: None,
             missing_grants: None,
+            grants_known: None,
         };
         if let Some(name) = table {
             let target = self.resolve(name)?;
-            let topology = Topology::of(client, &target, &Default::default()).await?;
-            check.missing_grants = write::missing_for_any_write(&topology).await?;
+            let readiness = write::readiness(client, &target).await?;
+            check.missing_grants = readiness.missing_grants;
+            check.grants_known = Some(readiness.knows_grants);
             check.table = Some(target.to_string());
-            check.exists = Some(topology.table().is_some());
+            check.exists = Some(readiness.exists);
         }
         Ok(check)
     }
@@ -211,7 +214,11 @@ impl Destination {
             Some(only) => vec![only.to_owned()],
             None => self.databases().await?,
         };
-        write::clean_bucket(&self.client, staging, &databases, dry_run).await
+        let mut removed = Vec::new();
+        for server in replicas::each_server(&self.client).await? {
+            removed.extend(write::clean_bucket(&server, staging, &databases, dry_run).await?);
+        }
+        Ok(removed)
     }
 
     /// Runs one statement, once. Its result comes in `format`, any that ClickHouse has, unless the

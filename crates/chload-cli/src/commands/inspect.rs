@@ -21,6 +21,9 @@ pub async fn check(context: &Context, table: Option<&TableName>) -> Result<()> {
             Some(grant) => {
                 format!("grants     some are missing; as an administrator, run:\n\n{grant};")
             }
+            None if check.grants_known == Some(false) => {
+                "grants     unknown: this version of ClickHouse cannot check them".to_owned()
+            }
             None => "grants     none is missing".to_owned(),
         });
     }

@@ -7,7 +7,7 @@ use arrow_array::Int64Array;
 use chload::Write;
 use tokio_rustls::rustls::{ServerConfig, crypto::aws_lc_rs, pki_types::PrivateKeyDer};
 
-use crate::rig::{Db, Fault, Proxy, Run, Server, block_on, eventually, ipc_bytes, listed};
+use crate::rig::{Db, Engine, Fault, Proxy, Run, Server, block_on, eventually, ipc_bytes, listed};
 
 /// A TLS front for the server, and the PEM of the authority that signed its certificate.
 fn tls_front(server: &Server) -> (u16, String) {
@@ -85,7 +85,7 @@ fn the_connection_may_come_in_parts_with_the_password_in_a_file() {
 
 #[test]
 fn failing_to_connect_says_why_and_shows_no_secret() {
-    let db = Db::new();
+    let db = Db::on(&Server::start("", &Server::user_xml("other", "")));
     let run =
         Run::of(db.command("check -v").env("CLICKHOUSE_PASSWORD", "hunter2").spawn().unwrap());
     run.fails(1, &["refused the user or password"]);
@@ -176,13 +176,19 @@ fn the_plain_grants_suffice_and_missing_ones_are_listed_at_once() {
                 .collect::<String>()
         )
     };
-    let plain = "CREATE DATABASE, CREATE TABLE, DROP TABLE, INSERT, SELECT, ALTER DELETE, TRUNCATE ON t*.*; TABLE ENGINE ON MergeTree";
+    let mut writing =
+        "CREATE DATABASE, CREATE TABLE, DROP TABLE, INSERT, SELECT, ALTER DELETE, TRUNCATE"
+            .to_owned();
+    if Engine::chosen() <= Engine::V25_8 {
+        writing += ", ALTER UPDATE";
+    }
+    let plain = format!("{writing} ON shop.*; {writing} ON tnew.*; TABLE ENGINE ON MergeTree");
     let users = [
-        Server::user_xml("plain", &grants(plain)),
-        Server::user_xml("reader", &(grants("SELECT ON t*.*") + "<profile>readonly</profile>")),
-        Server::user_xml("poor", &grants("SELECT, INSERT ON t*.*")),
+        Server::user_xml("plain", &grants(&plain)),
+        Server::user_xml("reader", &(grants("SELECT ON shop.*") + "<profile>readonly</profile>")),
+        Server::user_xml("poor", &grants("SELECT, INSERT ON shop.*")),
     ];
-    let db = Db::on(&Server::start("", &users.concat()));
+    let db = Db::named(&Server::start("", &users.concat()), "shop");
     db.input("SELECT toDate32('2024-01-30') + number AS d, number AS id FROM numbers(4)");
     for command in [
         "append tnew.t in.parquet",
@@ -201,6 +207,13 @@ fn the_plain_grants_suffice_and_missing_ones_are_listed_at_once() {
     assert_eq!(db.run("read t --user reader --value 2024-01").ok(), "d,id\n2024-01-31,1\n");
     assert_eq!(db.run("count t --user reader").ok(), "3\n");
 
+    if Engine::chosen() == Engine::V24_8 {
+        // It cannot be asked about grants.
+        assert!(db.run("check t --user poor").ok().contains("unknown"));
+        assert_eq!(db.load("check t --user poor")["grants_known"], false);
+        db.refuses("replace t in.parquet --all --user poor", &["CREATE TABLE"]);
+        return;
+    }
     let missing = format!(
         "GRANT CREATE TABLE, DROP TABLE, ALTER DELETE ON `{}`.*, TABLE ENGINE ON MergeTree TO `poor`",
         db.name
@@ -208,11 +221,8 @@ fn the_plain_grants_suffice_and_missing_ones_are_listed_at_once() {
     db.refuses("replace t in.parquet --all --user poor", &[&missing]);
     db.sql(&format!("SELECT formatQuery($${missing}$$)"));
     let check = db.run("check t --user poor");
-    assert!(
-        String::from_utf8_lossy(&check.stdout)
-            .contains("GRANT CREATE TABLE, DROP TABLE, ALTER DELETE, TRUNCATE ON"),
-        "{check:?}"
-    );
+    let all = "GRANT CREATE TABLE, DROP TABLE, ALTER DELETE, TRUNCATE ON";
+    assert!(String::from_utf8_lossy(&check.stdout).contains(all), "{check:?}");
     db.input("SELECT toDate32('2024-01-30') AS d, toUInt64(1) AS id, 1 AS more");
     db.refuses(
         "append t in.parquet --user plain --schema-evolution add",

@@ -2,7 +2,7 @@
 
 use std::sync::mpsc;
 
-use crate::rig::{Db, Fault, Proxy, Run, Server, eventually, listed, signal};
+use crate::rig::{Db, Engine, Fault, Proxy, Run, Server, eventually, listed, signal};
 
 const DELETE: &str = "delete t --from 2024-01-15 --to 2024-02-01";
 
@@ -63,16 +63,25 @@ fn a_delete_that_was_paused_past_its_lease_clears_no_partition() {
 fn a_user_who_may_not_insert_can_delete_and_one_who_may_not_delete_changes_nothing() {
     let user = |name, privileges| {
         let grants = format!(
-            "<grants><query>GRANT SELECT, CREATE TABLE, DROP TABLE{privileges} ON t*.*</query>\
+            "<grants><query>GRANT SELECT, CREATE TABLE, DROP TABLE{privileges} ON shop.*</query>\
             <query>GRANT TABLE ENGINE ON MergeTree</query></grants>"
         );
         Server::user_xml(name, &grants)
     };
-    let db = table(Db::on(&Server::start(
-        "",
-        &(user("janitor", ", ALTER DELETE") + &user("visitor", "")),
-    )));
-    db.refuses(&format!("{DELETE} --user visitor"), &["GRANT ALTER DELETE ON"]);
+    let mut deleting = "ALTER DELETE".to_owned();
+    if Engine::chosen() <= Engine::V25_8 {
+        deleting += ", ALTER UPDATE";
+    }
+    let users = user("janitor", format!(", {deleting}")) + &user("visitor", String::new());
+    let db = table(Db::named(&Server::start("", &users), "shop"));
+    let missing = match Engine::chosen() {
+        Engine::V24_8 => "ALTER DELETE",
+        Engine::V25_8 => {
+            "GRANT ALTER DELETE ON `shop`.*, ALTER UPDATE(_row_exists) ON `shop`.`t` TO"
+        }
+        _ => "GRANT ALTER DELETE ON",
+    };
+    db.refuses(&format!("{DELETE} --user visitor"), &[missing]);
     let report = db.load(&format!("{DELETE} --user janitor"));
     assert_eq!(listed(&report["partitions_cleared"]), "202402");
     assert_eq!((db.rows(), db.tables()), ("2024-01-01".into(), "t".into()));

@@ -119,7 +119,7 @@ fn transcript(set_up: impl Fn() -> Db, commands: &[&str]) -> String {
 
 #[test]
 fn appends() {
-    insta::assert_snapshot!(transcript(
+    pin_statements!(transcript(
         || monthly(Db::new()),
         &[
             "append t in.parquet",
@@ -138,7 +138,7 @@ fn appends_by_insert() {
         db.sql("CREATE MATERIALIZED VIEW v ENGINE = Memory AS SELECT n FROM t");
         db
     };
-    insta::assert_snapshot!(transcript(
+    pin_statements!(transcript(
         with_view,
         &["append t in.parquet", "append t in.parquet --load-id a"]
     ));
@@ -147,7 +147,7 @@ fn appends_by_insert() {
 
 #[test]
 fn first_writes() {
-    insta::assert_snapshot!(transcript(
+    pin_statements!(transcript(
         || with_inputs(Db::new()),
         &[
             "append t in.parquet",
@@ -162,7 +162,7 @@ fn first_writes() {
 
 #[test]
 fn replaces() {
-    insta::assert_snapshot!(transcript(
+    pin_statements!(transcript(
         || monthly(Db::new()),
         &[
             "replace t in.parquet --all",
@@ -177,7 +177,7 @@ fn replaces() {
 
 #[test]
 fn upserts() {
-    insta::assert_snapshot!(transcript(
+    pin_statements!(transcript(
         || monthly(Db::new()),
         &[
             "upsert t in.parquet --key id",
@@ -189,7 +189,7 @@ fn upserts() {
 
 #[test]
 fn writes_to_a_replacing_table() {
-    insta::assert_snapshot!(transcript(
+    pin_statements!(transcript(
         || table(Db::new(), "ReplacingMergeTree PARTITION BY toYYYYMM(d) ORDER BY id"),
         &[
             "replace t twice.parquet --from 2024-01-15 --to 2024-04",
@@ -206,10 +206,7 @@ fn a_scope_that_only_the_server_can_apply() {
         db.sql(&format!("CREATE TABLE t ({COLUMNS}, {month}) ENGINE = MergeTree PARTITION BY month ORDER BY id;\n{OLD_ROWS}"));
         db
     };
-    insta::assert_snapshot!(transcript(
-        computed,
-        &["replace t in.parquet --from 202402 --to 202403"]
-    ));
+    pin_statements!(transcript(computed, &["replace t in.parquet --from 202402 --to 202403"]));
     for dry_run in ["", "--dry-run"] {
         let command =
             format!("replace t in.parquet --from 202401 --to 202403 --outside error {dry_run}");
@@ -219,7 +216,7 @@ fn a_scope_that_only_the_server_can_apply() {
 
 #[test]
 fn deletes() {
-    insta::assert_snapshot!(transcript(
+    pin_statements!(transcript(
         || monthly(Db::new()),
         &[
             "delete t --all",

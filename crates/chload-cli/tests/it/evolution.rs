@@ -262,7 +262,7 @@ fn a_dry_run_shows_the_write_and_changes_nothing() {
     let shown = db.run(&format!("{replace} --dry-run")).ok().replace(&db.name, "db");
     // The target's own settings vary with the server's version.
     let line = |line: &str| line.split_once(" SETTINGS").map_or(line, |(head, _)| head).to_owned();
-    insta::assert_snapshot!(shown.lines().map(line).collect::<Vec<_>>().join("\n"));
+    pin_statements!(shown.lines().map(line).collect::<Vec<_>>().join("\n"));
     assert_eq!(db.state(), before);
 
     for command in [

@@ -112,6 +112,6 @@ fn a_load_id_lands_once_and_stands_for_one_input() {
     db.sql("DROP TABLE t");
     assert_eq!(db.load(APPEND_ONCE)["rows_written"], 2);
     assert_eq!(db.load(APPEND_ONCE)["skipped"], true);
-    db.sql("ALTER TABLE _chload_ledger MODIFY COMMENT '{\"chload\":2}'");
+    db.sql("ALTER TABLE _chload_ledger MODIFY COMMENT '{\"chload\":3}'");
     db.refuses(APPEND_ONCE, &["upgrade chload"]);
 }

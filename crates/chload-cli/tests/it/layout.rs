@@ -2,7 +2,7 @@
 
 use arrow_array::{StringArray, TimestampSecondArray};
 
-use crate::rig::{Db, Run, Server, listed};
+use crate::rig::{Db, Engine, Run, Server, listed};
 
 const TIMES: &str = "SELECT toDateTime64(s, 3, 'UTC') AS at, toDate32(at) AS d, s, toInt32(length(s)) AS n \
     FROM (SELECT arrayJoin(['1960-05-05 01:00:00', '2024-01-01 23:30:00', '2203-10-10 00:00:00']) AS s)";
@@ -159,9 +159,16 @@ fn every_part_of_a_new_definition_can_be_chosen() {
     );
     let definition =
         db.sql("SELECT create_table_query FROM system.tables WHERE database = currentDatabase()");
+    let mut ttl = "toDate(d) + toIntervalYear(100)".to_owned();
+    if Engine::chosen() == Engine::V24_8 {
+        ttl =
+            format!("toDateTime(least(greatest(toInt64(toDateTime64({ttl}, 0)), 1), 4294967295))");
+    }
     for part in [
         "`id` Int64 CODEC(Delta(8), ZSTD(3)), `d` Date32, `s` LowCardinality(String) DEFAULT 'none', `v` Int32, `l` Array(Int8))",
-        "ENGINE = ReplacingMergeTree(v) ORDER BY (id, d) TTL toDate(d) + toIntervalYear(100) SETTINGS index_granularity = 64",
+        &format!(
+            "ENGINE = ReplacingMergeTree(v) ORDER BY (id, d) TTL {ttl} SETTINGS index_granularity = 64"
+        ),
     ] {
         assert!(definition.contains(part), "{definition}");
     }

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
-use crate::rig::{Db, Fault, Proxy, Run, Server, seed};
+use crate::rig::{Db, Dice, Engine, Fault, Proxy, Run, Server};
 
 /// A command, and the table that it meets.
 #[derive(Clone, Copy, Debug)]
@@ -173,13 +173,6 @@ impl Case {
     }
 }
 
-/// The tables of `db` that a load has left behind, on any shard.
-fn leftovers(db: &Db) -> String {
-    let query = "SELECT name FROM system.tables WHERE database = currentDatabase() \
-        AND startsWith(name, '_chload_') AND name != '_chload_ledger'";
-    db.servers().map(|server| db.sql_on(server, query)).collect()
-}
-
 /// A case on its servers, and how it goes without faults.
 struct Baseline {
     case: Case,
@@ -246,7 +239,7 @@ impl Baseline {
             let feeds_views = self.case.setting == Setting::View && statement.contains(") SELECT ");
             let is_unknown = feeds_views && trouble != Trouble::Answer(429);
             assert_eq!(run.status, Some(if is_unknown { 3 } else { 0 }), "{context}");
-            assert_eq!(leftovers(&db), "", "{context}");
+            assert_eq!(db.leftovers(), "", "{context}");
         }
         db
     }
@@ -257,7 +250,10 @@ impl Baseline {
         for id in self.old.keys().chain(self.new.keys()).chain(now.keys()) {
             assert!([self.old.get(id), self.new.get(id)].contains(&now.get(id)), "torn: {context}");
         }
-        assert!(!self.case.is_atomic || now == self.old || now == self.new, "mixed: {context}");
+        // ClickHouse 24 attaches one partition at a time.
+        let is_piecewise = self.case.command == append::CASE.command && Engine::chosen() == Engine::V24_8;
+        let is_atomic = self.case.is_atomic && !is_piecewise;
+        assert!(!is_atomic || now == self.old || now == self.new, "mixed: {context}");
         match run.status {
             Some(0) => assert_eq!(now, self.new, "{context}"),
             Some(1) => assert_eq!((&now, &*db.columns()), (&self.old, old_columns), "{context}"),
@@ -278,7 +274,7 @@ impl Baseline {
             db.load(&format!("clean --pin-database --url {}", server.url));
         }
         assert_eq!(self.case.contents(&db), self.new, "{command}");
-        assert_eq!(leftovers(&db), "", "{command}");
+        assert_eq!(db.leftovers(), "", "{command}");
     }
 }
 
@@ -326,20 +322,15 @@ fn soak() {
         Baseline::of(*case, servers.to_vec())
     };
     let baselines: Vec<_> = CASES.iter().map(baseline).collect();
-    let mut state = seed();
-    let mut pick = |choices: usize| {
-        state =
-            state.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1_442_695_040_888_963_407);
-        (state >> 33) as usize % choices
-    };
+    let mut dice = Dice::seeded(0);
     let mut troubles =
         [Trouble::CutBefore, Trouble::CutAfter, Trouble::Outage, Trouble::Kill].repeat(3);
     troubles.extend([429, 502, 503, 504].map(Trouble::Answer));
     troubles.push(Trouble::Crash);
     for _ in 0..count {
-        let baseline = &baselines[pick(baselines.len())];
-        let request = pick(baseline.requests.len());
-        baseline.converge(baseline.suffer(request, troubles[pick(troubles.len())]));
+        let baseline = &baselines[dice.below(baselines.len())];
+        let request = dice.below(baseline.requests.len());
+        baseline.converge(baseline.suffer(request, troubles[dice.below(troubles.len())]));
     }
     println!("{count} faults survived");
 }

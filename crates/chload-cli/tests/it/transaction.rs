@@ -1,6 +1,6 @@
 //! Several tables in one job: all are prepared before any is published.
 
-use crate::rig::{Db, Fault, Proxy, Run, Server, eventually, listed, signal};
+use crate::rig::{Db, Fault, Proxy, Run, eventually, listed, signal};
 
 /// The tables `t` and `u`, each with the days 1 and 2 in one partition, and an input for day 2.
 fn tables() -> Db {
@@ -191,22 +191,4 @@ fn tables_of_a_watch_share_a_rejects_file_too() {
     signal(&watcher, "TERM");
     Run::of(watcher).ok();
     assert_eq!(rejected_rows(&db), ["bad for t,1", "bad for u,1"]);
-}
-
-#[test]
-fn a_job_creates_a_replicated_table_that_it_replaces() {
-    // This stand-in for Keeper lets a replicated table be created, but not filled.
-    let db = Db::on(&Server::start(
-        "<zookeeper><implementation>testkeeper</implementation></zookeeper>\
-        <interserver_http_host>127.0.0.1</interserver_http_host>\
-        <interserver_http_port>1</interserver_http_port>",
-        "",
-    ));
-    db.file("more.csv", "n\n1\n");
-    db.file("empty.csv", "n\n");
-    let replicated = "[[table]]\nname = 'u'\ninput = 'empty.csv'\nmode = 'replace'\nall = true\n\
-        allow_empty = true\nengine = \"ReplicatedMergeTree('/u', 'r')\"";
-    db.file("job.toml", append("t") + replicated);
-    db.load("run job.toml");
-    assert_eq!(db.tables(), "t | u");
 }

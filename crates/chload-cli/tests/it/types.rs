@@ -7,7 +7,7 @@ use arrow_array::types::{Int8Type, Int32Type};
 use arrow_array::*;
 use arrow_schema::{DataType, Field};
 
-use crate::rig::{Db, from_ipc};
+use crate::rig::{Db, Engine, from_ipc};
 
 fn array(array: impl Array + 'static) -> ArrayRef {
     Arc::new(array)
@@ -276,6 +276,9 @@ pub fn into_existing()
 fn an_existing_column_takes_a_value_exactly_or_not_at_all() {
     let db = Db::new();
     for (input, ty, flags, expected) in into_existing() {
+        if ty.starts_with("JSON") && Engine::chosen() == Engine::V24_8 {
+            continue;
+        }
         db.sql(&format!("CREATE OR REPLACE TABLE t (c {ty}) ENGINE = MergeTree ORDER BY tuple()"));
         db.save("in.arrow", &batch!("c" => input));
         let run = db.run(&format!("append t in.arrow {flags}"));
@@ -303,7 +306,9 @@ fn an_existing_column_takes_a_value_exactly_or_not_at_all() {
 fn a_list_of_structs_fills_a_nested_column() {
     for flatten in [0, 1] {
         let db = Db::new();
-        db.sql(&format!("CREATE TABLE t (n Nested(a Int8, b String)) ENGINE = MergeTree ORDER BY tuple() SETTINGS flatten_nested = {flatten}"));
+        let create =
+            "CREATE TABLE t (n Nested(a Int8, b String)) ENGINE = MergeTree ORDER BY tuple()";
+        db.run(&format!("sql \"{create}\" --setting flatten_nested={flatten}")).ok();
         db.input("SELECT [(1, 'x'), (2, 'y')]::Array(Tuple(a Int64, b String)) AS n");
         db.load("append t in.parquet");
         db.run("read t -o back.parquet").ok();

@@ -7,6 +7,7 @@ pub(crate) mod dry_run;
 pub(crate) mod error;
 pub(crate) mod monitor;
 pub(crate) mod outcome;
+pub(crate) mod release;
 pub(crate) mod report;
 pub(crate) mod secret;
 pub(crate) mod thread;

@@ -11,7 +11,12 @@ use crate::server::http::Client;
 use crate::sql::{self, Statement};
 
 /// The longest wait for one beat.
-const TIMEOUT: Duration = Duration::from_secs(6);
+pub(super) const TIMEOUT: Duration = Duration::from_secs(6);
+
+/// The pause between beats: two seconds, for the usual expiry of fifteen.
+pub(super) fn interval(client: &Client) -> Duration {
+    client.connection().lease_expiry * 2 / 15
+}
 
 /// Beats until it is stopped or dropped.
 #[derive(Debug)]
@@ -26,8 +31,7 @@ impl Heartbeat {
     /// Starts beating into `table`, which `create` makes at the first beat. The creation of a load's
     /// other tables is a sign of life too, so a short load never has this one.
     pub fn start(client: &Client, table: TableId, create: Statement) -> Self {
-        // A beat must not wait behind the load's own statement in its session.
-        let client = client.on_any_replica().impatient();
+        let client = client.impatient();
         let stop = CancellationToken::new();
         let task = tokio::spawn(beat(client, table.clone(), create, stop.clone()));
         Self { table, running: stop.drop_guard(), task }
@@ -44,8 +48,7 @@ impl Heartbeat {
 }
 
 async fn beat(client: Client, table: TableId, create: Statement, stop: CancellationToken) -> bool {
-    // Every two seconds, for the usual expiry of fifteen.
-    let interval = client.connection().lease_expiry * 2 / 15;
+    let interval = interval(&client);
     let insert = sql::define::heartbeat(&table);
     let mut may_exist = false;
     let mut exists = false;

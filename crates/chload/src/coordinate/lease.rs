@@ -3,6 +3,9 @@
 //! A load creates a `_lease` table under its own name, and then lists the tables. If no other load
 //! has one for the same target, it holds the lease. Of two that create theirs at once, at least one
 //! sees the other. No name is ever reused, so a slow load cannot drop a lease that it did not see.
+//!
+//! A `Replicated` database has these tables on all its replicas. In any other, a load into a replicated
+//! table goes on to take its turn among the replicas, by a claim.
 
 use std::time::Duration;
 
@@ -33,6 +36,7 @@ pub(crate) async fn take(workspace: &Workspace, monitor: &Monitor) -> Result<Vec
         let rivals: Vec<_> = others.iter().filter(|load| load.has(Role::Lease)).collect();
         has_rivals = !rivals.is_empty();
         if has_applied && !has_rivals {
+            workspace.claim_among_replicas(monitor).await?;
             monitor.enter(Phase::Publishing);
             return Ok(others);
         }

@@ -4,14 +4,18 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
-use super::record::{Intent, Record, RecordKind};
+use super::record::{Commit, Intent, Record, RecordKind};
 use super::registry;
-use super::tables::{FORMAT, Label};
+use super::shared::SharedTable;
+use super::tables::{FIRST_FORMAT, FORMAT, Label};
 use crate::base::error::{Error, Result};
 use crate::schema::name::TableId;
-use crate::server::catalog;
+use crate::schema::table::Replication;
 use crate::server::http::{Client, Upload};
+use crate::server::replicas;
+use crate::server::shard::Shard;
 use crate::sql;
+use crate::sql::ledger::LedgerTables;
 
 /// A record, as it was read from the ledger.
 #[derive(Clone, Debug)]
@@ -23,50 +27,140 @@ pub(crate) struct LedgerEntry {
     pub is_done: bool,
 }
 
-/// The ledger's rows about one table.
+/// The ledger's rows about one table. They are in the ledger of its database or, if it has a
+/// [`Shard::keeper`], in one of its own. Rows that the former has about such a table count too.
 pub(crate) struct Ledger<'a> {
-    client: &'a Client,
-    target: &'a TableId,
-    table: TableId,
+    shard: &'a Shard,
+    tables: LedgerTables,
+    /// The one of `tables` that has other replicas.
+    replicated: Option<TableId>,
 }
 
 impl<'a> Ledger<'a> {
-    /// The ledger, if the database has one.
-    pub async fn find(client: &'a Client, target: &'a TableId) -> Result<Option<Self>> {
-        let tables = registry::reserved_tables(client, Some(&target.database)).await?;
-        let Some(found) = tables.iter().find(|table| table.name == sql::ledger::NAME) else {
-            return Ok(None);
-        };
-        let table = target.sibling(&found.name);
-        let label = serde_json::from_str::<Label>(&found.comment);
-        if !label.is_ok_and(|label| label.chload <= FORMAT) {
-            let message = format!("{table} was not made by this or an earlier version of chload");
-            return Err(Error::config(message).with_hint("upgrade chload"));
+    /// The ledger, if this server has one. Only after [`Self::join`] is it that of all replicas.
+    pub async fn find(shard: &'a Shard) -> Result<Option<Self>> {
+        let ledger = Self::observe(shard).await?;
+        let LedgerTables { of_database, of_target } = &ledger.tables;
+        Ok(if of_database.is_some() || of_target.is_some() { Some(ledger) } else { None })
+    }
+
+    async fn observe(shard: &'a Shard) -> Result<Self> {
+        let mut ledger = Self { shard, tables: LedgerTables::default(), replicated: None };
+        let own = Self::table_for(shard);
+        for found in registry::reserved_tables(&shard.client, Some(&shard.id.database)).await? {
+            let table = shard.id.sibling(&found.name);
+            if found.name == sql::ledger::NAME {
+                ledger.tables.of_database = Some(table.clone());
+            } else if table == own {
+                ledger.tables.of_target = Some(table.clone());
+            } else {
+                continue;
+            }
+            let label = serde_json::from_str::<Label>(&found.comment);
+            if !label.is_ok_and(|label| label.chload <= FORMAT) {
+                let message =
+                    format!("{table} was not made by this or an earlier version of chload");
+                return Err(Error::config(message).with_hint("upgrade chload"));
+            }
+            if found.is_replicated() {
+                ledger.replicated = Some(table);
+            }
         }
-        Ok(Some(Self { client, target, table }))
+        Ok(ledger)
+    }
+
+    /// The table that takes the records about `shard`.
+    fn table_for(shard: &Shard) -> TableId {
+        match &shard.keeper {
+            Some(keeper) => SharedTable::ledger(&shard.id, keeper).id,
+            None => shard.id.sibling(sql::ledger::NAME),
+        }
     }
 
     /// The ledger, which is created if need be.
-    pub async fn open(client: &'a Client, target: &'a TableId) -> Result<Self> {
-        if let Some(ledger) = Self::find(client, target).await? {
+    pub async fn open(shard: &'a Shard) -> Result<Self> {
+        let ledger = Self::observe(shard).await?;
+        if shard.keeper.is_some() {
+            // Parts that are on one replica alone could not be read while that one is down.
+            if ledger.tables.of_target.is_none() {
+                Self::create_on_fellows(shard).await?;
+            }
+            return ledger.with_own_table().await;
+        }
+        if ledger.tables.of_database.is_some() {
             return Ok(ledger);
         }
-        let table = target.sibling(sql::ledger::NAME);
-        let replicates = catalog::replicates(client, &target.database).await?;
+        let replicates = shard.replication == Replication::ByDatabase;
         let engine = if replicates { "ReplicatedMergeTree" } else { "MergeTree" };
-        let label = Label { chload: FORMAT, table: String::new(), at: None };
-        client.run(&sql::ledger::create(&table, engine, &label.text())).await?;
-        Ok(Self { client, target, table })
+        let table = Self::table_for(shard);
+        let label = Label { chload: FIRST_FORMAT, table: String::new(), at: None };
+        shard.client.run(&sql::ledger::create(&table, engine, &label.text())).await?;
+        let replicated = if replicates { Some(table.clone()) } else { None };
+        let tables = LedgerTables { of_database: Some(table), of_target: None };
+        Ok(Self { shard, tables, replicated })
+    }
+
+    /// Makes sure that this replica has the ledger that the target's other replicas may have.
+    pub async fn join(shard: &Shard) -> Result<()> {
+        if shard.keeper.is_some() {
+            Ledger::open(shard).await?;
+        }
+        Ok(())
+    }
+
+    /// Has each replicated table that this server's ledgers know join its own, in `database` or all.
+    pub async fn share_all(client: &Client, database: Option<&str>) -> Result<()> {
+        for found in registry::reserved_tables(client, database).await? {
+            if found.name != sql::ledger::NAME || found.is_replicated() {
+                continue;
+            }
+            let ledger = TableId::new(&found.database, &found.name);
+            for target in client.column::<String>(&sql::ledger::targets(&ledger)).await? {
+                Ledger::join(&Shard::observe(client, &ledger.sibling(&target)).await?).await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Creates the target's own ledger, and gives it the rows of this server's other one.
+    async fn with_own_table(mut self) -> Result<Self> {
+        let Shard { client, id, keeper: Some(keeper), .. } = self.shard else {
+            return Ok(self);
+        };
+        let own = SharedTable::ledger(id, keeper);
+        if self.tables.of_target.is_none() {
+            client.run(&sql::ledger::create_at(&own.id, &own.keeper, &own.comment)).await?;
+        }
+        if let Some(local) = &self.tables.of_database {
+            client.run(&sql::ledger::copy(local, &own.id, id)).await?;
+        }
+        self.tables.of_target = Some(own.id.clone());
+        self.replicated = Some(own.id);
+        Ok(self)
+    }
+
+    async fn create_on_fellows(shard: &Shard) -> Result<()> {
+        for client in replicas::fellows(&shard.client).await? {
+            let fellow = Shard::observe(&client, &shard.id).await?;
+            if fellow.keeper.is_some() {
+                Ledger::observe(&fellow).await?.with_own_table().await?;
+            }
+        }
+        Ok(())
     }
 
     /// The entries of `kind` since the target was created, oldest first; with a `key`, only its own.
     pub async fn entries(&self, kind: RecordKind, key: Option<&str>) -> Result<Vec<LedgerEntry>> {
-        let statement = sql::ledger::entries(&self.table, self.target, kind.word(), key);
-        let rows: Vec<(String, String, String, u8)> = self.client.rows(&statement).await?;
+        let Shard { client, id: target, .. } = self.shard;
+        if let Some(table) = &self.replicated {
+            replicas::sync(client, table).await?;
+        }
+        let statement = sql::ledger::entries(&self.tables, target, kind.word(), key);
+        let rows: Vec<(String, String, String, u8)> = client.rows(&statement).await?;
         let mut entries = Vec::new();
         for (key, value, load, is_done) in rows {
             let Some(record) = Record::parse(kind, &key, &value) else {
-                let Self { table, target, .. } = self;
+                let table = Self::table_for(self.shard);
                 let kind = kind.word();
                 let message =
                     format!("the `{kind}` row {key:?} for {target} in {table} is damaged");
@@ -87,18 +181,40 @@ impl<'a> Ledger<'a> {
         }
     }
 
+    /// The commit of `load`, unless that load is done, is void, or was for an earlier table.
+    pub async fn unfinished_commit(&self, load: &str) -> Result<Option<Commit>> {
+        match self.entries(RecordKind::Commit, Some(load)).await?.pop() {
+            Some(LedgerEntry { record: Record::Commit(commit), is_done: false, .. }) => {
+                Ok(Some(commit))
+            }
+            _ => Ok(None),
+        }
+    }
+
+    /// The statement by which a person makes `load` void, in the ledger of `shard`.
+    pub fn voiding(shard: &Shard, load: &str) -> String {
+        let row = [&shard.id.table, RecordKind::Void.word(), load, "", load];
+        sql::ledger::insert_by_hand(&Self::table_for(shard), row)
+    }
+
     /// Adds `records` in the name of `load`. They land together, and do no harm if they land twice.
     pub async fn add(&self, load: &str, records: &[Record]) -> Result<()> {
+        self.add_through(&self.shard.client, load, records).await
+    }
+
+    /// The same through a workspace's `client`, for records that may be added only under its lease.
+    pub async fn add_through(&self, client: &Client, load: &str, records: &[Record]) -> Result<()> {
         let mut lines = String::new();
         for record in records {
-            let target = &self.target.table;
+            let target = &self.shard.id.table;
             let row = [target, record.kind().word(), record.key(load), &record.value(), load];
             lines += &format!("{}\n", serde_json::json!(row));
         }
         let body = Bytes::from(lines);
         let size = body.len();
         let upload: Upload = Arc::new(move || Box::new(std::iter::once(body.clone())));
-        self.client.insert(&sql::ledger::insert(&self.table), upload, size).await?;
+        let insert = sql::ledger::insert(&Self::table_for(self.shard));
+        client.insert(&insert, upload, size).await?;
         Ok(())
     }
 }

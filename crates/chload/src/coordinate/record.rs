@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::server::snapshot::Counts;
+use crate::server::snapshot::{Counts, Mark};
 
 /// One fact about a target. Its row has a kind, a key and a value, and names the load that wrote it.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -15,8 +15,12 @@ pub(crate) enum Record {
     Version { run: String },
     /// The subscriber has loaded this `version` of its inputs, as its run of this `number`.
     Consumed { subscriber: String, number: u64, version: String },
-    /// The load is about to commit an append.
+    /// The load is about to commit an append to a table that is not replicated.
     Intent(Intent),
+    /// The load has committed an append to a replicated table.
+    Commit(Commit),
+    /// This `load`, which is not done, has been taken back or taken over. Its records do not count.
+    Void { load: String },
     /// The load has published all its rows. Only now do its `Load`, `File` and `Version` count.
     Done,
     /// The load created the target, so all earlier records are about another table of that name.
@@ -39,6 +43,21 @@ pub(crate) struct Intent {
     pub staged: Counts,
 }
 
+/// What a process on any replica needs to find out how far an append has come.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Commit {
+    /// Whether the rows go by `INSERT … SELECT`, which cannot be resumed.
+    pub by_insert: bool,
+    /// All rows of the input.
+    pub staged: Counts,
+    /// The partitions that had not landed at the commit. An earlier load has published the others.
+    pub pending: Vec<String>,
+    /// The target at the commit.
+    pub before: Mark,
+    /// The stored columns that the input supplies, by which its rows are recognised.
+    pub columns: Vec<String>,
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum RecordKind {
     Load,
@@ -46,6 +65,8 @@ pub(crate) enum RecordKind {
     Version,
     Consumed,
     Intent,
+    Commit,
+    Void,
     Done,
     Created,
 }
@@ -58,6 +79,8 @@ impl RecordKind {
             Self::Version => "version",
             Self::Consumed => "consumed",
             Self::Intent => "intent",
+            Self::Commit => "commit",
+            Self::Void => "void",
             Self::Done => "done",
             Self::Created => "created",
         }
@@ -72,6 +95,8 @@ impl Record {
             Self::Version { .. } => RecordKind::Version,
             Self::Consumed { .. } => RecordKind::Consumed,
             Self::Intent(_) => RecordKind::Intent,
+            Self::Commit(_) => RecordKind::Commit,
+            Self::Void { .. } => RecordKind::Void,
             Self::Done => RecordKind::Done,
             Self::Created => RecordKind::Created,
         }
@@ -84,7 +109,8 @@ impl Record {
             Self::File { name, .. } => name,
             Self::Version { run } => run,
             Self::Consumed { subscriber, .. } => subscriber,
-            Self::Intent(_) | Self::Done => load,
+            Self::Intent(_) | Self::Commit(_) | Self::Done => load,
+            Self::Void { load } => load,
             Self::Created => "",
         }
     }
@@ -95,7 +121,8 @@ impl Record {
             Self::File { shards, mark, .. } => format!("{shards} {mark}"),
             Self::Consumed { number, version, .. } => format!("{number} {version}"),
             Self::Intent(intent) => serde_json::to_string(intent).unwrap_or_default(),
-            Self::Version { .. } | Self::Done | Self::Created => String::new(),
+            Self::Commit(commit) => serde_json::to_string(commit).unwrap_or_default(),
+            Self::Version { .. } | Self::Void { .. } | Self::Done | Self::Created => String::new(),
         }
     }
 
@@ -115,6 +142,8 @@ impl Record {
                 Self::Consumed { subscriber: key, number, version: version.to_owned() }
             }
             RecordKind::Intent => Self::Intent(serde_json::from_str(value).ok()?),
+            RecordKind::Commit => Self::Commit(serde_json::from_str(value).ok()?),
+            RecordKind::Void => Self::Void { load: key },
             RecordKind::Done => Self::Done,
             RecordKind::Created => Self::Created,
         })
@@ -159,6 +188,24 @@ mod tests {
             );
             assert_eq!(Record::parse(record.kind(), key, value), Some(record));
         }
+    }
+
+    #[test]
+    fn a_commit_has_its_row_of_format_2() {
+        let text = r#"{"by_insert":false,"staged":{"1":2,"3":4},"pending":["3"],"before":{"rows":{"3":5},"blocks":{"3":7},"at":1700000000},"columns":["id"]}"#;
+        let commit = Record::Commit(Commit {
+            by_insert: false,
+            staged: Counts::from([("1".into(), 2), ("3".into(), 4)]),
+            pending: vec!["3".into()],
+            before: Mark {
+                rows: Counts::from([("3".into(), 5)]),
+                blocks: [("3".into(), 7)].into(),
+                at: 1_700_000_000,
+            },
+            columns: vec!["id".into()],
+        });
+        assert_eq!([commit.kind().word(), commit.key("a"), &commit.value()], ["commit", "a", text]);
+        assert_eq!(Record::parse(RecordKind::Commit, "a", text), Some(commit));
     }
 
     #[test]

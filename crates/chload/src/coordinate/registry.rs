@@ -7,7 +7,10 @@ use serde::Deserialize;
 use super::tables::{FORMAT, Label, LoadTables, Role};
 use crate::base::error::{ErrorKind, Result};
 use crate::schema::name::TableId;
+use crate::schema::table::Engine;
 use crate::server::http::Client;
+use crate::server::replicas;
+use crate::server::shard::Shard;
 use crate::sql;
 
 /// A row of [`sql::catalog::reserved_tables`].
@@ -15,9 +18,16 @@ use crate::sql;
 pub(super) struct ReservedTable {
     pub database: String,
     pub name: String,
+    engine: String,
     pub comment: String,
     created_at: i64,
     now: i64,
+}
+
+impl ReservedTable {
+    pub fn is_replicated(&self) -> bool {
+        Engine::parse(&self.engine).is_replicated()
+    }
 }
 
 /// The tables whose names are chload's, in `database` or in all.
@@ -34,6 +44,8 @@ pub(crate) struct RegisteredLoad {
     pub tables: LoadTables,
     /// Whether its tables are of a later format, so that they must be left alone.
     pub is_newer: bool,
+    /// Whether its tables are on all replicas, so that its heartbeats may come from another.
+    is_replicated: bool,
     /// Each of its tables, with the seconds since it was created.
     ages: BTreeMap<Role, i64>,
 }
@@ -69,8 +81,10 @@ pub(crate) async fn loads(client: &Client, database: Option<&str>) -> Result<Vec
                 load: id.to_owned(),
             },
             is_newer: label.chload > FORMAT,
+            is_replicated: false,
             ages: BTreeMap::new(),
         });
+        load.is_replicated |= table.is_replicated();
         // The default database of a local server dates all its tables to 1970.
         let created_at =
             if table.created_at > 0 { table.created_at } else { label.at.unwrap_or(0) };
@@ -107,6 +121,18 @@ impl RegisteredLoad {
         self.ages.values().copied().min().unwrap_or(0)
     }
 
+    /// Fetches its latest heartbeats from the replica that it runs on, and says whether they came.
+    pub async fn catch_up(&self, client: &Client) -> Result<bool> {
+        if !self.is_replicated || !self.has(Role::Heartbeat) {
+            return Ok(true);
+        }
+        let patience = client.connection().lease_expiry / 3;
+        match replicas::sync_within(client, &self.tables.get(Role::Heartbeat), patience).await {
+            Err(error) if error.kind() == ErrorKind::TableNotFound => Ok(true),
+            caught_up => caught_up,
+        }
+    }
+
     /// Seconds since its last sign of life, by the server's clock.
     pub async fn silence(&self, client: &Client) -> Result<i64> {
         let since_creation = self.age_of_newest_table();
@@ -124,6 +150,11 @@ impl RegisteredLoad {
         if self.is_newer || self.age_of_newest_table() < expiry(client) {
             return Ok(false);
         }
+        if self.silence(client).await? < expiry(client) {
+            return Ok(false);
+        }
+        // Beats that do not come may be on a replica that has died, and a takeover is always safe.
+        self.catch_up(client).await?;
         Ok(self.silence(client).await? >= expiry(client))
     }
 
@@ -139,6 +170,8 @@ impl RegisteredLoad {
         let mut roles: BTreeSet<Role> = self.ages.keys().copied().collect();
         roles.remove(&Role::Moves);
         if self.has(Role::Lease) {
+            // This replica may have yet to carry out a statement that reads from the load's tables.
+            Shard::observe(client, &self.tables.target).await?.sync().await?;
             if !self.has(Role::Clone) {
                 // It may have died while the old table of an exchange was detached.
                 let attach = sql::define::attach(&self.tables.get(Role::Clone));

@@ -1,14 +1,13 @@
 //! Whether an input has been loaded before.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use super::ledger::Ledger;
-use super::record::{Receipt, Record};
+use super::record::{Commit, Receipt, Record};
 use super::registry;
 use super::tables::Role;
 use crate::base::error::{Error, Result};
-use crate::schema::name::TableId;
-use crate::server::http::Client;
+use crate::server::shard::Shard;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum LoadStatus {
@@ -17,6 +16,12 @@ pub(crate) enum LoadStatus {
     Interrupted {
         load: String,
     },
+    /// These loads committed an append of the input to a replicated table, perhaps on another
+    /// replica, and have not finished it. The `commit` is that of the last.
+    Committed {
+        loads: Vec<String>,
+        commit: Box<Commit>,
+    },
     /// This load has published all of the input.
     Landed {
         load: String,
@@ -24,25 +29,34 @@ pub(crate) enum LoadStatus {
 }
 
 impl LoadStatus {
-    /// Looks `receipt` up in the ledger of `target`, which exists.
-    pub async fn of(client: &Client, target: &TableId, receipt: &Receipt) -> Result<Self> {
+    /// Looks `receipt` up in the ledger of `shard`, whose table exists.
+    pub async fn of(shard: &Shard, receipt: &Receipt) -> Result<Self> {
         let Some(first) = receipt.first() else {
             return Ok(Self::New);
         };
-        let Some(ledger) = Ledger::find(client, target).await? else {
+        let Some(ledger) = Ledger::find(shard).await? else {
             return Ok(Self::New);
         };
         // The tables are listed before the ledger is read, since a load writes `Done` before it
         // drops its `_moves` table. In the other order, one that finishes meanwhile shows neither.
-        let loads = registry::loads_into(client, target).await?;
-        let is_committed =
+        let loads = registry::loads_into(&shard.client, &shard.id).await?;
+        let has_moves =
             |id: &str| loads.iter().any(|load| load.id() == id && load.has(Role::Moves));
 
         let only_key = if receipt.len() == 1 { Some(key(first)) } else { None };
         let wanted: HashMap<_, _> = receipt.iter().map(|record| (key(record), record)).collect();
         let mut entries = ledger.entries(first.kind(), only_key).await?;
         entries.retain(|entry| wanted.contains_key(key(&entry.record)));
-        entries.retain(|entry| entry.is_done || is_committed(&entry.load));
+        let mut commits = BTreeMap::new();
+        for entry in entries.iter().filter(|entry| !entry.is_done) {
+            if shard.is_replicated() && !commits.contains_key(&entry.load) {
+                commits.insert(entry.load.clone(), ledger.unfinished_commit(&entry.load).await?);
+            }
+        }
+        commits.retain(|_, commit| commit.is_some());
+        entries.retain(|entry| {
+            entry.is_done || commits.contains_key(&entry.load) || has_moves(&entry.load)
+        });
         let Some(last) = entries.last() else {
             return Ok(Self::New);
         };
@@ -57,8 +71,23 @@ impl LoadStatus {
         if found.len() < wanted.len() {
             return Err(Error::conflict("another process has loaded a part of this input"));
         }
-        let load = last.load.clone();
-        Ok(if last.is_done { Self::Landed { load } } else { Self::Interrupted { load } })
+
+        // A load that was paused may have committed after another had finished.
+        let done = entries.iter().filter(|entry| entry.is_done);
+        let landed: HashSet<_> = done.clone().map(|entry| key(&entry.record)).collect();
+        let Some(open) = entries.iter().rfind(|entry| !landed.contains(key(&entry.record))) else {
+            return Ok(Self::Landed {
+                load: done.clone().next_back().unwrap_or(last).load.clone(),
+            });
+        };
+        Ok(match commits.get(&open.load).cloned().flatten() {
+            Some(commit) => {
+                let mut loads: Vec<String> = commits.into_keys().collect();
+                loads.sort_by_key(|load| *load == open.load);
+                Self::Committed { loads, commit: Box::new(commit) }
+            }
+            None => Self::Interrupted { load: open.load.clone() },
+        })
     }
 }
 

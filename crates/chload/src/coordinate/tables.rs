@@ -5,8 +5,11 @@ use serde::{Deserialize, Serialize};
 use crate::base::error::Result;
 use crate::schema::name::{RESERVED, TableId, random_id};
 
-/// The version of the names and comments of a load's tables, and of the ledger.
-pub(super) const FORMAT: u32 = 1;
+/// The version of the names and comments of a load's tables, and of a database's ledger.
+pub(super) const FIRST_FORMAT: u32 = 1;
+
+/// The newest version that can be read. It adds the tables that a replicated target has of its own.
+pub(super) const FORMAT: u32 = 2;
 
 /// The id under which a dry run shows a load's tables.
 const DRY_RUN: &str = "0000000000000000";
@@ -25,20 +28,23 @@ pub(crate) enum Role {
     Spare,
     /// The keys of the whole input, on a shard that gets only some of its rows.
     Keys,
-    /// The staging table of an append that is committed. Its rows must be moved, never dropped.
+    /// The staging table of an append that is committed. Its rows must reach the target.
     Moves,
+    /// The contents with which the table of claims begins anew.
+    Reset,
     Lease,
     Heartbeat,
 }
 
 impl Role {
-    const ALL: [Self; 8] = [
+    const ALL: [Self; 9] = [
         Self::Router,
         Self::Clone,
         Self::Stage,
         Self::Spare,
         Self::Keys,
         Self::Moves,
+        Self::Reset,
         Self::Lease,
         Self::Heartbeat,
     ];
@@ -51,6 +57,7 @@ impl Role {
             Self::Spare => "spare",
             Self::Keys => "match",
             Self::Moves => "moves",
+            Self::Reset => "reset",
             Self::Lease => "lease",
             Self::Heartbeat => "pulse",
         }
@@ -92,7 +99,7 @@ impl LoadTables {
 
     /// The comment for a table that is created now.
     pub fn comment(&self) -> String {
-        let mut label = Label { chload: FORMAT, table: self.target.table.clone(), at: None };
+        let mut label = Label { chload: FIRST_FORMAT, table: self.target.table.clone(), at: None };
         if self.load != DRY_RUN {
             label.at = Some(chrono::Utc::now().timestamp());
         }
@@ -105,7 +112,7 @@ impl LoadTables {
 pub(super) struct Label {
     /// The version of the format.
     pub chload: u32,
-    /// The target's name. The ledger, which serves all targets, has none.
+    /// The target's name. A database's ledger, which serves all targets, has none.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub table: String,
     /// When the table was created, by the client's clock, for databases that do not say.

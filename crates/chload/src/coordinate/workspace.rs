@@ -2,23 +2,34 @@
 
 use std::collections::BTreeSet;
 use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering};
 
+use super::claims::Claim;
 use super::heartbeat::Heartbeat;
 use super::tables::{LoadTables, Role};
-use crate::base::error::Result;
+use crate::base::error::{Error, Result, Retry};
+use crate::base::monitor::Monitor;
 use crate::base::thread::lock;
 use crate::schema::name::TableId;
 use crate::schema::table::Replication;
-use crate::server::http::Client;
-use crate::server::topology::Shard;
+use crate::server::http::{Client, Fence};
+use crate::server::shard::Shard;
+use crate::server::snapshot::Snapshot;
 use crate::sql::{self, Statement};
 
 /// Creates a load's tables, keeps its heartbeat going, and drops the tables at the end.
 #[derive(Debug)]
 pub(crate) struct Workspace {
+    /// Its requests stop when the load's claim among the replicas has lapsed.
     pub client: Client,
+    /// The target as it was planned for, with a client whose requests do not stop.
+    pub shard: Shard,
     pub tables: LoadTables,
-    replication: Replication,
+    fence: Fence,
+    claim: Mutex<Option<Claim>>,
+    /// Whether Keeper may have logged a statement that this replica has yet to carry out, from one of
+    /// the load's tables. If that table went first, the statement's rows would be lost.
+    is_unsettled: AtomicBool,
     /// The tables that may exist, and are this load's to drop.
     owned: Mutex<BTreeSet<Role>>,
     /// Runs from the first table's creation until the workspace is closed.
@@ -27,10 +38,14 @@ pub(crate) struct Workspace {
 
 impl Workspace {
     pub fn new(shard: &Shard, tables: LoadTables) -> Self {
+        let fence = Fence::new(shard.client.connection().lease_expiry);
         Self {
-            client: shard.client.clone(),
+            client: shard.client.behind(&fence),
+            shard: shard.clone(),
             tables,
-            replication: shard.replication,
+            fence,
+            claim: Mutex::default(),
+            is_unsettled: AtomicBool::new(false),
             owned: Mutex::default(),
             heartbeat: Mutex::default(),
         }
@@ -53,7 +68,7 @@ impl Workspace {
         self.adopt(role);
         lock(&self.heartbeat).get_or_insert_with(|| {
             let role = Role::Heartbeat;
-            Heartbeat::start(&self.client, self.table(role), self.marker_definition(role))
+            Heartbeat::start(&self.shard.client, self.table(role), self.marker_definition(role))
         });
         self.client.run(statement).await?;
         Ok(())
@@ -61,8 +76,36 @@ impl Workspace {
 
     /// The statement that creates the lease, or the table of heartbeats.
     pub(super) fn marker_definition(&self, role: Role) -> Statement {
-        let is_replicated = self.replication == Replication::ByDatabase;
+        let is_replicated = self.shard.replication == Replication::ByDatabase;
         sql::define::create_marker(&self.table(role), &self.tables.comment(), is_replicated)
+    }
+
+    /// Waits for the turn among the target's replicas, where the lease table does not reach them.
+    pub(super) async fn claim_among_replicas(&self, monitor: &Monitor) -> Result<()> {
+        if let Some(keeper) = &self.shard.keeper {
+            let client = &self.shard.client;
+            let claim = Claim::take(client, &self.tables, keeper, &self.fence, monitor).await?;
+            *lock(&self.claim) = Some(claim);
+        }
+        Ok(())
+    }
+
+    /// Runs, at most once, a `statement` that takes partitions into the target.
+    pub async fn publish(&self, statement: &Statement) -> Result<()> {
+        let was_unsettled =
+            self.is_unsettled.fetch_or(self.shard.is_replicated(), Ordering::SeqCst);
+        let outcome = self.client.run_once(statement).await;
+        if !outcome.as_ref().is_err_and(|error| error.retry() != Retry::Unsent) {
+            self.is_unsettled.store(was_unsettled, Ordering::SeqCst);
+        }
+        outcome.map(drop)
+    }
+
+    /// The partitions `ids` of the target, or all, with everything that any replica has done to them.
+    pub async fn snapshot(&self, ids: Option<&[String]>) -> Result<Snapshot> {
+        self.shard.sync().await?;
+        self.is_unsettled.store(false, Ordering::SeqCst);
+        Snapshot::take(&self.shard.client, self.target(), ids).await
     }
 
     pub async fn drop_table(&self, role: Role) -> Result<()> {
@@ -95,8 +138,16 @@ impl Workspace {
         let roles = std::mem::take(&mut *lock(&self.owned));
         let tables: Vec<_> = roles.into_iter().map(|role| self.table(role)).collect();
         let heartbeat = lock(&self.heartbeat).take();
-        let client = self.client.impatient();
+        let claim = lock(&self.claim).take();
+        let is_unsettled = self.is_unsettled.swap(false, Ordering::SeqCst);
+        let client = self.shard.client.impatient();
         async move {
+            if is_unsettled {
+                return Err(Error::conflict("the replica may still need them"));
+            }
+            if let Some(claim) = claim {
+                claim.release().await;
+            }
             for table in &tables {
                 client.run(&sql::define::drop_table(table)).await?;
             }

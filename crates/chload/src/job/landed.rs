@@ -1,6 +1,6 @@
 //! For `new_files_only`: which files have landed in a table, and which are new.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use crate::base::error::{Result, brief};
 use crate::coordinate::{Ledger, Receipt, Record, RecordKind};
@@ -20,8 +20,8 @@ pub(super) struct NewFiles {
 }
 
 impl NewFiles {
-    /// The files of `dataset` that have not landed. If an earlier load reached only some shards,
-    /// its files are taken instead, so that it is completed before another begins.
+    /// The files of `dataset` that have not landed. If an earlier load reached only some shards, or
+    /// is unfinished on another replica, its files are taken instead, so that it is completed before another begins.
     pub async fn among(dataset: Dataset, topology: &Topology, dry_run: bool) -> Result<Self> {
         let landed = landed_files(topology, dry_run).await?;
         let mut new = Vec::new();
@@ -48,7 +48,7 @@ impl NewFiles {
         let resumes = !unfinished.is_empty();
         if resumes {
             warnings.push(
-                "this run completed an earlier load that had reached only some shards; \
+                "this run completed an earlier load that had reached only some shards or partitions; \
                  newer files are left for the next run"
                     .to_owned(),
             );
@@ -78,7 +78,10 @@ struct LandedFile {
 async fn landed_files(topology: &Topology, dry_run: bool) -> Result<HashMap<String, LandedFile>> {
     let mut landed: HashMap<String, LandedFile> = HashMap::new();
     for shard in topology.shards.iter().filter(|shard| shard.table.is_some()) {
-        let Some(ledger) = Ledger::find(&shard.client, &shard.id).await? else {
+        if !dry_run {
+            Ledger::join(shard).await?;
+        }
+        let Some(ledger) = Ledger::find(shard).await? else {
             continue;
         };
         if !dry_run {
@@ -86,11 +89,18 @@ async fn landed_files(topology: &Topology, dry_run: bool) -> Result<HashMap<Stri
         }
         // A file counts once for this shard, as it was last recorded.
         let mut on_shard = HashMap::new();
+        let commits = ledger.entries(RecordKind::Commit, None).await?;
+        let committed: HashSet<_> = commits.into_iter().map(|entry| entry.load).collect();
         for entry in ledger.entries(RecordKind::File, None).await? {
-            if entry.is_done
-                && let Record::File { name, shards, mark } = entry.record
-            {
-                on_shard.insert(name, LandedFile { mark, shards_missing: shards as i64 });
+            let Record::File { name, shards, mark } = entry.record else {
+                continue;
+            };
+            let file = LandedFile { mark, shards_missing: shards as i64 };
+            if entry.is_done {
+                on_shard.insert(name, file);
+            } else if committed.contains(&entry.load) {
+                // Its load was interrupted on another replica.
+                landed.entry(name).or_insert(file);
             }
         }
         for (name, file) in on_shard {

@@ -7,9 +7,12 @@ use crate::base::thread::on_thread;
 use crate::coordinate::{Ledger, Receipt, Record, RecordKind};
 use crate::input::bucket::Stores;
 use crate::input::{Dataset, locate};
+use crate::options::WriteOptions;
 use crate::schema::name::TableId;
 use crate::server::catalog;
 use crate::server::http::Client;
+use crate::server::shard::Shard;
+use crate::server::topology::Topology;
 
 /// The files of a subscriber at one moment.
 pub(super) struct Listing {
@@ -61,6 +64,20 @@ pub(super) struct SubscriberId {
     pub name: String,
 }
 
+impl SubscriberId {
+    /// The tables whose ledgers have the consumed versions. New ones go to the last. A `Distributed`
+    /// table is another on each server, so its first shard stands in for it if that is replicated.
+    async fn homes(&self, client: &Client) -> Result<Vec<Shard>> {
+        let topology = Topology::of(client, &self.table, &WriteOptions::default()).await?;
+        let Some(distributed) = topology.distributed else {
+            return Ok(topology.shards);
+        };
+        let mut homes = vec![Shard::observe(&distributed.cluster.entry, &self.table).await?];
+        homes.extend(topology.shards.into_iter().take(1).filter(|shard| shard.keeper.is_some()));
+        Ok(homes)
+    }
+}
+
 /// The last version that a subscriber consumed.
 #[derive(Default)]
 pub(super) struct Consumed {
@@ -74,10 +91,14 @@ pub(super) struct Consumed {
 impl Consumed {
     pub async fn read(client: &Client, subscriber: &SubscriberId) -> Result<Self> {
         let mut last = Self::default();
-        let Some(ledger) = Ledger::find(client, &subscriber.table).await? else {
-            return Ok(last);
-        };
-        for entry in ledger.entries(RecordKind::Consumed, Some(&subscriber.name)).await? {
+        let mut entries = Vec::new();
+        for home in subscriber.homes(client).await? {
+            Ledger::join(&home).await?;
+            if let Some(ledger) = Ledger::find(&home).await? {
+                entries.extend(ledger.entries(RecordKind::Consumed, Some(&subscriber.name)).await?);
+            }
+        }
+        for entry in entries {
             let Record::Consumed { number, version, .. } = entry.record else {
                 continue;
             };
@@ -110,6 +131,9 @@ impl Consumed {
             version: version.to_owned(),
         };
         // The record belongs to no load, so it has no load's name and needs no `Done`.
-        Ledger::open(client, &subscriber.table).await?.add("", &[record]).await
+        if let Some(home) = subscriber.homes(client).await?.last() {
+            Ledger::open(home).await?.add("", &[record]).await?;
+        }
+        Ok(())
     }
 }

@@ -2,8 +2,9 @@
 
 use chrono_tz::Tz;
 
-use super::request::Request;
+use super::request::{Request, Sharding};
 use super::shape::{ColumnMapping, Problem, TableShape, refuse};
+use super::ttl;
 use crate::base::error::{Error, Result};
 use crate::convert::{InputColumn, Nulls};
 use crate::options::{Mode, Nullability, WriteOptions, fragment};
@@ -35,8 +36,10 @@ pub(super) fn shape(request: &Request) -> Result<TableShape> {
         [only] => clauses.push(format!("ORDER BY {only}")),
         _ => clauses.push(format!("ORDER BY ({sorting_key})")),
     }
-    if let Some(ttl) = ttl {
-        clauses.push(format!("TTL {ttl}"));
+    match ttl {
+        Some(ttl) if request.release.has_wide_ttl() => clauses.push(format!("TTL {ttl}")),
+        Some(ttl) => clauses.push(format!("TTL {}", ttl::narrowed(ttl, &columns))),
+        None => {}
     }
     engine.clauses = clauses.join(" ");
     engine.settings =
@@ -44,6 +47,7 @@ pub(super) fn shape(request: &Request) -> Result<TableShape> {
 
     let table = Table {
         id: request.target.clone(),
+        keeper: engine.keeper_path(&request.target, "{uuid}"),
         engine,
         columns,
         partition_key,
@@ -68,11 +72,23 @@ fn engine(request: &Request) -> Result<Engine> {
         return Err(Error::config("--engine takes only an engine and its arguments")
             .with_hint("use --order-by, --partition-by, --ttl and --table-setting for the rest"));
     }
-    if request.replication == Replication::ByDatabase
-        && engine.is_merge_tree()
-        && !engine.is_replicated()
+    if request.replication != Replication::None && engine.is_merge_tree() && !engine.is_replicated()
     {
         engine.name.insert_str(0, "Replicated");
+    }
+    if request.replication == Replication::ByTable
+        && let Some(Sharding { cluster, index, .. }) = &request.sharding
+        && engine.keeper_path(&request.target, "").is_none()
+    {
+        if !engine.is_replicated() {
+            let name = &engine.name;
+            let message =
+                format!("the shards of {cluster} have replicas, and {name} cannot replicate");
+            return Err(Error::config(message));
+        }
+        // The macro `{shard}` may number the shards of another cluster.
+        let path = format!("/clickhouse/tables/{cluster}/{}/{{database}}/{{table}}", index + 1);
+        engine.arguments.splice(..0, [literal(&path), literal("{replica}")]);
     }
     Ok(engine)
 }

@@ -13,13 +13,14 @@ mod request;
 mod route;
 mod shape;
 mod table_plan;
+mod ttl;
 
 pub use declared_types::declare_types;
 pub(crate) use planner::plan_table;
 pub(crate) use request::{Request, Sharding};
 pub(crate) use route::Route;
 pub(crate) use shape::ColumnMapping;
-pub(crate) use table_plan::{StagingReplication, TablePlan};
+pub(crate) use table_plan::TablePlan;
 
 #[cfg(test)]
 pub(crate) mod tests;

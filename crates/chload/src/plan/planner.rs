@@ -1,16 +1,16 @@
 //! From a request and a table to a plan.
 
 use super::request::Request;
-use super::route::{self, Route};
 use super::shape::{ColumnMapping, Problem, TableShape, refuse};
-use super::table_plan::{StagingReplication, TablePlan};
-use super::{checks, create, evolve};
+use super::table_plan::TablePlan;
+use super::{checks, create, evolve, route};
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::convert::{self, Misfit};
 use crate::options::Mode;
 use crate::options::scope::Resolved;
 use crate::schema::name::quote;
 use crate::schema::table::{Column, Table};
+use crate::schema::types::ColumnType;
 
 /// Plans `request` for the table as it is `before` the write; `None` if there is no table yet.
 pub(crate) fn plan_table(request: &Request, before: Option<&Table>) -> Result<TablePlan> {
@@ -28,15 +28,10 @@ pub(crate) fn plan_table(request: &Request, before: Option<&Table>) -> Result<Ta
 
     let route = route::choose(request, &table, before.is_none())?;
     warnings.extend(route::warning(request, &table));
-    let mut staging_replication = StagingReplication::for_swap(&table.engine, request.replication);
-    let moves_replicated_parts = route == Route::Move && table.engine.is_replicated();
-    if moves_replicated_parts && staging_replication == StagingReplication::None {
-        staging_replication = StagingReplication::OwnPath { shard: request.shard_index() };
-    }
     Ok(TablePlan {
         scope: scope(request, &table, &mappings)?,
         codecs: request.options.codecs.clone(),
-        staging_replication,
+        replicates_staging: request.replication.covers_staging(&table.engine),
         before: before.cloned(),
         table,
         changes,
@@ -49,6 +44,14 @@ pub(crate) fn plan_table(request: &Request, before: Option<&Table>) -> Result<Ta
 /// Why the input's type cannot go into a column, whatever its values.
 fn type_problem(request: &Request, mapping: &ColumnMapping) -> Option<Problem> {
     let Column { name, ty, .. } = &mapping.column;
+    // On 24.5 the name stands for another type, which would take the rows and keep no value.
+    if !request.release.has_json() && ty.any(&|ty| matches!(ty, ColumnType::Json(_))) {
+        return Some(Problem {
+            column: name.clone(),
+            what: "chload writes the type JSON only to ClickHouse 25.3 or later".to_owned(),
+            hint: Some("keep the documents as text in a String column".to_owned()),
+        });
+    }
     let mut field = request.columns[mapping.input].field.as_ref().clone();
     if let Some(member) = &mapping.member {
         let empty = arrow_array::new_empty_array(field.data_type());

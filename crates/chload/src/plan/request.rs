@@ -2,6 +2,7 @@
 
 use super::shape::ColumnMapping;
 use crate::base::error::{Error, Result};
+use crate::base::release::Release;
 use crate::convert::{Converter, InputColumn, Nulls, Rules};
 use crate::options::{Duplicates, Mode, Nullability, WriteOptions};
 use crate::schema::name::TableId;
@@ -15,6 +16,7 @@ pub(crate) struct Request {
     pub mode: Mode,
     pub options: WriteOptions,
     pub rules: Rules,
+    pub release: Release,
     pub columns: Vec<InputColumn>,
     /// Whether this is an append that the ledger must keep from landing twice.
     pub exactly_once: bool,
@@ -26,6 +28,7 @@ pub(crate) struct Request {
 /// A target's place under a `Distributed` table.
 #[derive(Clone, Debug)]
 pub(crate) struct Sharding {
+    pub cluster: String,
     /// The sharding key as SQL. It is empty if the table has none.
     pub key: String,
     /// The position among the shards, from 0.

@@ -2,16 +2,17 @@
 
 use super::request::Request;
 use crate::base::error::{Error, Result, brief};
-use crate::schema::table::Table;
+use crate::schema::table::{Replication, Table};
 
 /// How staged rows reach the target.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Route {
     /// `REPLACE PARTITION`, for each affected partition.
     Swap,
-    /// `ATTACH PARTITION ALL`.
+    /// `ATTACH PARTITION`.
     Attach,
-    /// `MOVE PARTITION`, which empties its source and so can be resumed.
+    /// `MOVE PARTITION`, which empties its source and so can be resumed. It is for tables that are
+    /// not replicated.
     Move,
     /// `INSERT … SELECT`: the only way that feeds views, or fills an engine without partitions.
     Insert,
@@ -37,11 +38,16 @@ pub(super) fn choose(request: &Request, table: &Table, is_new: bool) -> Result<R
     if is_new || !request.options.atomic {
         return Ok(Route::Swap);
     }
-    if engine.is_replicated() {
-        return Err(Error::config(format!(
-            "--atomic cannot exchange {}: its other replicas would keep the old table",
-            table.id
-        )));
+    let id = &table.id;
+    if engine.is_replicated() && request.replication != Replication::ByDatabase {
+        let message =
+            format!("--atomic cannot exchange {id}: its other replicas would keep the old table");
+        return Err(Error::config(message));
+    }
+    let has_fixed_path = engine.arguments.first().is_some_and(|path| !path.contains("{uuid}"));
+    if engine.is_replicated() && has_fixed_path {
+        let message = format!("--atomic cannot copy {id}: its Keeper path has no {{uuid}}");
+        return Err(Error::config(message));
     }
     Ok(Route::Exchange)
 }
@@ -50,8 +56,8 @@ fn for_append(request: &Request, table: &Table) -> Route {
     if !table.engine.is_merge_tree() || !table.views.is_empty() {
         return Route::Insert;
     }
-    // A replicated table would skip attached parts that equal some it has seen before.
-    if request.exactly_once || table.engine.is_replicated() {
+    // If Keeper's reply to a move is lost, the parts stay in both tables.
+    if request.exactly_once && !table.engine.is_replicated() {
         return Route::Move;
     }
     Route::Attach

@@ -10,7 +10,7 @@ use crate::options::scope::Resolved;
 use crate::options::{SchemaEvolution, WriteOptions};
 use crate::schema::lex;
 use crate::schema::name::quote;
-use crate::schema::table::{Column, Engine, Replication, Table};
+use crate::schema::table::{Column, Table};
 
 #[derive(Clone, Debug)]
 pub(crate) struct TablePlan {
@@ -25,35 +25,22 @@ pub(crate) struct TablePlan {
     /// The target's rows that the input replaces; `None` for an append.
     pub scope: Option<Resolved>,
     pub route: Route,
-    pub staging_replication: StagingReplication,
+    /// Whether the load's tables are replicated.
+    pub replicates_staging: bool,
     pub warnings: Vec<String>,
-}
-
-/// How the staging table replicates. `MOVE PARTITION` needs both of its tables to, or neither.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum StagingReplication {
-    None,
-    /// The database gives each table its own Keeper path.
-    ByDatabase,
-    /// Under a Keeper path of its own, which differs among shards that share a Keeper.
-    OwnPath {
-        shard: usize,
-    },
-}
-
-impl StagingReplication {
-    /// For the source of a `REPLACE PARTITION`, which is a plain table wherever that will do.
-    pub fn for_swap(target: &Engine, replication: Replication) -> Self {
-        let by_database =
-            replication == Replication::ByDatabase || target.name.starts_with("Shared");
-        if target.is_replicated() && by_database { Self::ByDatabase } else { Self::None }
-    }
 }
 
 impl TablePlan {
     /// How the input supplies the column `name`, if it does.
     pub fn mapping(&self, name: &str) -> Option<&ColumnMapping> {
         self.mappings.iter().find(|mapping| mapping.column.name == name)
+    }
+
+    /// Whether staging must copy the target's whole definition, to be on its `disk(…)`. Naming that
+    /// disk's policy instead would keep the server from starting while the staging table exists.
+    pub fn copies_own_disk(&self) -> bool {
+        let engine = &self.table.engine;
+        self.before.is_some() && engine.has_own_disk() && !engine.is_replicated()
     }
 
     /// Whether the same encoded rows suit both tables.

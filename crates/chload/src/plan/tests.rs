@@ -25,6 +25,7 @@ pub(crate) fn table(engine: &str, columns: &[&str]) -> Table {
         id: TableId::new("db", "t"),
         engine: Engine::parse(&format!("{engine} ORDER BY id")),
         columns: columns.iter().map(column).collect(),
+        keeper: None,
         partition_key: String::new(),
         sorting_key: "id".into(),
         extras: Vec::new(),
@@ -48,6 +49,7 @@ pub(crate) fn request(mode: Mode, columns: &[(&str, DataType)]) -> Request {
             server_zone: chrono_tz::UTC,
             calendar: Calendar::WIDE,
         },
+        release: crate::base::release::Release(26, 11),
         columns: columns.iter().map(column).collect(),
         replication: Replication::None,
         sharding: None,
@@ -85,7 +87,8 @@ fn the_route_follows_from_the_mode_and_the_table() {
         (append_once(), None, Route::Move),
         (Mode::Append, plain(), Route::Attach),
         (append_once(), plain(), Route::Move),
-        (Mode::Append, replicated(), Route::Move),
+        (Mode::Append, replicated(), Route::Attach),
+        (append_once(), replicated(), Route::Attach),
         (Mode::Append, viewed(), Route::Insert),
         (append_once(), viewed(), Route::Insert),
         (Mode::Append, Some(table("Log", &["id Int32"])), Route::Insert),
@@ -213,17 +216,18 @@ fn a_distributed_table_gets_the_columns_that_its_shards_already_have() {
 fn staging(engine: Option<&str>, mode: Mode, replication: Replication) -> String {
     let mut request = request(mode, &[ID]);
     request.replication = replication;
-    request.sharding = Some(Sharding { key: String::new(), index: 1 });
+    request.sharding = Some(Sharding { cluster: "main".into(), key: String::new(), index: 1 });
     let before = engine.map(|engine| table(engine, &["id Int32"]));
     let plan = plan_table(&request, before.as_ref()).unwrap();
-    let create =
-        sql::define::create_staging(&TableId::new("db", "_chload_1_stage"), &plan, "").text;
+    let create = sql::define::create_staging(&TableId::new("db", "_chload_1_stage"), &plan, "")
+        .remove(0)
+        .text;
     let engine = create.split("ENGINE = ").nth(1).unwrap().split(" ORDER BY").next().unwrap();
     format!("{:?} from {engine}", plan.route)
 }
 
 #[test]
-fn staging_never_shares_a_keeper_path_and_appends_are_moved() {
+fn staging_never_shares_a_keeper_path_and_is_replicated_only_by_a_database() {
     let named = Some("ReplicatedReplacingMergeTree('aux:/ch/{shard}/t', '{replica}', id)");
     let cloud = Some("SharedMergeTree('/clickhouse/tables/{uuid}/{shard}', '{replica}')");
     let plans = [
@@ -236,10 +240,10 @@ fn staging_never_shares_a_keeper_path_and_appends_are_moved() {
     ];
     insta::assert_snapshot!(plans.join("\n"), @r"
     Swap from ReplacingMergeTree(id)
-    Move from ReplicatedReplacingMergeTree('aux:/clickhouse/chload/_chload_1_stage_1', 'staging', id)
-    Move from ReplicatedMergeTree('/clickhouse/chload/_chload_1_stage_1', 'staging')
+    Attach from ReplacingMergeTree(id)
+    Attach from MergeTree
     Swap from ReplicatedMergeTree
-    Move from SharedMergeTree
-    Move from ReplicatedMergeTree
+    Attach from SharedMergeTree
+    Attach from ReplicatedMergeTree
     ");
 }

@@ -1,140 +1,233 @@
-//! `ATTACH PARTITION ALL`, which publishes a plain append.
+//! `ATTACH PARTITION`, which publishes an append.
 //!
-//! It is atomic, but repeating it doubles the rows. After a lost reply, the target is searched for
-//! the staged rows before anything is sent again.
+//! It is atomic for each partition, or for all where the server can attach them at once. Repeating it
+//! may double the rows, so after a lost reply [`Search`] must show that it will not.
+
+use std::collections::BTreeSet;
 
 use super::action::Action;
+use super::arrival::{Arrival, Search};
 use super::failure::{Failure, StepResult, USE_LOAD_ID};
-use super::guard::require_all_visible;
-use super::retry::{self, Unconfirmed};
-use crate::base::error::{Result, brief};
+use crate::base::error::{Error, ErrorKind, Result, Retry, brief};
 use crate::base::outcome::Outcome;
 use crate::coordinate::{LoadTables, Role, Workspace};
-use crate::server::snapshot::{self, Counts, DataPart, Snapshot};
-use crate::sql::{self, Statement};
+use crate::schema::name::TableId;
+use crate::schema::table::Engine;
+use crate::server::snapshot::{self, Counts, Mark, Snapshot};
+use crate::sql::{self, PartitionDialect, Statement};
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Attach {
     /// The load's table that has the rows.
     pub source: Role,
+    /// The partitions to attach.
     pub staged: Counts,
-    /// The target's partitions that get rows, as they were.
-    pub before: Snapshot,
+    /// The target as it was: those partitions, or all of a replicated table.
+    pub before: Mark,
     /// The stored columns that the input supplies, by which its rows are recognised.
     pub columns: Vec<String>,
-    /// Whether merges alone may lessen the table's rows.
-    pub may_shrink: bool,
+    pub engine: Engine,
+    pub dialect: PartitionDialect,
+}
+
+/// How far the attaching has come.
+#[derive(Default)]
+pub(super) struct AttachProgress {
+    /// The partitions that are not known to have landed.
+    pub pending: Vec<String>,
+    /// Those of them that may have.
+    doubtful: BTreeSet<String>,
+    /// Whether looking again would not clear up that doubt.
+    pub is_undecidable: bool,
 }
 
 impl Action for Attach {
     fn sql(&self, tables: &LoadTables) -> Vec<Statement> {
-        if self.staged.is_empty() {
-            return Vec::new();
-        }
-        vec![sql::partitions::attach_all(&tables.target, &tables.get(self.source))]
+        let ids = snapshot::ids(&self.staged);
+        sql::partitions::attach(&tables.target, &tables.get(self.source), &ids, self.dialect)
     }
 
     fn describe(&self, outcome: &mut Outcome) {
         outcome.is_published = true;
-        outcome.atomic = true;
+        outcome.atomic = self.dialect.attaches_at_once() || self.staged.len() <= 1;
         outcome.partitions_appended.extend(self.staged.keys().cloned());
     }
 }
 
 impl Attach {
     pub(super) async fn run(&self, workspace: &Workspace, outcome: &mut Outcome) -> StepResult {
-        let Some(statement) = self.sql(&workspace.tables).pop() else {
-            return Ok(());
+        let source = workspace.table(self.source);
+        let mut progress = self.unsent();
+        let Err(error) = self.attach_pending(workspace, &source, &mut progress).await else {
+            return self.count_afterwards(workspace, &source, outcome).await;
         };
-        match retry::exactly_once(&workspace.client, &statement, || self.has_landed(workspace))
-            .await
-        {
-            Ok(()) => {
-                outcome.warnings.extend(self.count_afterwards(workspace).await);
-                Ok(())
-            }
-            Err(Unconfirmed::NotRun(error)) => Err(error.into()),
-            Err(Unconfirmed::Unknown(error)) => {
-                let ids = snapshot::ids(&self.staged);
-                let state = format!(
-                    "it is unknown whether the rows reached the partitions {} of {}",
-                    brief(&ids),
-                    workspace.target()
-                );
-                Err(Failure::after(error, state).in_partitions(ids).with_hint(USE_LOAD_ID))
-            }
-        }
-    }
-
-    /// The rows have landed, so a shortfall is another client's doing, and only gives a warning.
-    async fn count_afterwards(&self, workspace: &Workspace) -> Option<String> {
+        let AttachProgress { pending, doubtful, .. } = progress;
         let target = workspace.target();
-        let ids = snapshot::ids(&self.staged);
-        match snapshot::counts(&workspace.client.impatient(), target, Some(&ids)).await {
-            Ok(now) if self.may_shrink || self.has_enough_rows(&now) => None,
-            Ok(_) => Some(format!(
-                "{target} holds fewer rows than the append should leave; has another client deleted some?"
-            )),
-            Err(error) => Some(format!(
-                "the append was confirmed, but could not be counted afterwards: {}",
-                error.message()
-            )),
+        let mut failure = Failure::from(error);
+        if !doubtful.is_empty() {
+            let ids = brief(&doubtful);
+            failure = failure.and_after(format!(
+                "it is unknown whether the rows reached the partitions {ids} of {target}"
+            ));
+        }
+        let mut landed = snapshot::ids(&self.staged);
+        landed.retain(|id| !pending.contains(id));
+        if !landed.is_empty() {
+            let ids = brief(&landed);
+            failure = failure.and_after(format!(
+                "only the partitions {ids} of {target} are known to have their rows"
+            ));
+        }
+        Err(failure.in_partitions(pending).with_hint(USE_LOAD_ID))
+    }
+
+    pub(super) fn unsent(&self) -> AttachProgress {
+        AttachProgress { pending: snapshot::ids(&self.staged), ..AttachProgress::default() }
+    }
+
+    /// The progress of an append that another process began.
+    pub(super) fn in_doubt(&self) -> AttachProgress {
+        AttachProgress { doubtful: self.staged.keys().cloned().collect(), ..self.unsent() }
+    }
+
+    fn search<'a>(&'a self, workspace: &'a Workspace, source: &'a TableId) -> Search<'a> {
+        let Self { staged, before, columns, engine, .. } = self;
+        Search { workspace, source, staged, before, columns, engine }
+    }
+
+    /// Attaches the pending partitions from `source`, each exactly once.
+    pub(super) async fn attach_pending(
+        &self,
+        workspace: &Workspace,
+        source: &TableId,
+        progress: &mut AttachProgress,
+    ) -> Result<()> {
+        let mut delays = workspace.client.delays();
+        let mut last_failure: Option<Error> = None;
+        loop {
+            if !progress.doubtful.is_empty() {
+                self.clear_doubts(workspace, source, progress).await?;
+            }
+            if let Some(error) = last_failure.take()
+                && !progress.pending.is_empty()
+            {
+                if error.retry() != Retry::Uncertain || progress.is_undecidable {
+                    return Err(error);
+                }
+                tokio::time::sleep(delays.next().ok_or(error)?).await;
+                // Time has passed, in which the target may have forgotten the parts.
+                continue;
+            }
+            if progress.is_undecidable {
+                return Err(Error::conflict("other clients have changed the table since"));
+            }
+            match self.send(workspace, source, progress).await {
+                Ok(()) => return Ok(()),
+                Err(error) if matches!(error.retry(), Retry::Lost | Retry::Unsent) => {
+                    return Err(error);
+                }
+                Err(error) => last_failure = Some(error),
+            }
         }
     }
 
-    fn has_enough_rows(&self, now: &Counts) -> bool {
-        let rows_now = |id: &String| now.get(id).copied().unwrap_or(0);
-        self.staged.iter().all(|(id, rows)| rows_now(id) >= self.before.rows(id) + rows)
+    async fn send(
+        &self,
+        workspace: &Workspace,
+        source: &TableId,
+        progress: &mut AttachProgress,
+    ) -> Result<()> {
+        let pending = progress.pending.clone();
+        for ids in pending.chunks(self.dialect.attached_together()) {
+            for statement in sql::partitions::attach(workspace.target(), source, ids, self.dialect)
+            {
+                if let Err(error) = workspace.publish(&statement).await {
+                    // The commands before one that is refused have run.
+                    let is_refused_whole =
+                        error.retry() == Retry::Never && self.dialect.attaches_at_once();
+                    if error.retry() != Retry::Unsent && !is_refused_whole {
+                        progress.doubtful.extend(ids.iter().cloned());
+                    }
+                    return Err(error);
+                }
+            }
+            progress.pending.retain(|id| !ids.contains(id));
+            progress.doubtful.retain(|id| !ids.contains(id));
+        }
+        Ok(())
     }
 
-    /// Whether the staged rows are in the target, if that can be told.
-    async fn has_landed(&self, workspace: &Workspace) -> Result<Option<bool>> {
-        let before = &self.before;
-        let ids = snapshot::ids(&self.staged);
-        // Rows that a policy hides would look as if they had not landed.
-        require_all_visible(&workspace.client, workspace.target()).await?;
-        let now = Snapshot::take(&workspace.client, workspace.target(), Some(&ids)).await?;
-        if !ids.iter().any(|id| now.has_new_part(id, before)) {
-            return Ok(Some(false));
+    /// Looks for the doubtful partitions in the target. Those that stay doubtful are safe to send
+    /// again, unless the progress has become undecidable.
+    async fn clear_doubts(
+        &self,
+        workspace: &Workspace,
+        source: &TableId,
+        progress: &mut AttachProgress,
+    ) -> Result<()> {
+        let search = self.search(workspace, source);
+        let doubtful: Vec<String> = progress.doubtful.iter().cloned().collect();
+        let now = search.look(&doubtful).await?;
+        let remembers = search.remembers(&now).await?;
+        let together = if self.dialect.attaches_at_once() { doubtful.len() } else { 1 };
+        for ids in doubtful.chunks(together) {
+            match search.arrival(ids, &now, remembers).await? {
+                Arrival::Absent => progress.doubtful.retain(|id| !ids.contains(id)),
+                Arrival::Landed => {
+                    progress.doubtful.retain(|id| !ids.contains(id));
+                    progress.pending.retain(|id| !ids.contains(id));
+                }
+                Arrival::Repeatable => {}
+                Arrival::Unknown => progress.is_undecidable = true,
+            }
         }
+        Ok(())
+    }
 
-        // The new parts may be another client's insert, so they are searched for the rows. A part
-        // that a merge has mixed with old rows may hold equal rows from before.
-        let with_new_rows = self.parts_after(&now, |part| part.last_block);
-        let found = self.rows_found_in(workspace, &with_new_rows).await?;
-        let staged: u64 = self.staged.values().sum();
-        if found == 0 && !self.may_shrink {
-            return Ok(Some(false));
+    /// The server has confirmed the rows, so a shortfall is another client's doing and only gives a
+    /// warning. But where nothing explains it, a replicated table has passed over some parts.
+    pub(super) async fn count_afterwards(
+        &self,
+        workspace: &Workspace,
+        source: &TableId,
+        outcome: &mut Outcome,
+    ) -> StepResult {
+        if self.staged.is_empty() || self.engine.shrinks() {
+            return Ok(());
         }
-        if found < staged {
-            return Ok(None);
+        let client = workspace.shard.client.impatient();
+        let target = workspace.target();
+        let search = self.search(workspace, source);
+        let mut short = snapshot::ids(&self.staged);
+        match snapshot::counts(&client, target, Some(&short)).await {
+            Ok(now) => short.retain(|id| search.is_short(id, &now)),
+            Err(error) => {
+                let cause = error.message();
+                outcome.warnings.push(format!(
+                    "the append was confirmed, but could not be counted afterwards: {cause}"
+                ));
+                return Ok(());
+            }
         }
-        if self.staged.iter().all(|(id, rows)| now.rows(id) == before.rows(id) + rows) {
-            return Ok(Some(true));
+        if short.is_empty() {
+            return Ok(());
         }
-        let wholly_new = self.parts_after(&now, |part| part.first_block);
-        if (self.may_shrink || self.has_enough_rows(&now.rows))
-            && self.rows_found_in(workspace, &wholly_new).await? == staged
+        let message = format!("{target} holds fewer rows than the append should leave");
+        if self.engine.is_replicated()
+            && let Ok(now) = Snapshot::take(&client, target, Some(&short)).await
         {
-            return Ok(Some(true));
+            short.retain(|id| {
+                let was_cleared = self.before.rows(id) > 0 && !search.is_unswapped(id, &now);
+                !was_cleared && !search.is_mutated(id, &now)
+            });
+            if !short.is_empty() {
+                let state = format!("the partitions {} may lack some of the rows", brief(&short));
+                return Err(Failure::after(Error::new(ErrorKind::Server, message), state)
+                    .in_partitions(short)
+                    .with_hint("see what they hold before running it again"));
+            }
         }
-        Ok(None)
-    }
-
-    /// The names of the parts whose `block` is later than all that their partition had before.
-    fn parts_after(&self, now: &Snapshot, block: fn(&DataPart) -> i64) -> Vec<String> {
-        let mut names = Vec::new();
-        for id in self.staged.keys() {
-            let later =
-                now.parts(id).iter().filter(|part| block(part) > self.before.last_block(id));
-            names.extend(later.map(|part| part.name.clone()));
-        }
-        names
-    }
-
-    async fn rows_found_in(&self, workspace: &Workspace, parts: &[String]) -> Result<u64> {
-        let staging = workspace.table(self.source);
-        let statement = sql::rows::found_in(workspace.target(), parts, &staging, &self.columns);
-        workspace.client.value(&statement).await
+        outcome.warnings.push(format!("{message}; has another client deleted some?"));
+        Ok(())
     }
 }

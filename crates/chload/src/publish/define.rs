@@ -6,11 +6,13 @@ use super::grant::Grant;
 use super::retry;
 use crate::base::error::{Error, RUN_AGAIN, Result, brief};
 use crate::base::outcome::Outcome;
-use crate::coordinate::{LoadTables, Workspace};
+use crate::coordinate::{Ledger, LoadTables, Workspace};
 use crate::plan::TablePlan;
 use crate::schema::name::TableId;
+use crate::schema::table::Replication;
 use crate::server::catalog;
 use crate::server::http::Client;
+use crate::server::shard::Shard;
 use crate::sql::{self, Statement};
 
 /// `CREATE TABLE`, for a new target that cannot be built under another name.
@@ -39,7 +41,19 @@ impl Action for Create {
 
 impl Create {
     pub(super) async fn run(&self, workspace: &Workspace) -> StepResult {
-        define(workspace, &self.sql(&workspace.tables), &self.plan).await
+        define(workspace, &self.sql(&workspace.tables), &self.plan).await?;
+        if workspace.shard.replication != Replication::ByTable {
+            return Ok(());
+        }
+        // The new table may be one more replica of an old one, whose rows the plan knows nothing of.
+        let target = workspace.target();
+        let cause = match workspace.snapshot(None).await {
+            Ok(now) if now.rows.is_empty() => return Ok(()),
+            Ok(_) => Error::conflict("other replicas of the new table already hold rows"),
+            Err(error) => error,
+        };
+        let state = format!("{target} now exists on this replica, but has none of the new rows");
+        Err(Failure::after(cause, state).with_hint(RUN_AGAIN))
     }
 }
 
@@ -97,13 +111,16 @@ async fn run_all(client: &Client, statements: &[Statement]) -> Result<()> {
     Ok(())
 }
 
-/// Creates a `Distributed` table, or gives it the columns that its shards now have. It is the last
-/// step of the last shard.
+/// Completes a `Distributed` table on other servers: creates the other replicas of a shard's table,
+/// or as the last step of the last shard, creates the table itself or gives it the new columns.
 #[derive(Debug)]
 pub(crate) struct DefineDistributed {
     pub table: TableId,
     /// The statements for each server.
     pub servers: Vec<(Client, Vec<Statement>)>,
+    /// The shard's table, and the servers among those that become its replicas.
+    pub local: TableId,
+    pub new_replicas: Vec<Client>,
     /// Whether running the write again would not double its rows.
     pub is_repeatable: bool,
 }
@@ -119,12 +136,21 @@ impl DefineDistributed {
         for (client, statements) in &self.servers {
             run_all(client, statements).await.map_err(|error| self.unfinished(error))?;
         }
+        for client in &self.new_replicas {
+            self.share_ledger(client).await.map_err(|error| self.unfinished(error))?;
+        }
         Ok(())
+    }
+
+    /// Without a copy of the ledger, a replica could not stand in for one that is down.
+    async fn share_ledger(&self, client: &Client) -> Result<()> {
+        Ledger::join(&Shard::observe(client, &self.local).await?).await
     }
 
     fn unfinished(&self, cause: Error) -> Failure {
         let table = &self.table;
-        let state = format!("all shards are published, but {table} may lack their new definition");
+        let state =
+            format!("rows are published, but some servers may lack the new definition of {table}");
         Failure::after(cause, state).with_rerun_hint(self.is_repeatable)
     }
 }

@@ -11,14 +11,14 @@ use crate::base::error::{Error, ErrorKind, RUN_AGAIN, Retry};
 use crate::base::outcome::Outcome;
 use crate::coordinate::{LoadTables, Workspace, lease};
 use crate::server::http::code;
-use crate::server::snapshot::{self, Snapshot};
+use crate::server::snapshot;
 use crate::sql::{Condition, Statement};
 
 /// One statement that deletes all rows in the scope, in the table itself.
 #[derive(Clone, Debug)]
 pub(crate) struct DeleteRows {
     pub statement: Statement,
-    pub privilege: &'static str,
+    pub privileges: Vec<&'static str>,
     /// The partitions that it leaves with no rows.
     pub cleared: Vec<String>,
 }
@@ -29,7 +29,7 @@ impl Action for DeleteRows {
     }
 
     fn grants(&self) -> Vec<Grant> {
-        vec![Grant::OnTarget(self.privilege)]
+        self.privileges.iter().map(|privilege| Grant::OnTarget(privilege)).collect()
     }
 
     fn describe(&self, outcome: &mut Outcome) {
@@ -91,7 +91,7 @@ impl Clear {
         let target = workspace.target();
         let ids = Some(self.swap.cleared.as_slice());
         let mut swap = self.swap.clone();
-        swap.before = Snapshot::take(client, target, ids).await?;
+        swap.before = workspace.snapshot(ids).await?;
         // The lease is confirmed before the count, to keep the time from count to swap short.
         lease::confirm(workspace).await?;
         let mut mixed = snapshot::shares(client, target, ids, &self.in_scope).await?;

@@ -14,9 +14,9 @@ use crate::base::error::{Error, ErrorKind, Result, brief};
 use crate::base::outcome::Outcome;
 use crate::base::report::SchemaChange;
 use crate::coordinate::{LoadTables, Role, Workspace};
-use crate::server::catalog;
 use crate::server::http::code;
 use crate::server::snapshot::Snapshot;
+use crate::server::{catalog, replicas};
 use crate::sql::{self, Statement};
 
 #[derive(Debug)]
@@ -35,6 +35,8 @@ pub(crate) struct Exchange {
     pub is_append: bool,
     /// Whether merges alone may lessen the table's rows.
     pub may_shrink: bool,
+    /// Whether the database exchanges the tables on all its replicas.
+    pub is_replicated: bool,
 }
 
 impl Action for Exchange {
@@ -42,7 +44,8 @@ impl Action for Exchange {
         let mut statements = vec![self.statement(tables)];
         if self.old.is_some() {
             let old = tables.get(Role::Clone);
-            statements.extend([sql::define::detach(&old), sql::define::attach(&old)]);
+            statements
+                .extend([sql::define::detach(&old, self.is_replicated), sql::define::attach(&old)]);
         }
         statements
     }
@@ -93,7 +96,17 @@ impl Exchange {
             let identity = catalog::identity(client, target).await?;
             Ok(Some(identity.as_ref() == Some(&self.identity)))
         };
-        match retry::exactly_once(client, &self.statement(&workspace.tables), has_happened).await {
+        let statement = self.statement(&workspace.tables);
+        let mut exchanged = retry::exactly_once(client, &statement, has_happened).await;
+        if exchanged.is_ok() && self.is_replicated {
+            // An exchange that Keeper has logged runs later if its reply was lost, and so twice.
+            exchanged = match has_happened().await {
+                Ok(Some(true)) => Ok(()),
+                Ok(_) => Err(Unconfirmed::Unknown(Error::conflict("the exchange was undone"))),
+                Err(error) => Err(Unconfirmed::Unknown(error)),
+            };
+        }
+        match exchanged {
             Ok(()) => {}
             Err(Unconfirmed::NotRun(error)) => return Err(explain_refusal(error).into()),
             Err(Unconfirmed::Unknown(error)) => {
@@ -107,8 +120,8 @@ impl Exchange {
             workspace.disown(Role::Clone);
             return Ok(());
         };
-        let written = match final_snapshot_of_old_table(workspace, outcome).await {
-            Ok(last) => last.written_since(linked, self.may_shrink),
+        let written = match self.written_in_old_table(workspace, linked, outcome).await {
+            Ok(written) => written,
             Err(error) => return Err(self.keep_old_table(workspace, error).await),
         };
         if written.is_empty() {
@@ -119,6 +132,56 @@ impl Exchange {
             brief(&written)
         ));
         Err(self.keep_old_table(workspace, cause).await.in_partitions(written))
+    }
+
+    /// The partitions of the old table that another client has written to since they were `linked`.
+    async fn written_in_old_table(
+        &self,
+        workspace: &Workspace,
+        linked: &Snapshot,
+        outcome: &mut Outcome,
+    ) -> Result<Vec<String>> {
+        let client = &workspace.client;
+        let old = workspace.table(Role::Clone);
+        if self.is_replicated || !client.server().await?.release.revives_replaced_parts() {
+            self.wait_for_inserts(workspace, outcome).await?;
+            return Ok(Snapshot::take(client, &old, None)
+                .await?
+                .written_since(linked, self.may_shrink));
+        }
+        // Attaching the table again brings back parts that were replaced earlier, so afterwards only
+        // newer ones count.
+        let before = Snapshot::take(client, &old, None).await?;
+        let written = before.written_since(linked, self.may_shrink);
+        self.wait_for_inserts(workspace, outcome).await?;
+        let mut late = Snapshot::take(client, &old, None).await?.with_parts_after(linked);
+        late.retain(|id| !written.contains(id));
+        Ok([written, late].concat())
+    }
+
+    /// An insert that began before the exchange still writes to the old table. Detaching that table
+    /// waits for such inserts.
+    async fn wait_for_inserts(&self, workspace: &Workspace, outcome: &mut Outcome) -> Result<()> {
+        let client = &workspace.client;
+        let old = workspace.table(Role::Clone);
+        match client.run(&sql::define::detach(&old, self.is_replicated)).await {
+            Err(error) if error.kind() == ErrorKind::Access => {
+                let cause = error.message();
+                let warning =
+                    format!("inserts in flight at the exchange were not waited for: {cause}");
+                outcome.warnings.push(warning);
+            }
+            detached => {
+                // A `DETACH` that failed may still have taken effect.
+                let attached = client.run(&sql::define::attach(&old)).await;
+                detached?;
+                attached?;
+            }
+        }
+        if self.is_replicated {
+            replicas::sync(client, &old).await?;
+        }
+        Ok(())
     }
 
     /// Saves the old table from being dropped, since it may hold rows that the new one lacks.
@@ -148,28 +211,4 @@ fn explain_refusal(error: Error) -> Error {
         }
         _ => error,
     }
-}
-
-/// An insert that began before the exchange still writes to the old table. Detaching that table
-/// waits for such inserts.
-async fn final_snapshot_of_old_table(
-    workspace: &Workspace,
-    outcome: &mut Outcome,
-) -> Result<Snapshot> {
-    let client = &workspace.client;
-    let old = workspace.table(Role::Clone);
-    match client.run(&sql::define::detach(&old)).await {
-        Err(error) if error.kind() == ErrorKind::Access => {
-            let cause = error.message();
-            let warning = format!("inserts in flight at the exchange were not waited for: {cause}");
-            outcome.warnings.push(warning);
-        }
-        detached => {
-            // A `DETACH` that failed may still have taken effect.
-            let attached = client.run(&sql::define::attach(&old)).await;
-            detached?;
-            attached?;
-        }
-    }
-    Snapshot::take(client, &old, None).await
 }

@@ -6,7 +6,10 @@ use crate::base::error::{Error, RUN_AGAIN, Result};
 pub(super) const USE_LOAD_ID: &str =
     "count the rows before running it again; with --load-id a rerun is always safe";
 
-pub(super) type StepResult<T = ()> = Result<T, Failure>;
+/// The hint after an append with a load id was left unfinished.
+pub(super) const FINISH_BY_RERUN: &str = "run the same command again to finish it";
+
+pub(crate) type StepResult<T = ()> = Result<T, Failure>;
 
 /// Made from a plain [`Error`], it says that no target has changed.
 #[derive(Clone, Debug)]

@@ -13,6 +13,8 @@ pub(crate) enum Grant {
     OnLoadTables(&'static str),
     CreateDatabase,
     Engine(String),
+    /// `SELECT` on the table of this name in `system`.
+    System(&'static str),
 }
 
 impl Grant {
@@ -25,6 +27,7 @@ impl Grant {
                 format!("{privilege} ON {}", example.sql())
             }
             Self::CreateDatabase => format!("CREATE DATABASE ON {}.*", quote(&target.database)),
+            Self::System(table) => format!("SELECT ON system.{table}"),
             Self::Engine(engine) => format!("TABLE ENGINE ON {engine}"),
         }
     }
@@ -52,11 +55,15 @@ pub(crate) async fn missing(
     let mut clauses = Vec::new();
     for grant in grants {
         let (list, item) = match grant {
+            // A privilege on a column cannot be granted for a whole database.
+            Grant::OnTarget(privilege) if privilege.ends_with(')') => {
+                (&mut clauses, grant.sql(target))
+            }
             Grant::OnTarget(privilege) | Grant::OnLoadTables(privilege) => {
                 (&mut privileges, (*privilege).to_owned())
             }
             Grant::CreateDatabase => (&mut privileges, "CREATE DATABASE".to_owned()),
-            Grant::Engine(_) => (&mut clauses, grant.sql(target)),
+            Grant::Engine(_) | Grant::System(_) => (&mut clauses, grant.sql(target)),
         };
         if !list.contains(&item) && !has_all(client, target, std::slice::from_ref(grant)).await? {
             list.push(item);
@@ -70,12 +77,21 @@ pub(crate) async fn missing(
 
 /// A server without `CHECK GRANT` is taken to allow everything.
 pub(crate) async fn has_all(client: &Client, target: &TableId, grants: &[Grant]) -> Result<bool> {
+    Ok(ask(client, target, grants).await?.unwrap_or(true))
+}
+
+/// Whether the server has `CHECK GRANT`.
+pub(crate) async fn can_be_checked(client: &Client, target: &TableId) -> Result<bool> {
+    Ok(ask(client, target, &[Grant::OnTarget("SELECT")]).await?.is_some())
+}
+
+async fn ask(client: &Client, target: &TableId, grants: &[Grant]) -> Result<Option<bool>> {
     if grants.is_empty() {
-        return Ok(true);
+        return Ok(Some(true));
     }
     let grants: Vec<String> = grants.iter().map(|grant| grant.sql(target)).collect();
     match client.value::<u8>(&sql::catalog::check_grants(&grants)).await {
-        Err(error) if error.code() == Some(code::SYNTAX_ERROR) => Ok(true),
-        granted => Ok(granted? == 1),
+        Err(error) if error.code() == Some(code::SYNTAX_ERROR) => Ok(None),
+        granted => Ok(Some(granted? == 1)),
     }
 }

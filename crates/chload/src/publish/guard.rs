@@ -4,7 +4,7 @@
 use crate::base::error::{Error, ErrorKind, Result, brief};
 use crate::coordinate::Workspace;
 use crate::schema::name::TableId;
-use crate::schema::table::{Table, View};
+use crate::schema::table::Table;
 use crate::server::catalog;
 use crate::server::http::Client;
 use crate::server::snapshot::Snapshot;
@@ -23,15 +23,13 @@ pub(crate) enum Guard {
     Unmutated { since: Snapshot },
     /// The target has the definition and the views that the steps were planned for.
     Unaltered { table: Box<Table> },
-    /// The target has these views, whatever has become of its columns.
-    SameViews { views: Vec<View> },
 }
 
 impl Guard {
     fn snapshot(&self) -> Option<&Snapshot> {
         match self {
             Self::Unwritten { since, .. } | Self::Unmutated { since } => Some(since),
-            Self::Unaltered { .. } | Self::SameViews { .. } => None,
+            Self::Unaltered { .. } => None,
         }
     }
 
@@ -61,21 +59,14 @@ impl Guard {
             }
             Self::Unaltered { table } => {
                 if catalog::observe(&workspace.client, &table.id).await?.as_ref() != Some(table) {
-                    return Err(altered_meanwhile());
-                }
-            }
-            Self::SameViews { views } => {
-                if catalog::require(&workspace.client, workspace.target()).await?.views != *views {
-                    return Err(altered_meanwhile());
+                    return Err(Error::conflict(
+                        "another client changed the table's definition or its views meanwhile",
+                    ));
                 }
             }
         }
         Ok(())
     }
-}
-
-fn altered_meanwhile() -> Error {
-    Error::conflict("another client changed the table's definition or its views meanwhile")
 }
 
 /// Checks all `guards`. Those about partitions come last, and share one new snapshot, so that
@@ -97,7 +88,7 @@ pub(super) async fn check<'a>(
         require_no_mutation(&workspace.client, workspace.target()).await?;
     }
     let ids = covered_partitions(&of_partitions);
-    let now = Snapshot::take(&workspace.client, workspace.target(), ids.as_deref()).await?;
+    let now = workspace.snapshot(ids.as_deref()).await?;
     for guard in of_partitions {
         guard.check(workspace, &now).await?;
     }

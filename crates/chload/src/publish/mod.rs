@@ -9,8 +9,10 @@
 //! from exit 1. Start at [`transaction::commit`].
 
 mod action;
+mod arrival;
 mod attach;
 pub(crate) mod clean;
+pub(crate) mod commit;
 mod define;
 mod delete;
 mod exchange;
@@ -28,6 +30,7 @@ mod swap;
 pub(crate) mod transaction;
 
 pub(crate) use attach::Attach;
+pub(crate) use commit::CommittedAppend;
 pub(crate) use define::{Alter, Create, DefineDistributed};
 pub(crate) use delete::{Clear, DeleteRows};
 pub(crate) use exchange::Exchange;

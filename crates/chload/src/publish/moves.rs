@@ -1,4 +1,5 @@
-//! `MOVE PARTITION`, which publishes an append that must land exactly once.
+//! `MOVE PARTITION`, which publishes an append that must land exactly once in a table that is not
+//! replicated.
 //!
 //! The load writes its intent into the ledger, and renames its staging table to `_moves`. That
 //! rename is the commit. Before it, the load can be dropped without trace. After it, whoever holds
@@ -10,7 +11,7 @@
 use std::collections::BTreeSet;
 
 use super::action::Action;
-use super::failure::{Failure, StepResult};
+use super::failure::{FINISH_BY_RERUN, Failure, StepResult};
 use super::grant::Grant;
 use super::insert::Insert;
 use super::retry::{self, Unconfirmed};
@@ -22,7 +23,6 @@ use crate::server::http::Client;
 use crate::server::snapshot::{self, Counts};
 use crate::sql::{self, Statement};
 
-const FINISH_BY_RERUN: &str = "run the same command again to finish it";
 pub(super) const FINISH_BY_CLEAN: &str = "run `chload clean` to finish it";
 
 #[derive(Debug)]
@@ -30,7 +30,6 @@ pub(crate) struct Move {
     /// The load's table that has the rows.
     pub source: Role,
     pub staged: Counts,
-    /// Empty for a plain append to a replicated table.
     pub receipt: Receipt,
     /// For a target that takes no moves: the insert from the `_moves` table that is sent instead.
     pub insert: Option<Insert>,
@@ -70,15 +69,11 @@ impl Move {
         sql::define::rename(&tables.get(self.source), &tables.get(Role::Moves))
     }
 
-    fn finish_hint(&self) -> &'static str {
-        if self.receipt.is_empty() { FINISH_BY_CLEAN } else { FINISH_BY_RERUN }
-    }
-
     pub(super) async fn run(&self, workspace: &Workspace) -> StepResult {
         let client = &workspace.client;
         let target = workspace.target();
         let intent = self.intent(workspace).await?;
-        let ledger = Ledger::open(client, target).await?;
+        let ledger = Ledger::open(&workspace.shard).await?;
         let mut records = self.receipt.clone();
         records.push(Record::Intent(intent.clone()));
         ledger.add(workspace.load(), &records).await?;
@@ -95,11 +90,11 @@ impl Move {
 
         match &self.insert {
             Some(insert) => insert_committed(insert, workspace).await?,
-            None => move_rest(client, &workspace.tables, &intent, self.finish_hint()).await?,
+            None => move_rest(client, &workspace.tables, &intent, FINISH_BY_RERUN).await?,
         }
         if let Err(error) = ledger.add(workspace.load(), &[Record::Done]).await {
             let state = format!("the rows are in {target}, but the ledger does not say so yet");
-            return Err(Failure::after(error, state).with_hint(self.finish_hint()));
+            return Err(Failure::after(error, state).with_hint(FINISH_BY_RERUN));
         }
         workspace.adopt(Role::Moves);
         Ok(())
@@ -132,7 +127,7 @@ impl Move {
     fn unknown(&self, cause: Error) -> Failure {
         Failure::after(cause, "the append may have been recorded, but it was not finished")
             .in_partitions(snapshot::ids(&self.staged))
-            .with_hint(self.finish_hint())
+            .with_hint(FINISH_BY_RERUN)
     }
 }
 

@@ -17,7 +17,8 @@ pub(crate) struct Publication {
     /// What must still be true of the target when the steps begin.
     pub guards: Vec<Guard>,
     pub steps: Vec<Step>,
-    /// Whether slow work has passed since the guards' snapshots: a carry, or the building of a table.
+    /// Whether slow work has passed since the guards' snapshots, such as a carry or the building of a
+    /// table, or the snapshots are those of a replica.
     pub follows_slow_work: bool,
     /// The partitions that get rows, for the error if the change stops half-way.
     pub partitions: Vec<String>,

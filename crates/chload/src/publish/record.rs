@@ -1,5 +1,5 @@
 //! Entering in the ledger what a publication does. An append that lands once writes its own
-//! records, in [`super::moves`].
+//! records, in [`super::moves`] or [`super::commit`].
 
 use super::action::Action;
 use super::failure::StepResult;
@@ -8,7 +8,7 @@ use crate::base::outcome::Outcome;
 use crate::coordinate::{Ledger, LoadTables, Receipt, Record, Workspace};
 use crate::sql::Statement;
 
-/// Voids the ledger's records about an earlier table of the target's name, before it is created.
+/// Voids the ledger's records about an earlier table of the target's name.
 #[derive(Debug)]
 pub(crate) struct RecordCreation;
 
@@ -25,8 +25,9 @@ impl Action for RecordCreation {
 
 impl RecordCreation {
     pub(super) async fn run(&self, workspace: &Workspace) -> StepResult {
-        if let Some(ledger) = Ledger::find(&workspace.client, workspace.target()).await? {
-            ledger.add(workspace.load(), &[Record::Created]).await?;
+        Ledger::join(&workspace.shard).await?;
+        if let Some(ledger) = Ledger::find(&workspace.shard).await? {
+            ledger.add_through(&workspace.client, workspace.load(), &[Record::Created]).await?;
         }
         Ok(())
     }
@@ -59,7 +60,7 @@ impl RecordReceipt {
     async fn add(&self, workspace: &Workspace) -> Result<()> {
         let mut records = self.receipt.clone();
         records.push(Record::Done);
-        let ledger = Ledger::open(&workspace.client, workspace.target()).await?;
+        let ledger = Ledger::open(&workspace.shard).await?;
         ledger.add(workspace.load(), &records).await
     }
 }

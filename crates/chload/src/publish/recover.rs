@@ -1,5 +1,7 @@
-//! Finishing the appends that other loads committed and did not finish. See [`super::moves`].
+//! Finishing the appends that other loads committed and did not finish. See [`super::moves`] and
+//! [`super::commit`].
 
+use super::commit;
 use super::failure::{Failure, StepResult};
 use super::moves::{self, FINISH_BY_CLEAN};
 use crate::base::error::{Error, Result};
@@ -8,27 +10,28 @@ use crate::base::outcome::Outcome;
 use crate::coordinate::registry::{self, RegisteredLoad};
 use crate::coordinate::{Intent, Ledger, LoadTables, Record, Role, Workspace, lease};
 use crate::schema::name::TableId;
-use crate::server::catalog;
 use crate::server::http::Client;
-use crate::server::snapshot;
-use crate::server::topology::Shard;
+use crate::server::shard::Shard;
+use crate::server::snapshot::{self, Counts};
+use crate::server::{catalog, replicas};
 use crate::sql::{self, Statement};
 
 /// What became of the interrupted appends to a table, by their loads.
 #[derive(Debug, Default)]
 pub(crate) struct Recovery {
-    finished: Vec<(String, Intent)>,
+    /// Each with the rows that it had staged.
+    finished: Vec<(String, Counts)>,
     stuck: Vec<(String, Failure)>,
 }
 
 impl Recovery {
-    /// Finishes the committed appends among `loads`. The caller holds the lease on their target.
-    pub(super) async fn run(client: &Client, loads: &[RegisteredLoad]) -> Self {
+    /// Finishes the committed appends among `loads`. The workspace holds the lease on their target.
+    pub(super) async fn run(workspace: &Workspace, loads: &[RegisteredLoad]) -> Self {
         let mut recovery = Self::default();
         for load in loads.iter().filter(|load| load.has(Role::Moves)) {
             let id = load.id().to_owned();
-            match finish(client, &load.tables).await {
-                Ok(Some(intent)) => recovery.finished.push((id, intent)),
+            match finish(workspace, &load.tables).await {
+                Ok(Some(staged)) => recovery.finished.push((id, staged)),
                 Ok(None) => {}
                 Err(failure) => recovery.stuck.push((id, failure)),
             }
@@ -38,8 +41,8 @@ impl Recovery {
 
     /// Adds the rows of `load` to `outcome`, if it is one that this recovery finished.
     pub fn describe(&self, load: &str, outcome: &mut Outcome) {
-        if let Some((_, intent)) = self.finished.iter().find(|(id, _)| id == load) {
-            describe(intent, outcome);
+        if let Some((_, staged)) = self.finished.iter().find(|(id, _)| id == load) {
+            describe(staged, outcome);
         }
     }
 
@@ -55,9 +58,10 @@ impl Recovery {
         failure.and_after(format!("an earlier run's append to {target} is unfinished"))
     }
 
-    /// For a write that goes ahead though those appends are unfinished.
-    pub fn warnings(&self) -> Vec<String> {
-        let errors = self.stuck.iter().map(|(_, failure)| failure.clone().into_error());
+    /// For a write that goes ahead though appends are unfinished, besides those that it takes over.
+    pub fn warnings(&self, taken_over: &[String]) -> Vec<String> {
+        let others = self.stuck.iter().filter(|(load, _)| !taken_over.contains(load));
+        let errors = others.map(|(_, failure)| failure.clone().into_error());
         errors.map(|error| format!("an earlier append is unfinished: {error}")).collect()
     }
 }
@@ -68,10 +72,10 @@ pub(crate) async fn finish_appends(client: &Client, target: &TableId) -> Result<
     if !loads.iter().any(|load| load.has(Role::Moves)) {
         return Ok(());
     }
-    let shard = Shard::new(client, target, catalog::observe(client, target).await?).await?;
+    let shard = Shard::observe(client, target).await?;
     let workspace = Workspace::new(&shard, LoadTables::new(target)?);
     let recovery = match lease::take(&workspace, &Monitor::new()).await {
-        Ok(loads) => Ok(Recovery::run(&shard.client, &loads).await),
+        Ok(loads) => Ok(Recovery::run(&workspace, &loads).await),
         Err(error) => Err(error),
     };
     workspace.close().await;
@@ -84,40 +88,54 @@ pub(crate) async fn finish_appends(client: &Client, target: &TableId) -> Result<
 /// For a dry run: the statements that would finish the append whose tables are `tables`. Its rows
 /// are added to `outcome`.
 pub(crate) async fn preview(
-    client: &Client,
+    shard: &Shard,
     tables: &LoadTables,
     outcome: &mut Outcome,
 ) -> Result<Vec<Statement>> {
     let moves = tables.get(Role::Moves);
     let mut statements = Vec::new();
-    if let Some(ledger) = Ledger::find(client, &tables.target).await?
+    if let Some(ledger) = Ledger::find(shard).await?
         && let Some(intent) = ledger.unfinished_intent(&tables.load).await?
     {
         require_resumable(&intent, tables).map_err(Failure::into_error)?;
-        describe(&intent, outcome);
-        let left = snapshot::counts(client, &moves, None).await?;
+        describe(&intent.staged, outcome);
+        let left = snapshot::counts(&shard.client, &moves, None).await?;
         statements = moves::move_statements(tables, &snapshot::ids(&left));
     }
     statements.push(sql::define::drop_table(&moves));
     Ok(statements)
 }
 
-/// Finishes one append, and gives its intent. It gives `None` if there was only the `_moves` table
-/// to drop: the load was done, or its target has been dropped since.
-async fn finish(client: &Client, tables: &LoadTables) -> StepResult<Option<Intent>> {
+/// Finishes one append, and gives the rows that it had staged. It gives `None` if there was only the
+/// `_moves` table to drop: the load was done or void, or its target has been dropped since.
+async fn finish(workspace: &Workspace, tables: &LoadTables) -> StepResult<Option<Counts>> {
+    let client = &workspace.client;
     let target = &tables.target;
-    let ledger = Ledger::open(client, target).await?;
+    let moves = tables.get(Role::Moves);
+    let ledger = Ledger::open(&workspace.shard).await?;
     let mut finished = None;
-    if let Some(intent) = ledger.unfinished_intent(&tables.load).await?
-        && catalog::observe(client, target).await?.is_some()
-    {
-        require_resumable(&intent, tables)?;
-        tracing::info!("finishing an interrupted append to {target}");
-        moves::move_rest(client, tables, &intent, FINISH_BY_CLEAN).await?;
-        ledger.add(&tables.load, &[Record::Done]).await?;
-        finished = Some(intent);
+    if let Some(table) = catalog::observe(client, target).await? {
+        if let Some(intent) = ledger.unfinished_intent(&tables.load).await? {
+            require_resumable(&intent, tables)?;
+            tracing::info!("finishing an interrupted append to {target}");
+            // Release 0.1.0 also moved partitions between replicated tables.
+            if catalog::require(client, &moves).await?.engine.is_replicated() {
+                replicas::sync(client, &moves).await?;
+            }
+            moves::move_rest(client, tables, &intent, FINISH_BY_CLEAN).await?;
+            finished = Some(intent.staged);
+        } else if let Some(commit) = ledger.unfinished_commit(&tables.load).await? {
+            tracing::info!("finishing an interrupted append to {target}");
+            commit::finish(workspace, tables, &commit, &table.engine).await?;
+            finished = Some(commit.staged);
+        }
     }
-    client.run(&sql::define::drop_table(&tables.get(Role::Moves))).await?;
+    if finished.is_some() {
+        ledger.add(&tables.load, &[Record::Done]).await?;
+    }
+    // This replica may have yet to carry out a statement that reads from the table.
+    workspace.shard.sync().await?;
+    client.run(&sql::define::drop_table(&moves)).await?;
     Ok(finished)
 }
 
@@ -129,9 +147,10 @@ fn require_resumable(intent: &Intent, tables: &LoadTables) -> StepResult {
     Ok(())
 }
 
-fn describe(intent: &Intent, outcome: &mut Outcome) {
+fn describe(staged: &Counts, outcome: &mut Outcome) {
     outcome.is_published = true;
-    outcome.atomic = intent.staged.len() <= 1;
-    outcome.rows_written += intent.staged.values().sum::<u64>();
-    outcome.partitions_appended.extend(intent.staged.keys().cloned());
+    outcome.atomic = staged.len() <= 1;
+    // A run that has staged the same rows again has counted them.
+    outcome.rows_written = outcome.rows_written.max(staged.values().sum());
+    outcome.partitions_appended.extend(staged.keys().cloned());
 }

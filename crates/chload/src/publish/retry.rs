@@ -26,6 +26,15 @@ where
     while let Err(error) = client.run_once(statement).await {
         match error.retry() {
             Retry::Uncertain => {}
+            // A `Replicated` database has run it here, and has waited in vain for another replica.
+            Retry::Never
+                if matches!(error.code(), Some(code::TIMEOUT_EXCEEDED | code::UNFINISHED)) =>
+            {
+                return match has_happened().await.map_err(Unconfirmed::Unknown)? {
+                    Some(false) => Err(Unconfirmed::NotRun(error)),
+                    _ => Err(Unconfirmed::Unknown(error)),
+                };
+            }
             Retry::Lost => return Err(Unconfirmed::Unknown(error)),
             Retry::Never | Retry::Unsent => return Err(Unconfirmed::NotRun(error)),
         }
@@ -48,6 +57,10 @@ pub(crate) async fn repeatable(client: &Client, statement: &Statement) -> Result
     };
     // `REMOVE DEFAULT` has no `IF EXISTS`, so it fails when it is repeated after a lost reply.
     if error.code() == Some(code::BAD_ARGUMENTS) && statement.text.ends_with("REMOVE DEFAULT") {
+        return Ok(());
+    }
+    // This is how a statement says that it has not waited for a replica that is down.
+    if error.code() == Some(code::UNFINISHED) && statement.has("alter_sync", "2") {
         return Ok(());
     }
     Err(error)

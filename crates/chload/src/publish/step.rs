@@ -2,6 +2,7 @@
 
 use super::action::Action;
 use super::attach::Attach;
+use super::commit::CommittedAppend;
 use super::define::{Alter, Create, DefineDistributed};
 use super::delete::{Clear, DeleteRows};
 use super::exchange::Exchange;
@@ -21,6 +22,7 @@ pub(crate) enum Step {
     Swap(Swap),
     Attach(Attach),
     Move(Move),
+    CommittedAppend(CommittedAppend),
     Insert(Insert),
     Exchange(Exchange),
     DeleteRows(DeleteRows),
@@ -38,6 +40,7 @@ impl Step {
             Self::Swap(step) => step,
             Self::Attach(step) => step,
             Self::Move(step) => step,
+            Self::CommittedAppend(step) => step,
             Self::Insert(step) => step,
             Self::Exchange(step) => step,
             Self::DeleteRows(step) => step,
@@ -56,6 +59,7 @@ impl Step {
             Self::Swap(step) => step.run(workspace).await,
             Self::Attach(step) => step.run(workspace, outcome).await,
             Self::Move(step) => step.run(workspace).await,
+            Self::CommittedAppend(step) => step.run(workspace, outcome).await,
             Self::Insert(step) => step.run(workspace).await,
             Self::Exchange(step) => step.run(workspace, outcome).await,
             Self::DeleteRows(step) => step.run(workspace).await,
@@ -80,6 +84,7 @@ impl Step {
             Self::Swap(_)
             | Self::Attach(_)
             | Self::Move(_)
+            | Self::CommittedAppend(_)
             | Self::Insert(_)
             | Self::Exchange(_)
             | Self::DefineDistributed(_) => Some(format!("{target} is published")),

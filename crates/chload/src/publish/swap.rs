@@ -16,7 +16,7 @@ use crate::base::outcome::Outcome;
 use crate::coordinate::{LoadTables, Role, Workspace, lease};
 use crate::server::catalog;
 use crate::server::snapshot::{Counts, Snapshot};
-use crate::sql::{self, Statement};
+use crate::sql::{self, PartitionDialect, Statement};
 
 /// How often the server may acknowledge a swap whose rows the target then does not show.
 const ACKNOWLEDGED_ROUNDS: usize = 3;
@@ -41,6 +41,7 @@ pub(crate) struct Swap {
     pub before: Snapshot,
     /// Whether merges alone may lessen the table's rows.
     pub may_shrink: bool,
+    pub dialect: PartitionDialect,
 }
 
 /// How far a swap has come.
@@ -80,7 +81,7 @@ impl Swap {
     /// partitions that are new.
     pub(super) async fn catch_up(&mut self, workspace: &Workspace) -> Result<()> {
         let ids = self.before.covers.as_deref();
-        self.before = Snapshot::take(&workspace.client, workspace.target(), ids).await?;
+        self.before = workspace.snapshot(ids).await?;
         if self.replaces_all {
             self.cleared = self.before.rows.keys().cloned().collect();
             self.cleared.retain(|id| !self.filled.contains_key(id));
@@ -95,9 +96,13 @@ impl Swap {
     fn statements(&self, tables: &LoadTables, ids: &[String]) -> Vec<Statement> {
         let is_replaced = |id: &String| self.clears_from_source || self.filled.contains_key(id);
         let (replaced, dropped): (Vec<_>, Vec<_>) = ids.iter().cloned().partition(is_replaced);
-        let mut statements =
-            sql::partitions::replace(&tables.target, &tables.get(self.source), &replaced);
-        statements.extend(sql::partitions::drop(&tables.target, &dropped));
+        let mut statements = sql::partitions::replace(
+            &tables.target,
+            &tables.get(self.source),
+            &replaced,
+            self.dialect,
+        );
+        statements.extend(sql::partitions::drop(&tables.target, &dropped, self.dialect));
         statements
     }
 
@@ -157,7 +162,7 @@ impl Swap {
         let client = &workspace.client;
         let (now, mut changed) = loop {
             let pending = progress.pending.clone();
-            let now = Snapshot::take(client, workspace.target(), Some(&pending)).await;
+            let now = workspace.snapshot(Some(&pending)).await;
             // The statement whose reply was lost may have run after all.
             let now = now.inspect_err(|_| progress.may_have_changed_target = true)?;
             let mut changed = pending.clone();
@@ -176,7 +181,8 @@ impl Swap {
                 break (now, changed);
             }
         };
-        if catalog::has_restarted(client, started).await? {
+        // Keeper has a replicated table finish a swap after a crash.
+        if !workspace.shard.is_replicated() && catalog::has_restarted(client, started).await? {
             // A torn swap explains any change but a new part in a partition that is to be cleared.
             changed
                 .retain(|id| !self.filled.contains_key(id) && now.has_new_part(id, &self.before));
@@ -197,11 +203,11 @@ impl Swap {
         workspace: &Workspace,
         progress: &mut SwapProgress,
     ) -> Result<Option<Error>> {
-        let client = &workspace.client;
+        let client = &workspace.shard.client;
         let mut failure = None;
         let mut reached_server = false;
         for statement in self.statements(&workspace.tables, &progress.pending) {
-            failure = client.run_once(&statement).await.err();
+            failure = workspace.publish(&statement).await.err();
             reached_server |= failure.as_ref().is_none_or(|error| error.retry() != Retry::Unsent);
             if failure.is_some() {
                 break;
@@ -212,7 +218,9 @@ impl Swap {
             Some(error) if matches!(error.retry(), Retry::Lost | Retry::Unsent) => {
                 Err(error.clone())
             }
-            _ => Snapshot::take(client, workspace.target(), Some(&progress.pending)).await,
+            // Keeper may have logged the statement though its reply was lost.
+            Some(_) => workspace.snapshot(Some(&progress.pending)).await,
+            None => Snapshot::take(client, workspace.target(), Some(&progress.pending)).await,
         };
         let now = match observed {
             Ok(now) => now,

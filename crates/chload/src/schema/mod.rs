@@ -3,6 +3,7 @@
 //! Nothing here does I/O. A name reaches SQL only through [`name::quote`]. Start at
 //! [`table::Table`].
 
+pub(crate) mod keeper;
 pub(crate) mod lex;
 pub(crate) mod name;
 pub(crate) mod partition;

@@ -1,6 +1,7 @@
 //! A table as the server describes it.
 
 use crate::base::error::{Error, Result, brief, nearest};
+use crate::schema::keeper::KeeperPath;
 use crate::schema::lex::{self, Token};
 use crate::schema::name::{TableId, quote_all};
 use crate::schema::types::{ColumnType, Note};
@@ -9,6 +10,8 @@ use crate::schema::types::{ColumnType, Note};
 pub(crate) struct Table {
     pub id: TableId,
     pub engine: Engine,
+    /// Set if the engine is replicated, and names its path.
+    pub keeper: Option<KeeperPath>,
     pub columns: Vec<Column>,
     pub partition_key: String,
     pub sorting_key: String,
@@ -81,6 +84,14 @@ pub(crate) enum Replication {
     ByDatabase,
 }
 
+impl Replication {
+    /// Whether the staging table for a target with this `engine` is replicated. It is a plain table
+    /// unless the database would put that on every replica, each with other rows.
+    pub fn covers_staging(self, engine: &Engine) -> bool {
+        self == Self::ByDatabase && (engine.is_replicated() || !engine.is_merge_tree())
+    }
+}
+
 impl Engine {
     pub fn parse(text: &str) -> Self {
         let (head, settings) = lex::split_at_keyword(text, "SETTINGS").unwrap_or((text, ""));
@@ -126,6 +137,16 @@ impl Engine {
             }
             all => all,
         }
+    }
+
+    /// Where the table `id` with this engine and this `uuid` lives in Keeper.
+    pub fn keeper_path(&self, id: &TableId, uuid: &str) -> Option<KeeperPath> {
+        if self.is_replicated() { KeeperPath::of(&self.arguments, id, uuid) } else { None }
+    }
+
+    /// Whether the table has a `disk(…)` of its own, whose arguments the server does not show.
+    pub fn has_own_disk(&self) -> bool {
+        self.setting("disk").and_then(lex::split_call).is_some()
     }
 
     /// Whether the engine merges rows with the same sorting key, so that their order matters.
@@ -186,6 +207,10 @@ impl Column {
 }
 
 impl Table {
+    pub fn has_projections(&self) -> bool {
+        self.extras.iter().any(|extra| extra.starts_with("PROJECTION"))
+    }
+
     pub fn column(&self, name: &str) -> Option<&Column> {
         self.columns.iter().find(|column| column.name == name)
     }

@@ -2,6 +2,8 @@
 
 use std::time::{Duration, Instant};
 
+use serde::Deserialize;
+
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::time;
 use crate::convert::Rules;
@@ -12,16 +14,35 @@ use crate::schema::types::{ColumnType, Note};
 use crate::server::http::Client;
 use crate::sql;
 
-type TableRow = (String, String, String, String, Vec<String>, Vec<String>, Vec<[String; 5]>);
+/// A row of [`sql::catalog::table`].
+#[derive(Deserialize)]
+struct TableRow {
+    engine: String,
+    partition_key: String,
+    sorting_key: String,
+    definition: String,
+    uuid: String,
+    active_parts: u64,
+    dependent_databases: Vec<String>,
+    dependents: Vec<String>,
+    columns: Vec<[String; 5]>,
+}
 
 /// The table `id`, or `None` if there is none that the user can see.
 pub(crate) async fn observe(client: &Client, id: &TableId) -> Result<Option<Table>> {
+    Ok(observe_with_parts(client, id).await?.0)
+}
+
+/// The same, and how many active parts the table has.
+pub(crate) async fn observe_with_parts(
+    client: &Client,
+    id: &TableId,
+) -> Result<(Option<Table>, u64)> {
     let Some(row) = client.rows::<TableRow>(&sql::catalog::table(id)).await?.pop() else {
-        return Ok(None);
+        return Ok((None, 0));
     };
-    let (engine, partition_key, sorting_key, definition, databases, dependents, columns) = row;
     let mut views = Vec::new();
-    for (database, name) in databases.iter().zip(&dependents) {
+    for (database, name) in row.dependent_databases.iter().zip(&row.dependents) {
         let id = TableId::new(database, name);
         match client.rows::<(String, String)>(&sql::catalog::view(&id)).await?.pop() {
             Some((engine, _)) if engine == "View" => {}
@@ -30,25 +51,28 @@ pub(crate) async fn observe(client: &Client, id: &TableId) -> Result<Option<Tabl
         }
     }
     views.sort_by_key(|view| view.id.to_string());
-    Ok(Some(Table {
+    let engine = Engine::parse(&row.engine);
+    let is_partitioned = row.partition_key != "tuple()";
+    let table = Table {
         id: id.clone(),
-        engine: Engine::parse(&engine),
-        columns: columns.into_iter().map(column).collect(),
-        partition_key: if partition_key == "tuple()" { String::new() } else { partition_key },
-        sorting_key,
-        extras: extras_of(&definition),
+        keeper: engine.keeper_path(id, &row.uuid),
+        engine,
+        columns: row.columns.into_iter().map(column).collect(),
+        partition_key: if is_partitioned { row.partition_key } else { String::new() },
+        sorting_key: row.sorting_key,
+        extras: extras_of(&row.definition),
         views,
-    }))
+    };
+    Ok((Some(table), row.active_parts))
 }
 
 /// The table `id`, which must exist.
 pub(crate) async fn require(client: &Client, id: &TableId) -> Result<Table> {
-    observe(client, id).await?.ok_or_else(|| {
-        Error::new(
-            ErrorKind::TableNotFound,
-            format!("there is no table {id} that this user can see"),
-        )
-    })
+    observe(client, id).await?.ok_or_else(|| no_table(id))
+}
+
+pub(crate) fn no_table(id: &TableId) -> Error {
+    Error::new(ErrorKind::TableNotFound, format!("there is no table {id} that this user can see"))
 }
 
 /// Text that stays with the table `id` when it is renamed; `None` if there is no such table.
@@ -103,17 +127,29 @@ fn view_target(definition: &str) -> Option<TableId> {
 /// Whether `table` would pass over a repeated insert even after a swap has removed its rows. A
 /// replicated table forgets such an insert, and any table does after a `DROP PARTITION`.
 pub(crate) async fn remembers_swapped_inserts(client: &Client, table: &Table) -> Result<bool> {
-    const WINDOW: &str = "non_replicated_deduplication_window";
     if table.engine.is_replicated() {
         return Ok(false);
     }
-    if let Some(window) = table.engine.setting(WINDOW) {
-        return Ok(window != "0");
+    // A user who may not see the server's defaults gets ClickHouse's own, which is 0.
+    let window =
+        table_setting(client, &table.engine, "non_replicated_deduplication_window").await?;
+    Ok(window.is_some_and(|window| window != 0))
+}
+
+/// The number that the setting `name` has in a table with this `engine`. It is `None` if that is the
+/// server's default, and the user may not see those.
+pub(crate) async fn table_setting(
+    client: &Client,
+    engine: &Engine,
+    name: &str,
+) -> Result<Option<u64>> {
+    if let Some(value) = engine.setting(name) {
+        return Ok(value.trim_matches('\'').parse().ok());
     }
-    match client.column::<String>(&sql::catalog::default_table_setting(WINDOW)).await {
-        // A user who may not see the server's defaults gets ClickHouse's own, which is 0.
-        Err(error) if error.kind() == ErrorKind::Access => Ok(false),
-        windows => Ok(windows?.iter().any(|window| window != "0")),
+    let query = sql::catalog::default_table_setting(name, engine.is_replicated());
+    match client.column::<String>(&query).await {
+        Err(error) if error.kind() == ErrorKind::Access => Ok(None),
+        values => Ok(values?.pop().and_then(|value| value.parse().ok())),
     }
 }
 
@@ -121,15 +157,6 @@ pub(crate) async fn remembers_swapped_inserts(client: &Client, table: &Table) ->
 pub(crate) async fn has_restarted(client: &Client, since: Instant) -> Result<bool> {
     let uptime: u64 = client.value(&sql::catalog::uptime()).await?;
     Ok(Duration::from_secs(uptime) < since.elapsed())
-}
-
-/// Waits until this replica has every part of `table`. One that lags would neither carry the rows
-/// that it lacks, nor count them.
-pub(crate) async fn sync_replica(client: &Client, table: &Table) -> Result<()> {
-    if table.engine.is_replicated() {
-        client.run(&sql::cluster::sync_replica(&table.id)).await?;
-    }
-    Ok(())
 }
 
 fn column([name, ty, kind, expression, comment]: [String; 5]) -> Column {

@@ -4,8 +4,10 @@
 //! from creating a missing database, the other files only read. Start at [`topology::Topology`].
 
 pub(crate) mod catalog;
-mod cluster;
+pub(crate) mod cluster;
 pub(crate) mod http;
 pub(crate) mod local;
+pub(crate) mod replicas;
+pub(crate) mod shard;
 pub(crate) mod snapshot;
 pub(crate) mod topology;

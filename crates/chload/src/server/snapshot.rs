@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use super::http::Client;
 use crate::base::error::{Error, ErrorKind, Result};
@@ -23,6 +23,24 @@ pub(crate) async fn counts(
     ids: Option<&[String]>,
 ) -> Result<Counts> {
     Ok(client.rows(&sql::partitions::counts(table, ids)).await?.into_iter().collect())
+}
+
+/// How many rows and parts each partition of a table has.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Sizes {
+    /// Rows that a lightweight delete has masked are counted.
+    pub rows: Counts,
+    pub parts: Counts,
+}
+
+pub(crate) async fn sizes(client: &Client, table: &TableId) -> Result<Sizes> {
+    let mut sizes = Sizes::default();
+    let listing = sql::partitions::parts(table, None);
+    for (id, _, rows) in client.rows::<(String, String, u64)>(&listing).await? {
+        *sizes.rows.entry(id.clone()).or_default() += rows;
+        *sizes.parts.entry(id).or_default() += 1;
+    }
+    Ok(sizes)
 }
 
 /// The rows that meet `condition`.
@@ -84,11 +102,33 @@ pub(crate) struct Snapshot {
     pub covers: Option<Vec<String>>,
     pub rows: Counts,
     parts: BTreeMap<String, Vec<DataPart>>,
+    taken_at: i64,
+}
+
+/// What it takes to tell later which parts are newer than a snapshot. It is a stored format.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Mark {
+    pub rows: Counts,
+    /// The highest number of a block or a mutation in each partition.
+    pub blocks: BTreeMap<String, i64>,
+    /// When the snapshot was taken, by the client's clock.
+    pub at: i64,
+}
+
+impl Mark {
+    pub fn rows(&self, id: &str) -> u64 {
+        self.rows.get(id).copied().unwrap_or(0)
+    }
+
+    pub fn block(&self, id: &str) -> i64 {
+        self.blocks.get(id).copied().unwrap_or(-1)
+    }
 }
 
 impl Snapshot {
     /// The state of the partitions `ids`, or of all.
     pub async fn take(client: &Client, table: &TableId, ids: Option<&[String]>) -> Result<Self> {
+        let taken_at = chrono::Utc::now().timestamp();
         let listing = sql::partitions::parts(table, ids);
         let (names, rows) = tokio::try_join!(
             client.rows::<(String, String, u64)>(&listing),
@@ -102,7 +142,7 @@ impl Snapshot {
             };
             parts.entry(id).or_default().push(part);
         }
-        Ok(Self { covers: ids.map(<[String]>::to_vec), rows, parts })
+        Ok(Self { covers: ids.map(<[String]>::to_vec), rows, parts, taken_at })
     }
 
     pub fn rows(&self, id: &str) -> u64 {
@@ -122,7 +162,23 @@ impl Snapshot {
         self.last_block(id) > before.last_block(id)
     }
 
-    fn last_mutation(&self, id: &str) -> Option<i64> {
+    /// The mark of this snapshot, with the rows of only the partitions `ids`.
+    pub fn mark(&self, ids: &[String]) -> Mark {
+        let newest = |id: &String| self.last_block(id).max(self.last_mutation(id).unwrap_or(0));
+        let mut rows = self.rows.clone();
+        rows.retain(|id, _| ids.contains(id));
+        let blocks = self.parts.keys().map(|id| (id.clone(), newest(id))).collect();
+        Mark { rows, blocks, at: self.taken_at }
+    }
+
+    /// At least as many as the blocks that these partitions of a replicated table have got since
+    /// `mark`. Each of its partitions numbers them from 0.
+    pub fn blocks_since(&self, mark: &Mark) -> u64 {
+        let added = |id: &String| (self.last_block(id) - mark.block(id)).max(0).unsigned_abs();
+        self.parts.keys().map(added).sum()
+    }
+
+    pub fn last_mutation(&self, id: &str) -> Option<i64> {
         self.parts(id).iter().filter_map(|part| part.mutation).max()
     }
 
@@ -137,6 +193,13 @@ impl Snapshot {
             None => self.rows.keys().chain(before.rows.keys()).collect(),
         };
         ids.into_iter().filter(is_written).cloned().collect()
+    }
+
+    /// The partitions that have a part which is newer than all parts of `before`, a snapshot of a
+    /// whole table that is not replicated. Such a table numbers all its blocks in one sequence.
+    pub fn with_parts_after(&self, before: &Self) -> Vec<String> {
+        let newest = before.parts.keys().map(|id| before.last_block(id)).max();
+        self.parts.keys().filter(|id| Some(self.last_block(id)) > newest).cloned().collect()
     }
 
     /// Whether the partition `id` has another newest block or a later mutation than in `before`, or

@@ -1,44 +1,34 @@
 //! Where a table's rows live: on the server at hand, or on the shards of a cluster.
 
-use super::catalog;
-use super::cluster::{self, ClusterShard};
+use std::collections::HashSet;
+
+use super::cluster::{Cluster, ClusterShard};
 use super::http::Client;
-use crate::base::error::{Error, ErrorKind, Result};
+use super::shard::Shard;
+use super::{catalog, replicas};
+use crate::base::error::{Error, Result};
 use crate::options::{WriteOptions, fragment};
 use crate::schema::lex::{self, Token};
 use crate::schema::name::TableId;
-use crate::schema::table::{Replication, Table};
+use crate::schema::table::{Engine, Replication, Table};
 
 #[derive(Clone, Debug)]
 pub(crate) struct Topology {
     /// Never empty. A table that is not distributed is its own only shard.
     pub shards: Vec<Shard>,
     pub distributed: Option<DistributedTable>,
-}
-
-/// A table that holds rows, and the server that it is on.
-#[derive(Clone, Debug)]
-pub(crate) struct Shard {
-    /// For a replicated table, a client that stays on one replica.
-    pub client: Client,
-    pub id: TableId,
-    /// `None` if it is yet to be created.
-    pub table: Option<Table>,
-    pub replication: Replication,
+    /// Whether the table is yet to be created, and will be on only one of several servers.
+    pub leaves_out_replicas: bool,
 }
 
 /// A `Distributed` table, which may be yet to be created.
 #[derive(Clone, Debug)]
 pub(crate) struct DistributedTable {
     pub id: TableId,
-    pub cluster: String,
+    pub cluster: Cluster,
     /// The sharding key, as SQL.
     pub key: Option<String>,
-    /// Each shard's share of the rows.
-    pub weights: Vec<usize>,
     pub exists: bool,
-    /// Every server that may have a table of this name.
-    pub servers: Vec<Client>,
 }
 
 /// The arguments of the `Distributed` engine.
@@ -51,7 +41,30 @@ struct Distribution {
 impl Topology {
     /// Observes the table `id`. If there is none, `options` say whether it will be distributed.
     pub async fn of(client: &Client, id: &TableId, options: &WriteOptions) -> Result<Self> {
-        let table = catalog::observe(client, id).await?;
+        let mut client = client.clone();
+        let has_peers = client.server().await?.has_peers;
+        if has_peers {
+            client = client.on_one_server().await?;
+        }
+        let mut table = catalog::observe(&client, id).await?;
+        let mut has_fellows = false;
+        if table.is_none()
+            && has_peers
+            && options.cluster.is_none()
+            && !catalog::replicates(&client, &id.database).await?
+        {
+            // The table may be on just one of the servers behind a load balancer.
+            let others = replicas::behind_address(&client).await?;
+            has_fellows = !others.is_empty() || replicas::own_shard(&client).await?.is_some();
+            for other in others {
+                table = catalog::observe(&other, id).await?;
+                if table.is_some() {
+                    client = other;
+                    break;
+                }
+            }
+        }
+
         let distribution = match &table {
             Some(table) if table.engine.name == "Distributed" => Some(Distribution::of(table)?),
             Some(_) if options.cluster.is_some() => {
@@ -61,28 +74,37 @@ impl Topology {
             Some(_) => None,
             None => Distribution::requested(id, options)?,
         };
+        let exists = table.is_some();
+        let asks_for_replicas = options
+            .engine
+            .as_ref()
+            .is_some_and(|engine| Engine::parse(engine.trim()).is_replicated());
         let Some(Distribution { cluster, local, key }) = distribution else {
-            let shard = Shard::new(client, id, table).await?;
-            return Ok(Self { shards: vec![shard], distributed: None });
+            let shard = Shard::new(&client, id, table, asks_for_replicas).await?;
+            let leaves_out_replicas = has_fellows && !exists;
+            return Ok(Self { shards: vec![shard], distributed: None, leaves_out_replicas });
         };
 
-        let exists = table.is_some();
-        let cluster = cluster::expand_name(client, cluster).await?;
-        let members = cluster::shards(client, &cluster).await?;
-        let mut shards = Vec::new();
-        for member in &members {
-            let named = |text: &str| format!("shard {} of {cluster}: {text}", member.number);
-            let shard = Shard::of_cluster(member, &local, exists).await;
-            shards.push(shard.map_err(|error| error.reworded(named))?);
+        let cluster = Cluster::observe(&client, cluster).await?;
+        let distributed = DistributedTable { id: id.clone(), cluster, key, exists };
+        let shards = distributed.shards(&local, asks_for_replicas).await?;
+        Ok(Self { shards, distributed: Some(distributed), leaves_out_replicas: false })
+    }
+
+    /// Refuses a layout on which a write or a delete could lose rows.
+    pub async fn require_safe(&self) -> Result<()> {
+        for shard in &self.shards {
+            shard.client.server().await?.require_untampered()?;
+            shard.require_safe_database().await?;
+            // Rows that are sent to a shard could be read back from a replica that lacks them.
+            if shard.replication == Replication::ByDatabase && self.shards.len() > 1 {
+                let message = format!("the shards of {} are in Replicated databases", shard.id);
+                return Err(Error::config(message).with_hint(
+                    "keep sharded tables in an ordinary database, with Replicated engines",
+                ));
+            }
         }
-        let weights = members.iter().map(|member| member.weight).collect();
-        let mut servers: Vec<_> = members.into_iter().flat_map(|member| member.replicas).collect();
-        if !servers.iter().any(|server| server.connection().url == client.connection().url) {
-            servers.push(client.clone());
-        }
-        let distributed =
-            DistributedTable { id: id.clone(), cluster, key, weights, exists, servers };
-        Ok(Self { shards, distributed: Some(distributed) })
+        Ok(())
     }
 
     /// The table that says what the columns and keys are.
@@ -97,48 +119,52 @@ impl Topology {
     }
 }
 
-impl Shard {
-    pub async fn new(client: &Client, id: &TableId, table: Option<Table>) -> Result<Self> {
-        let replication = match &table {
-            Some(table) if !table.engine.is_replicated() => Replication::None,
-            _ if catalog::replicates(client, &id.database).await? => Replication::ByDatabase,
-            Some(_) => Replication::ByTable,
-            None => Replication::None,
-        };
-        // A load balancer may lead to a replica that lacks some staged parts, and a swap there
-        // would lose their rows.
-        let client = match replication {
-            Replication::None => client.clone(),
-            Replication::ByTable | Replication::ByDatabase => client.on_one_replica()?,
-        };
-        Ok(Self { client, id: id.clone(), table, replication })
-    }
-
-    /// The table `local` on the first replica of `member`.
-    async fn of_cluster(member: &ClusterShard, local: &TableId, must_exist: bool) -> Result<Self> {
-        let client = &member.replicas[0];
-        let table = match catalog::observe(client, local).await {
-            Err(error) if error.kind() == ErrorKind::Connection => {
-                let number = member.number;
-                let hint = format!("if it is up, give its address as --shard-url {number}=URL");
-                return Err(error.with_hint(hint));
-            }
-            observed => observed?,
-        };
-        if must_exist && table.is_none() {
-            return Err(Error::config(format!("it has no table {local}")));
-        }
-        let is_replicated = table.as_ref().is_some_and(|table| table.engine.is_replicated());
-        if member.replicas.len() > 1 && !is_replicated {
-            let message = format!("it has several replicas, and {local} is no replicated table");
-            return Err(Error::config(message)
-                .with_hint("create the tables ON CLUSTER, with a Replicated engine"));
-        }
-        Self::new(client, local, table).await
-    }
-}
-
 impl DistributedTable {
+    /// Each shard's share of the rows.
+    pub fn weights(&self) -> Vec<usize> {
+        self.cluster.shards().iter().map(|shard| shard.weight).collect()
+    }
+
+    /// The table `local` on one replica of each shard.
+    async fn shards(&self, local: &TableId, will_replicate: bool) -> Result<Vec<Shard>> {
+        let name = &self.cluster.name;
+        let mut shards = Vec::new();
+        for member in self.cluster.shards() {
+            let named = |text: &str| format!("shard {} of {name}: {text}", member.number);
+            let shard = self.shard(member, local, will_replicate).await;
+            shards.push(shard.map_err(|error| error.reworded(named))?);
+        }
+        let servers: HashSet<_> = shards.iter().map(|shard| shard.client.identity()).collect();
+        if servers.len() < shards.len() {
+            let message = format!("two shards of {name} seem to be the same server");
+            return Err(Error::config(message)
+                .with_hint("give each its own address, as --shard-url NUMBER=URL"));
+        }
+        Ok(shards)
+    }
+
+    async fn shard(
+        &self,
+        member: ClusterShard,
+        local: &TableId,
+        will_replicate: bool,
+    ) -> Result<Shard> {
+        let client = self.cluster.connect(member.number).await?;
+        let table = catalog::observe(&client, local).await?;
+        let has_replicas = member.replicas > 1;
+        match &table {
+            None if self.exists => return Err(Error::config(format!("it has no table {local}"))),
+            Some(table) if has_replicas && !table.engine.is_replicated() => {
+                let message =
+                    format!("it has several replicas, and {local} is no replicated table");
+                return Err(Error::config(message)
+                    .with_hint("create the tables ON CLUSTER, with a Replicated engine"));
+            }
+            _ => {}
+        }
+        Shard::new(&client, local, table, will_replicate || has_replicas).await
+    }
+
     /// Whether the sharding key may send the same row to another shard next time.
     pub fn has_volatile_key(&self) -> bool {
         const VOLATILE: [&str; 4] = ["rand", "generate", "now", "rowNumber"];
@@ -180,12 +206,20 @@ impl Distribution {
     }
 }
 
+/// The name that the table of each shard has, if `table` is a `Distributed` one.
+pub(crate) fn local_name(table: &Table) -> Result<Option<TableId>> {
+    if table.engine.name != "Distributed" {
+        return Ok(None);
+    }
+    Ok(Some(Distribution::of(table)?.local))
+}
+
 /// The table whose partition key a scope on `table` refers to: that of a shard, if it has shards.
 pub(crate) async fn layout_of(client: &Client, table: &Table) -> Result<Table> {
-    if table.engine.name != "Distributed" {
+    let Some(local) = local_name(table)? else {
         return Ok(table.clone());
-    }
-    if let Some(local) = catalog::observe(client, &Distribution::of(table)?.local).await? {
+    };
+    if let Some(local) = catalog::observe(client, &local).await? {
         return Ok(local);
     }
     let topology = Topology::of(client, &table.id, &WriteOptions::default()).await?;

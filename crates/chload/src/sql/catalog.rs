@@ -1,4 +1,5 @@
-//! Questions about the server and its tables. Only [`pending_mutations`] needs a grant of its own.
+//! Questions about the server and its tables. Only [`pending_mutations`] and
+//! [`default_table_setting`] need grants of their own.
 
 use super::statement::{Statement, WIDE};
 use crate::schema::name::{RESERVED, TableId, literals};
@@ -7,10 +8,18 @@ fn about(table: &TableId, text: &str) -> Statement {
     Statement::new(text).bind("database", &table.database).bind("table", &table.table)
 }
 
-/// The version, the time zone, whether dates reach back to the year 1, and all settings.
+/// The version, the time zone, whether dates reach back to the year 1, whether the server uses a
+/// Keeper, and all settings with their constraints.
 pub(crate) fn greeting() -> Statement {
     let text = "SELECT version(), serverTimezone(), toString(toDate32OrZero('0001-01-01')) = '0001-01-01', \
-        (SELECT groupArray([name, value, toString(readonly)]) FROM system.settings)";
+        zookeeperSessionUptime() > 0 OR (SELECT count() FROM system.databases WHERE engine = 'Replicated') > 0, \
+        (SELECT groupArray([name, value, toString(readonly), ifNull(min, ''), ifNull(max, '')]) FROM system.settings)";
+    Statement::verbatim(text, "JSONCompactEachRow")
+}
+
+/// Text that differs from one server to the next and outlasts a restart, and the version.
+pub(crate) fn identify_server() -> Statement {
+    let text = "SELECT concat(hostName(), ':', toString(tcpPort()), ' ', toString(serverUUID())), version()";
     Statement::verbatim(text, "JSONCompactEachRow")
 }
 
@@ -32,7 +41,7 @@ pub(crate) fn table(id: &TableId) -> Statement {
     about(
         id,
         "SELECT if(engine_full = '', engine, engine_full), partition_key, sorting_key, create_table_query, \
-         dependencies_database, dependencies_table, \
+         toString(uuid), ifNull(active_parts, 0), dependencies_database, dependencies_table, \
          (SELECT groupArray([name, type, default_kind, default_expression, comment]) FROM \
          (SELECT * FROM system.columns WHERE database = {database:String} AND table = {table:String} ORDER BY position)) \
          FROM system.tables WHERE database = {database:String} AND name = {table:String}",
@@ -76,11 +85,11 @@ pub(crate) fn databases() -> Statement {
     )
 }
 
-/// chload's own tables, each with its comment, when it was made, and the time now.
+/// chload's own tables, each with its engine, its comment, when it was made, and the time now.
 pub(crate) fn reserved_tables(database: Option<&str>) -> Statement {
     let within = if database.is_some() { "database = {database:String} AND " } else { "" };
     Statement::new(format!(
-        "SELECT database, name, comment, toInt64(metadata_modification_time), toInt64(now()) FROM system.tables \
+        "SELECT database, name, engine, comment, toInt64(metadata_modification_time), toInt64(now()) FROM system.tables \
          WHERE {within}startsWith(name, '{RESERVED}')"
     ))
     .bind("database", database.unwrap_or_default())
@@ -103,15 +112,18 @@ pub(crate) fn pending_mutations(id: &TableId) -> Statement {
     )
 }
 
-/// Text that differs from one server to the next.
+/// Text that differs from one server to the next, for the names of folders in a bucket.
 pub(crate) fn server_identity() -> Statement {
     Statement::new("SELECT concat(hostName(), toString(serverUUID()))")
 }
 
 /// The value of the `MergeTree` setting `name` for a table that does not set it.
-pub(crate) fn default_table_setting(name: &str) -> Statement {
-    Statement::new("SELECT value FROM system.merge_tree_settings WHERE name = {name:String}")
-        .bind("name", name)
+pub(crate) fn default_table_setting(name: &str, is_replicated: bool) -> Statement {
+    let kind = if is_replicated { "replicated_" } else { "" };
+    Statement::new(format!(
+        "SELECT value FROM system.{kind}merge_tree_settings WHERE name = {{name:String}}"
+    ))
+    .bind("name", name)
 }
 
 /// The whole seconds since the server started.

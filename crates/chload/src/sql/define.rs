@@ -2,7 +2,7 @@
 
 use super::condition::ORDINAL;
 use super::statement::{Statement, WIDE};
-use crate::plan::{ColumnMapping, StagingReplication, TablePlan};
+use crate::plan::{ColumnMapping, TablePlan};
 use crate::schema::lex;
 use crate::schema::name::{TableId, literal, quote};
 use crate::schema::table::{Column, Engine, Table};
@@ -11,9 +11,10 @@ use crate::schema::table::{Column, Engine, Table};
 pub(super) const ANY_SIZE: &[(&str, &str)] =
     &[("max_table_size_to_drop", "0"), ("max_partition_size_to_drop", "0")];
 
-/// Waits for every replica, and for the rewriting of parts.
+/// Waits until the statement has its effect on this replica, rewritten parts included. Waiting for
+/// the others would fail while one is down.
 pub(super) const WAIT: &[(&str, &str)] =
-    &[("alter_sync", "2"), ("mutations_sync", "2"), ("lightweight_deletes_sync", "2")];
+    &[("alter_sync", "1"), ("mutations_sync", "1"), ("lightweight_deletes_sync", "1")];
 
 /// The types of a table that exists, or that the user declared, are not ours to call suspicious.
 const ANY_TYPE: &[(&str, &str)] = &[
@@ -23,6 +24,16 @@ const ANY_TYPE: &[(&str, &str)] = &[
     ("allow_suspicious_primary_key", "1"),
     ("allow_suspicious_ttl_expressions", "1"),
     ("allow_suspicious_indices", "1"),
+];
+
+/// The settings of a staging table. No merges: they would spend the server's time, and make counts
+/// move while they are checked. Deduplication goes by our tokens, so a block sent twice lands once.
+const STAGING: [&str; 5] = [
+    "max_bytes_to_merge_at_max_space_in_pool = 0",
+    "parts_to_delay_insert = 100000",
+    "parts_to_throw_insert = 100000",
+    "max_parts_in_total = 1000000",
+    "non_replicated_deduplication_window = 100000",
 ];
 
 pub(super) fn definition(text: String) -> Statement {
@@ -70,55 +81,63 @@ pub(crate) fn create_target(id: &TableId, plan: &TablePlan) -> Statement {
     }
 }
 
+/// A replica of the table whose `CREATE TABLE` statement, as the server prints it, is `original`.
+pub(crate) fn create_replica(original: &str) -> Statement {
+    definition(original.replacen("CREATE TABLE ", "CREATE TABLE IF NOT EXISTS ", 1))
+}
+
 /// A table whose parts the target can take.
-pub(crate) fn create_staging(id: &TableId, plan: &TablePlan, comment: &str) -> Statement {
-    let engine = staging_engine(&plan.table.engine, plan.staging_replication, id).sql();
-    like_target(id, plan, &format!("\nENGINE = {engine}\nCOMMENT {}", literal(comment)))
+pub(crate) fn create_staging(id: &TableId, plan: &TablePlan, comment: &str) -> Vec<Statement> {
+    let comment = format!("\nCOMMENT {}", literal(comment));
+    if plan.copies_own_disk() {
+        let settings = format!("ALTER TABLE {} MODIFY SETTING {}", id.sql(), STAGING.join(", "));
+        return vec![like_target(id, plan, &comment), definition(settings)];
+    }
+    let engine = staging_engine(&plan.table.engine, plan.replicates_staging).sql();
+    vec![like_target(id, plan, &format!("\nENGINE = {engine}{comment}"))]
 }
 
 /// An empty table from which the partitions of `target` can be replaced.
 pub(crate) fn create_empty_source(
     id: &TableId,
     target: &Table,
-    replication: StagingReplication,
+    is_replicated: bool,
     comment: &str,
 ) -> Statement {
     definition(format!(
         "CREATE TABLE IF NOT EXISTS {} AS {}\nENGINE = {}\nCOMMENT {}",
         id.sql(),
         target.id.sql(),
-        staging_engine(&target.engine, replication, id).sql(),
+        staging_engine(&target.engine, is_replicated).sql(),
         literal(comment)
     ))
 }
 
-fn staging_engine(target: &Engine, replication: StagingReplication, id: &TableId) -> Engine {
-    // No merges: they would spend the server's time, and make counts move while they are checked.
-    // Deduplication goes by our tokens alone, so that a block that is sent twice lands once.
-    const SETTINGS: [&str; 5] = [
-        "max_bytes_to_merge_at_max_space_in_pool = 0",
-        "parts_to_delay_insert = 100000",
-        "parts_to_throw_insert = 100000",
-        "max_parts_in_total = 1000000",
-        "non_replicated_deduplication_window = 100000",
-    ];
+fn staging_engine(target: &Engine, is_replicated: bool) -> Engine {
     let mut engine = if target.is_merge_tree() { target.clone() } else { unsorted_engine() };
-    let target_path = engine.arguments.first().and_then(|path| lex::text_literal(path));
+    // A replicated one gets its Keeper path from its database.
     engine.arguments = engine.variant_arguments().to_vec();
-    match replication {
-        StagingReplication::OwnPath { shard } => {
-            // A Keeper other than the default one is named before a colon.
-            let keeper = target_path.as_deref().and_then(|path| path.split_once(":/"));
-            let keeper = keeper.map_or(String::new(), |(name, _)| format!("{name}:"));
-            let path = format!("{keeper}/clickhouse/chload/{}_{shard}", id.table);
-            engine.arguments.splice(..0, [literal(&path), literal("staging")]);
-        }
-        StagingReplication::ByDatabase => {}
-        StagingReplication::None => engine.name = engine.variant().to_owned(),
+    if !is_replicated {
+        engine.name = engine.variant().to_owned();
+    } else if !engine.is_replicated() {
+        engine.name.insert_str(0, "Replicated");
+    }
+    let mut ours = STAGING.to_vec();
+    if is_replicated {
+        ours.push("replicated_deduplication_window = 100000");
+    }
+    if target.is_replicated() {
+        // A replicated table passes over an attached part that equals one it has had. With an id in
+        // each part, it passes over only the very same part.
+        ours.push("assign_part_uuids = 1");
     }
     let name = |setting: &str| setting.split('=').next().unwrap_or_default().trim().to_owned();
-    engine.settings.retain(|setting| !SETTINGS.iter().any(|ours| name(ours) == name(setting)));
-    engine.settings.extend(SETTINGS.map(str::to_owned));
+    engine.settings.retain(|setting| !ours.iter().any(|ours| name(ours) == name(setting)));
+    if target.has_own_disk() && target.is_replicated() {
+        // Such a target copies parts from any disk.
+        engine.settings.retain(|setting| name(setting) != "disk");
+    }
+    engine.settings.extend(ours.into_iter().map(str::to_owned));
     engine
 }
 
@@ -135,7 +154,7 @@ pub(crate) fn create_numbered(id: &TableId, plan: &TablePlan, comment: &str) -> 
         "CREATE TABLE IF NOT EXISTS {} ({}{ORDINAL} UInt64) ENGINE = {} COMMENT {}",
         id.sql(),
         columns.collect::<String>(),
-        staging_engine(&unsorted_engine(), StagingReplication::None, id).sql(),
+        staging_engine(&unsorted_engine(), plan.replicates_staging).sql(),
         literal(comment)
     ))
 }
@@ -167,9 +186,11 @@ pub(crate) fn exchange(a: &TableId, b: &TableId) -> Statement {
     definition(format!("EXCHANGE TABLES {} AND {}", a.sql(), b.sql()))
 }
 
-/// Returns once no query uses the table any more.
-pub(crate) fn detach(id: &TableId) -> Statement {
-    Statement::new(format!("DETACH TABLE IF EXISTS {} SYNC", id.sql()))
+/// Returns once no query uses the table any more. A `Replicated` database takes only the kind that
+/// outlasts a restart, and runs it on every replica.
+pub(crate) fn detach(id: &TableId, is_replicated: bool) -> Statement {
+    let kind = if is_replicated { " PERMANENTLY" } else { "" };
+    Statement::new(format!("DETACH TABLE IF EXISTS {}{kind} SYNC", id.sql()))
 }
 
 pub(crate) fn attach(id: &TableId) -> Statement {

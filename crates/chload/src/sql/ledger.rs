@@ -1,9 +1,40 @@
 //! The ledger: a table of facts that are only ever added, so writing one twice is harmless.
 
+use super::cluster::replicated_at;
 use super::statement::Statement;
-use crate::schema::name::{TableId, literal};
+use crate::schema::keeper::KeeperPath;
+use crate::schema::name::{TableId, literal, literals};
 
 pub(crate) const NAME: &str = "_chload_ledger";
+
+const COLUMNS: &str = "target, kind, key, value, load, at";
+
+/// The tables that hold the rows about one target.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct LedgerTables {
+    /// That of the database, which serves all its tables.
+    pub of_database: Option<TableId>,
+    /// That of a replicated target, which is the same on all its replicas.
+    pub of_target: Option<TableId>,
+}
+
+impl LedgerTables {
+    /// A subquery of the rows about `{target:String}`. Replicas may know a table by different names.
+    fn rows(&self) -> String {
+        let mut queries = Vec::new();
+        if let Some(table) = &self.of_database {
+            queries.push(rows_about_target(table));
+        }
+        if let Some(table) = &self.of_target {
+            queries.push(format!("SELECT {COLUMNS} FROM {}", table.sql()));
+        }
+        format!("({})", queries.join(" UNION DISTINCT "))
+    }
+}
+
+fn rows_about_target(ledger: &TableId) -> String {
+    format!("SELECT {COLUMNS} FROM {} WHERE target = {{target:String}}", ledger.sql())
+}
 
 pub(crate) fn create(ledger: &TableId, engine: &str, comment: &str) -> Statement {
     Statement::new(format!(
@@ -14,6 +45,10 @@ pub(crate) fn create(ledger: &TableId, engine: &str, comment: &str) -> Statement
     ))
 }
 
+pub(crate) fn create_at(ledger: &TableId, keeper: &KeeperPath, comment: &str) -> Statement {
+    create(ledger, &replicated_at(keeper), comment)
+}
+
 pub(crate) fn insert(ledger: &TableId) -> Statement {
     Statement::new(format!(
         "INSERT INTO {} (target, kind, key, value, load) FORMAT JSONCompactEachRow",
@@ -21,24 +56,48 @@ pub(crate) fn insert(ledger: &TableId) -> Statement {
     ))
 }
 
+/// The statement by which a person adds a `row`: its target, kind, key, value and load.
+pub(crate) fn insert_by_hand(ledger: &TableId, row: [&str; 5]) -> String {
+    format!(
+        "INSERT INTO {} (target, kind, key, value, load) VALUES ({})",
+        ledger.sql(),
+        literals(row)
+    )
+}
+
+/// Copies the rows about `target` that `into` lacks.
+pub(crate) fn copy(from: &TableId, into: &TableId, target: &TableId) -> Statement {
+    let into = into.sql();
+    Statement::new(format!(
+        "INSERT INTO {into} ({COLUMNS}) {} AND (load, key, at) NOT IN (SELECT load, key, at FROM {into})",
+        rows_about_target(from)
+    ))
+    .bind("target", &target.table)
+}
+
+/// The names of the tables that `ledger` has rows about.
+pub(crate) fn targets(ledger: &TableId) -> Statement {
+    Statement::new(format!("SELECT DISTINCT target FROM {}", ledger.sql()))
+}
+
 /// The entries of `kind` since the target was created, oldest first: key, value, load, and whether
-/// that load is done. With a `key`, only its own.
+/// that load is done. With a `key`, only its own. Those of a load that is void are left out.
 pub(crate) fn entries(
-    ledger: &TableId,
+    tables: &LedgerTables,
     target: &TableId,
     kind: &str,
     key: Option<&str>,
 ) -> Statement {
-    let of_target = format!("FROM {} WHERE target = {{target:String}}", ledger.sql());
+    let rows = tables.rows();
     let of_key = if key.is_some() { " AND key = {key:String}" } else { "" };
     let text = format!(
-        "SELECT key, value, load, load IN (SELECT load {of_target} AND kind = 'done') \
-         {of_target} AND kind = {{kind:String}}{of_key} \
-         AND at > (SELECT max(at) {of_target} AND kind = 'created') ORDER BY at"
+        "SELECT key, value, load, load IN (SELECT load FROM {rows} WHERE kind = 'done') AS is_done \
+         FROM {rows} WHERE kind = {{kind:String}}{of_key} \
+         AND (is_done OR load NOT IN (SELECT key FROM {rows} WHERE kind = 'void')) \
+         AND at > (SELECT max(at) FROM {rows} WHERE kind = 'created') ORDER BY at"
     );
     Statement::new(text)
         .bind("target", &target.table)
         .bind("kind", kind)
         .bind("key", key.unwrap_or_default())
-        .set("select_sequential_consistency", "1")
 }

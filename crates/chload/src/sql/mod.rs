@@ -5,6 +5,7 @@
 
 pub(crate) mod alter;
 pub(crate) mod catalog;
+pub(crate) mod claims;
 pub(crate) mod cluster;
 mod condition;
 pub(crate) mod define;
@@ -15,4 +16,5 @@ pub(crate) mod rows;
 mod statement;
 
 pub(crate) use condition::{Condition, ORDINAL};
+pub(crate) use partitions::PartitionDialect;
 pub(crate) use statement::Statement;

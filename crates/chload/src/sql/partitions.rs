@@ -3,10 +3,52 @@
 use super::condition::Condition;
 use super::define::{ANY_SIZE, WAIT};
 use super::statement::{Statement, WIDE};
+use crate::base::release::Release;
 use crate::schema::name::{TableId, literal, literals};
+use crate::schema::table::Engine;
 
-/// Commands in one `ALTER`: many, since each statement has a cost, but far below the parser's limit.
-const BATCH: usize = 500;
+/// The setting that lets `REPLACE PARTITION` clear a partition. A server that lacks it always does.
+pub(crate) const REPLACE_FROM_EMPTY: &str = "allow_replace_partition_from_empty_source";
+
+/// How partition commands are put into statements for one table.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct PartitionDialect {
+    /// The commands in one `ALTER`.
+    batch: usize,
+    /// Whether replaced parts must be taken off the disk at once.
+    purges: bool,
+    has_attach_all: bool,
+}
+
+impl PartitionDialect {
+    /// Many commands, since each statement has a cost, but far below the parser's limit.
+    pub const PLAIN: Self = Self { batch: 500, purges: false, has_attach_all: true };
+
+    /// Few commands, since nothing can stop a statement from another replica, and it must end before
+    /// the lease of a client that has died passes on.
+    const REPLICATED: Self = Self { batch: 20, purges: false, has_attach_all: false };
+
+    pub fn of(engine: &Engine, release: Release) -> Self {
+        if engine.is_replicated() {
+            return Self::REPLICATED;
+        }
+        Self {
+            purges: release.revives_replaced_parts(),
+            has_attach_all: release.attaches_all_partitions(),
+            ..Self::PLAIN
+        }
+    }
+
+    /// How many partitions one statement attaches.
+    pub fn attached_together(self) -> usize {
+        if self.has_attach_all { usize::MAX } else { self.batch }
+    }
+
+    /// Whether one atomic statement attaches all partitions.
+    pub fn attaches_at_once(self) -> bool {
+        self.has_attach_all
+    }
+}
 
 /// The condition for being in one of `ids`, or in any partition.
 pub(super) fn within(ids: Option<&[String]>) -> String {
@@ -99,47 +141,75 @@ pub(crate) fn predicted_shares(
     Statement::new(text).under(condition)
 }
 
-fn alter(table: &TableId, commands: impl Iterator<Item = String>) -> Vec<Statement> {
-    let commands: Vec<String> = commands.collect();
-    let statement = |batch: &[String]| {
-        Statement::new(format!("ALTER TABLE {} {}", table.sql(), batch.join(", ")))
-            .with(WIDE)
-            .with(ANY_SIZE)
-            .with(WAIT)
-    };
-    commands.chunks(BATCH).map(statement).collect()
+fn alter(table: &TableId, commands: &[String]) -> Statement {
+    let text = format!("ALTER TABLE {} {}", table.sql(), commands.join(", "));
+    Statement::new(text).with(WIDE).with(ANY_SIZE).with(WAIT)
+}
+
+/// The statements that run `command` for each of `ids`, which it gets as literals.
+fn for_each(
+    table: &TableId,
+    ids: &[String],
+    dialect: PartitionDialect,
+    command: impl Fn(String) -> String,
+) -> Vec<Statement> {
+    let commands: Vec<String> = ids.iter().map(|id| command(literal(id))).collect();
+    commands.chunks(dialect.batch).map(|batch| alter(table, batch)).collect()
 }
 
 /// Swaps in `source`'s contents for each of `ids`. Where it has none, the partition is cleared.
 /// Unlike a `DROP PARTITION`, that can be stopped from outside, by dropping `source`.
-pub(crate) fn replace(table: &TableId, source: &TableId, ids: &[String]) -> Vec<Statement> {
-    let commands =
-        ids.iter().map(|id| format!("REPLACE PARTITION ID {} FROM {}", literal(id), source.sql()));
-    alter(table, commands)
-        .into_iter()
-        .map(|statement| statement.set(REPLACE_FROM_EMPTY, "1"))
-        .collect()
+pub(crate) fn replace(
+    table: &TableId,
+    source: &TableId,
+    ids: &[String],
+    dialect: PartitionDialect,
+) -> Vec<Statement> {
+    let command = |id| format!("REPLACE PARTITION ID {id} FROM {}", source.sql());
+    let mut statements = Vec::new();
+    for mut statement in for_each(table, ids, dialect, command) {
+        if dialect.purges {
+            // No partition has this id, but any drop ends by removing the table's inactive parts.
+            statement.text += ", DROP PARTITION ID 'none'";
+        }
+        statements.push(statement.set(REPLACE_FROM_EMPTY, "1"));
+    }
+    statements
 }
 
-/// The setting that lets `REPLACE PARTITION` clear a partition.
-pub(crate) const REPLACE_FROM_EMPTY: &str = "allow_replace_partition_from_empty_source";
-
-pub(crate) fn drop(table: &TableId, ids: &[String]) -> Vec<Statement> {
-    alter(table, ids.iter().map(|id| format!("DROP PARTITION ID {}", literal(id))))
+/// Like [`replace`], but each statement waits until all active replicas have its partition. It then
+/// fails as unfinished if there are others.
+pub(crate) fn replace_on_active_replicas(
+    table: &TableId,
+    source: &TableId,
+    ids: &[String],
+) -> Vec<Statement> {
+    let waiting = |statement: Statement| {
+        statement.set("alter_sync", "2").set("replication_wait_for_inactive_replica_timeout", "0")
+    };
+    let dialect = PartitionDialect { batch: 1, ..PartitionDialect::REPLICATED };
+    replace(table, source, ids, dialect).into_iter().map(waiting).collect()
 }
 
-pub(crate) fn attach_all(table: &TableId, source: &TableId) -> Statement {
-    Statement::new(format!(
-        "ALTER TABLE {} ATTACH PARTITION ALL FROM {}",
-        table.sql(),
-        source.sql()
-    ))
-    .with(WIDE)
+pub(crate) fn drop(table: &TableId, ids: &[String], dialect: PartitionDialect) -> Vec<Statement> {
+    for_each(table, ids, dialect, |id| format!("DROP PARTITION ID {id}"))
+}
+
+/// Adds the partitions `ids` of `source`. Where the dialect attaches at once, they must be all.
+pub(crate) fn attach(
+    table: &TableId,
+    source: &TableId,
+    ids: &[String],
+    dialect: PartitionDialect,
+) -> Vec<Statement> {
+    let source = source.sql();
+    if dialect.has_attach_all && !ids.is_empty() {
+        return vec![alter(table, &[format!("ATTACH PARTITION ALL FROM {source}")])];
+    }
+    for_each(table, ids, dialect, |id| format!("ATTACH PARTITION ID {id} FROM {source}"))
 }
 
 pub(crate) fn move_to(table: &TableId, source: &TableId, ids: &[String]) -> Vec<Statement> {
-    alter(
-        source,
-        ids.iter().map(|id| format!("MOVE PARTITION ID {} TO TABLE {}", literal(id), table.sql())),
-    )
+    let command = |id| format!("MOVE PARTITION ID {id} TO TABLE {}", table.sql());
+    for_each(source, ids, PartitionDialect::PLAIN, command)
 }

@@ -40,7 +40,10 @@ pub(crate) fn insert(table: &TableId, layout: &Layout, token: &str) -> Statement
 pub(super) fn into_staging(text: String, layout: &Layout, token: &str) -> Statement {
     let columns = layout.columns();
     let has_json = columns.iter().any(|(_, ty)| ty.any(&|ty| matches!(ty, ColumnType::Json(_))));
+    // To 26.3, the server counts it as a conversion to put `LowCardinality` back inside a map.
+    let has_map = columns.iter().any(|(_, ty)| ty.any(&|ty| matches!(ty, ColumnType::Map(..))));
     Statement::new(text)
+        .set("input_format_native_allow_types_conversion", if has_map { "1" } else { "0" })
         .with(&[
             ("insert_deduplicate", "1"),
             ("deduplicate_insert", "enable"),
@@ -49,7 +52,6 @@ pub(super) fn into_staging(text: String, layout: &Layout, token: &str) -> Statem
             ("min_insert_block_size_bytes", "0"),
             ("max_insert_threads", "1"),
             ("max_partitions_per_insert_block", "0"),
-            ("input_format_native_allow_types_conversion", "0"),
             ("input_format_skip_unknown_fields", "0"),
             ("input_format_null_as_default", "0"),
         ])
@@ -106,7 +108,9 @@ pub(crate) fn insert_staged(target: &Table, staging: &TableId) -> Statement {
         partitions: None,
         condition: None,
     };
-    copy.statement(&target.id, "1").set("materialized_views_ignore_errors", "0")
+    copy.statement(&target.id, "1")
+        .set("materialized_views_ignore_errors", "0")
+        .unset("insert_quorum")
 }
 
 /// An item of a `SELECT` that stands for `column`, with the SQL `value`.
@@ -142,16 +146,18 @@ pub(crate) fn example(rows: &str, column: &str, condition: &Condition) -> Statem
     stored(text).under(Some(condition))
 }
 
-/// How many rows of `staging` have their equal in these `parts` of `table`.
+/// How many rows in the partitions `ids` of `staging` have their equal in these `parts` of `table`.
 pub(crate) fn found_in(
     table: &TableId,
     parts: &[String],
     staging: &TableId,
+    ids: &[String],
     columns: &[String],
 ) -> Statement {
     let among =
         if parts.is_empty() { "0".to_owned() } else { format!("_part IN ({})", literals(parts)) };
-    stored(format!("SELECT {} FROM {}", count_found(table, &among, columns), staging.sql()))
+    let found = count_found(table, &among, columns);
+    stored(format!("SELECT {found} FROM {} WHERE {}", staging.sql(), within(Some(ids))))
 }
 
 /// For each of the partitions `ids` of `staging`, how many rows have their equal in `table`.
@@ -174,13 +180,16 @@ fn count_found(table: &TableId, among: &str, columns: &[String]) -> String {
     format!("countIf({hash} IN (SELECT {hash} FROM {} WHERE {among}))", table.sql())
 }
 
+/// Whether [`delete`] is of the lightweight kind, which a table with projections refuses.
+pub(crate) fn deletes_lightly(table: &Table) -> bool {
+    !table.has_projections()
+}
+
 pub(crate) fn delete(table: &Table, condition: &Condition) -> Statement {
-    // A table with projections refuses the lightweight kind.
-    let has_projection = table.extras.iter().any(|extra| extra.starts_with("PROJECTION"));
-    let text = if has_projection {
-        format!("ALTER TABLE {} DELETE WHERE {}", table.id.sql(), condition.bare)
-    } else {
+    let text = if deletes_lightly(table) {
         format!("DELETE FROM {} WHERE {}", table.id.sql(), condition.bare)
+    } else {
+        format!("ALTER TABLE {} DELETE WHERE {}", table.id.sql(), condition.bare)
     };
     Statement::new(text).under(Some(condition)).with(WAIT)
 }
@@ -196,14 +205,16 @@ pub(crate) fn select(
     // Aliases that no column has, so that the filter cannot mean a converted value.
     let named = expressions.iter().enumerate().map(|(at, sql)| format!("{sql} AS _chload_{at}"));
     let list = named.collect::<Vec<_>>().join(", ");
-    let statement =
-        Statement::new(format!("SELECT {list} FROM {}{filter} FORMAT ArrowStream", table.sql()))
-            .with(&[
-                ("output_format_arrow_compression_method", if compress { "zstd" } else { "none" }),
-                ("output_format_arrow_string_as_string", "0"),
-                ("output_format_arrow_low_cardinality_as_dictionary", "0"),
-                ("output_format_json_escape_forward_slashes", "0"),
-            ]);
+    let statement = Statement::reading(format!(
+        "SELECT {list} FROM {}{filter} FORMAT ArrowStream",
+        table.sql()
+    ))
+    .with(&[
+        ("output_format_arrow_compression_method", if compress { "zstd" } else { "none" }),
+        ("output_format_arrow_string_as_string", "0"),
+        ("output_format_arrow_low_cardinality_as_dictionary", "0"),
+        ("output_format_json_escape_forward_slashes", "0"),
+    ]);
     statement.under(condition)
 }
 
@@ -221,5 +232,5 @@ pub(crate) fn count_by(
         ),
         None => format!("SELECT NULL, toString(count()) FROM {} WHERE {filter}", table.sql()),
     };
-    Statement::new(text).under(condition)
+    Statement::reading(text).under(condition)
 }

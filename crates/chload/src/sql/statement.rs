@@ -18,6 +18,8 @@ const BASELINE: &[(&str, &str)] = &[
     ("group_by_overflow_mode", "throw"),
     ("timeout_overflow_mode", "throw"),
     ("use_query_cache", "0"),
+    // On 26.3, this cache lets one query hide parts with deleted rows from the next.
+    ("use_query_condition_cache", "0"),
     ("skip_unavailable_shards", "0"),
     ("empty_result_for_aggregation_by_empty_set", "0"),
     ("http_write_exception_in_output_format", "0"),
@@ -30,6 +32,26 @@ const BASELINE: &[(&str, &str)] = &[
     // A statement has taken effect when it returns.
     ("async_insert", "0"),
     ("distributed_foreground_insert", "1"),
+    // A query id that is sent again waits for its statement, and does not cancel it.
+    ("replace_running_query", "0"),
+];
+
+/// What a write's own statements rely on besides. A user's read keeps the profile's values.
+const OWN_WORK: &[(&str, &str)] = &[
+    // A statement runs on the replica that it was sent to, and sees all parts that are there.
+    ("enable_parallel_replicas", "0"),
+    ("allow_experimental_parallel_reading_from_replicas", "0"),
+    ("parallel_distributed_insert_select", "0"),
+    ("prefer_localhost_replica", "1"),
+    ("select_sequential_consistency", "0"),
+    // A replica that is down holds nothing up.
+    ("insert_quorum", "0"),
+    ("distributed_ddl_output_mode", "throw_only_active"),
+    // Rules for people's queries do not suit those that count a table's parts.
+    ("force_index_by_date", "0"),
+    ("force_primary_key", "0"),
+    ("force_optimize_projection", "0"),
+    ("force_optimize_skip_unused_shards", "0"),
 ];
 
 #[derive(Clone, Debug)]
@@ -49,8 +71,12 @@ pub(crate) struct Statement {
 impl Statement {
     /// A statement of ours. Its result, if any, is one JSON array per row.
     pub fn new(text: impl Into<String>) -> Self {
-        let statement = Self::verbatim(text, "JSONCompactEachRow");
-        statement.with(BASELINE)
+        Self::reading(text).with(OWN_WORK)
+    }
+
+    /// A query that reads rows for the user.
+    pub(super) fn reading(text: impl Into<String>) -> Self {
+        Self::verbatim(text, "JSONCompactEachRow").with(BASELINE)
     }
 
     /// The user's own statement, under the user's own settings.
@@ -81,6 +107,17 @@ impl Statement {
         self.settings.retain(|(earlier, _)| *earlier != name);
         self.settings.push((name, value.into()));
         self
+    }
+
+    /// Leaves a setting as the user has it.
+    pub(super) fn unset(mut self, name: &str) -> Self {
+        self.settings.retain(|(earlier, _)| *earlier != name);
+        self
+    }
+
+    /// Whether the statement gives the setting `name` this value.
+    pub fn has(&self, name: &str, value: &str) -> bool {
+        self.settings.iter().any(|setting| setting.0 == name && setting.1 == value)
     }
 
     pub fn with(mut self, settings: &[(&'static str, &str)]) -> Self {

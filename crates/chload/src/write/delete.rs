@@ -20,11 +20,12 @@ use crate::publish::recover::Recovery;
 use crate::publish::transaction::{self, Participant, TableChange};
 use crate::publish::{Failure, Publication, grant, require_all_visible};
 use crate::schema::name::{TableId, TableName};
-use crate::schema::table::Table;
+use crate::schema::table::{Replication, Table};
 use crate::server::catalog;
 use crate::server::http::Client;
+use crate::server::shard::Shard;
 use crate::server::snapshot;
-use crate::server::topology::{Shard, Topology};
+use crate::server::topology::Topology;
 use crate::sql::{self, Condition};
 
 const MODE: &str = "delete";
@@ -98,9 +99,20 @@ impl Delete {
 
     async fn shards(&self, client: &Client, target: &TableId) -> Result<Vec<ShardDelete>> {
         let rules = catalog::rules(client, self.timezone.as_deref(), false).await?;
-        catalog::require(client, target).await?;
+        let topology = Topology::of(client, target, &WriteOptions::default()).await?;
+        if topology.table().is_none() {
+            return Err(catalog::no_table(target));
+        }
+        topology.require_safe().await?;
         let mut shards = Vec::new();
-        for shard in Topology::of(client, target, &WriteOptions::default()).await?.shards {
+        for shard in topology.shards {
+            // The grants for the delete itself are known only once its rows are.
+            if let Some(table) = &shard.table
+                && shard.replication != Replication::None
+            {
+                let grants = grants::for_lease(&table.engine, shard.replication);
+                grant::require(&shard.client, &shard.id, &grants).await?;
+            }
             shards.push(ShardDelete {
                 workspace: Workspace::new(&shard, LoadTables::new(&shard.id)?),
                 shard,
@@ -137,12 +149,10 @@ impl Participant for ShardDelete {
         recovery: &Recovery,
         outcome: &mut Outcome,
     ) -> Result<Publication, Failure> {
-        let Shard { client, id, table, .. } = &self.shard;
-        outcome.warnings.extend(recovery.warnings());
+        let Shard { client, id, .. } = &self.shard;
+        outcome.warnings.extend(recovery.warnings(&[]));
         let observing = async {
-            if let Some(table) = table {
-                catalog::sync_replica(client, table).await?;
-            }
+            self.shard.sync().await?;
             self.observe().await
         };
         let mut deletion = self.monitor.unless_cancelled(observing).await?;
@@ -174,6 +184,7 @@ impl ShardDelete {
         let hits = snapshot::hits(client, id, in_scope.as_ref()).await?;
         let mut deletion = Deletion {
             table,
+            release: client.server().await?.release,
             in_scope,
             rows: hits.values().sum(),
             whole: snapshot::ids(&hits),
@@ -198,13 +209,14 @@ impl ShardDelete {
 
     async fn can_clear_from_source(&self, table: &Table) -> Result<bool> {
         let Shard { client, id, .. } = &self.shard;
-        if !client.server().await?.accepts(sql::partitions::REPLACE_FROM_EMPTY) {
+        if !client.server().await?.allows(sql::partitions::REPLACE_FROM_EMPTY) {
             return Ok(false);
         }
         // After a swap, such a table would silently pass over an insert of the deleted rows.
         if catalog::remembers_swapped_inserts(client, table).await? {
             return Ok(false);
         }
-        grant::has_all(client, id, &grants::for_staging(Some(&table.engine), false)).await
+        grant::has_all(client, id, &grants::for_staging(&table.engine, self.shard.replication))
+            .await
     }
 }

@@ -2,17 +2,18 @@
 //! here does I/O.
 
 use super::staging_step::StagingStep;
+use crate::base::release::Release;
 use crate::coordinate::{LoadTables, Role};
-use crate::plan::StagingReplication;
 use crate::publish::{Clear, DeleteRows, Publication, Step, Swap};
 use crate::schema::table::Table;
+use crate::server::shard::Shard;
 use crate::server::snapshot::{Counts, Snapshot};
-use crate::server::topology::Shard;
-use crate::sql::{self, Condition};
+use crate::sql::{self, Condition, PartitionDialect};
 
 /// What a delete finds in one table.
 pub(super) struct Deletion {
     pub table: Table,
+    pub release: Release,
     /// `None` is all rows.
     pub in_scope: Option<Condition>,
     pub rows: u64,
@@ -25,15 +26,28 @@ pub(super) struct Deletion {
     pub clears_from_source: bool,
 }
 
+/// What it takes to delete some rows of `table`, or of a new one.
+pub(super) fn privileges(table: Option<&Table>, release: Release) -> Vec<&'static str> {
+    let mut privileges = vec!["ALTER DELETE"];
+    if release.deletes_by_update() && table.is_none_or(sql::rows::deletes_lightly) {
+        privileges.push("ALTER UPDATE(_row_exists)");
+    }
+    privileges
+}
+
 impl Deletion {
     pub fn create_empty_source(&self, shard: &Shard, tables: &LoadTables) -> Vec<StagingStep> {
         if !self.clears_from_source {
             return Vec::new();
         }
-        let replication = StagingReplication::for_swap(&self.table.engine, shard.replication);
+        let is_replicated = shard.replication.covers_staging(&self.table.engine);
         let source = tables.get(Role::Stage);
-        let create =
-            sql::define::create_empty_source(&source, &self.table, replication, &tables.comment());
+        let create = sql::define::create_empty_source(
+            &source,
+            &self.table,
+            is_replicated,
+            &tables.comment(),
+        );
         vec![StagingStep::Create(Role::Stage, create)]
     }
 
@@ -43,12 +57,13 @@ impl Deletion {
         let Some(in_scope) = &self.in_scope else {
             let statement = sql::define::truncate(&self.table.id);
             let truncate =
-                DeleteRows { statement, privilege: "TRUNCATE", cleared: self.whole.clone() };
+                DeleteRows { statement, privileges: vec!["TRUNCATE"], cleared: self.whole.clone() };
             publication.steps.push(Step::DeleteRows(truncate));
             return publication;
         };
         let statement = sql::rows::delete(&self.table, in_scope);
-        let delete = DeleteRows { statement, privilege: "ALTER DELETE", cleared: Vec::new() };
+        let privileges = privileges(Some(&self.table), self.release);
+        let delete = DeleteRows { statement, privileges, cleared: Vec::new() };
         // The statement that a server may refuse goes first, while nothing has changed.
         if self.has_partial {
             publication.steps.push(Step::DeleteRows(delete.clone()));
@@ -63,6 +78,7 @@ impl Deletion {
                 replaces_all: false,
                 before: Snapshot::default(),
                 may_shrink: self.table.engine.shrinks(),
+                dialect: PartitionDialect::of(&self.table.engine, self.release),
             };
             publication.steps.push(Step::Clear(Clear {
                 swap,

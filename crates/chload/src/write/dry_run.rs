@@ -31,7 +31,8 @@ struct Forecast {
     has_landed: Vec<bool>,
     /// The statement that sends each batch of rows; `None` if there are no rows.
     insert: Option<Statement>,
-    define_distributed: Option<Step>,
+    /// For each shard, the steps on other servers that end its publication.
+    define_distributed: Vec<Vec<Step>>,
 }
 
 /// The plan as far as it is known without reading the rows.
@@ -42,14 +43,15 @@ pub(super) fn outline(planned: &Planned) -> Plan {
     if let Some(first) = shards.first() {
         let mut prediction = Prediction::default();
         // These statements name no partition, but are sent only if there is a row.
-        if matches!(first.plan.route, Route::Attach | Route::Insert) {
+        let attaches_all = first.plan.route == Route::Attach && first.dialect.attaches_at_once();
+        if attaches_all || first.plan.route == Route::Insert {
             prediction.partitions.staged.insert(String::new(), 1);
         }
         let forecast = Forecast {
             predictions: vec![prediction; shards.len()],
             has_landed: vec![false; shards.len()],
             insert: Some(insert(first)),
-            define_distributed: None,
+            define_distributed: Vec::new(),
         };
         sql = rehearse(planned, shards, forecast, &mut outcome);
         outcome.partitions_appended.clear();
@@ -80,7 +82,7 @@ async fn finishing(planned: &Planned, load: &str) -> Result<Plan> {
     let shard = &planned.topology.shards[0];
     let tables = LoadTables { target: shard.id.clone(), load: load.to_owned() };
     let mut outcome = planned.outcome();
-    let statements = recover::preview(&shard.client, &tables, &mut outcome).await?;
+    let statements = recover::preview(shard, &tables, &mut outcome).await?;
     Ok(into_plan(planned, outcome, statements.iter().map(Statement::shown).collect()))
 }
 
@@ -99,12 +101,25 @@ async fn loading(planned: &Planned, tally: Tally, predictions: Vec<Prediction>) 
     verify::check_totals(&planned.request, &mut outcome)?;
 
     let shards = shards_for_dry_run(planned);
-    let mut forecast =
-        Forecast { predictions, has_landed: Vec::new(), insert: None, define_distributed: None };
+    let mut forecast = Forecast {
+        predictions,
+        has_landed: Vec::new(),
+        insert: None,
+        define_distributed: Vec::new(),
+    };
     for shard in &planned.topology.shards {
-        let is_new = shard.table.is_none()
-            || LoadStatus::of(&shard.client, &shard.id, &planned.receipt).await? == LoadStatus::New;
-        forecast.has_landed.push(!is_new);
+        let mut status = LoadStatus::New;
+        if shard.table.is_some() {
+            status = LoadStatus::of(shard, &planned.receipt).await?;
+        }
+        if let LoadStatus::Committed { .. } = status {
+            let warning =
+                "an earlier run is unfinished; the run leaves out what that has published";
+            outcome.warnings.push(warning.to_owned());
+        }
+        forecast
+            .has_landed
+            .push(matches!(status, LoadStatus::Landed { .. } | LoadStatus::Interrupted { .. }));
     }
     for (index, shard) in shards.iter().enumerate() {
         let client = &planned.topology.shards[index].client;
@@ -118,8 +133,11 @@ async fn loading(planned: &Planned, tally: Tally, predictions: Vec<Prediction>) 
     if has_rows {
         forecast.insert = Some(insert_or_pull(planned, &shards[0]).await?);
     }
-    if let (Some(table), Some(last)) = (&planned.topology.distributed, shards.last()) {
-        forecast.define_distributed = distributed::definition(table, last).await?;
+    if let Some(table) = &planned.topology.distributed {
+        for (shard, server) in shards.iter().zip(&planned.topology.shards) {
+            let steps = distributed::steps(table, shard, &server.client, &mut outcome.warnings);
+            forecast.define_distributed.push(steps.await?);
+        }
     }
     let sql = rehearse(planned, shards, forecast, &mut outcome);
     Ok(into_plan(planned, outcome, sql))
@@ -187,8 +205,8 @@ fn rehearse(
         }
         publications.push(publication(shard, partitions, &BuiltClone::default(), &planned.receipt));
     }
-    if let Some(last) = publications.last_mut() {
-        last.steps.extend(define_distributed);
+    for (publication, steps) in publications.iter_mut().zip(define_distributed) {
+        publication.steps.extend(steps);
     }
     for (index, publication) in publications.iter().enumerate() {
         transcript.publish(index, publication);

@@ -16,6 +16,7 @@ mod description;
 mod distributed;
 mod dry_run;
 mod grants;
+mod part_limits;
 mod participant;
 mod partitions;
 mod planned;
@@ -32,7 +33,7 @@ use std::fmt;
 
 pub use delete::Delete;
 pub use description::Write;
-pub(crate) use grants::missing_for_any_write;
+pub(crate) use grants::readiness;
 pub(crate) use via_bucket::clean_bucket;
 
 use self::participant::StagedShard;
@@ -75,6 +76,8 @@ impl Prepared {
     /// Loads the rows into a staging table and verifies them. The target is still unchanged.
     pub async fn stage(self) -> Result<Staged> {
         let mut planned = self.planned;
+        let preparing = Box::pin(planned.prepare_server()).await;
+        preparing.map_err(|error| error.writing(&planned.target))?;
         let mut change = participant::table_change(&planned);
         if let Err(error) = Box::pin(stage_and_verify(&mut planned, &mut change)).await {
             change.abandon().await;

@@ -1,20 +1,20 @@
 //! A write's staged rows on one shard, and what is done with them under the lease before the target
 //! changes.
 
-use super::distributed;
-use super::partitions::{BuiltClone, Partitions};
+use super::partitions::{BuiltClone, EarlierRuns, Partitions};
 use super::planned::{Planned, Work};
 use super::publication::publication;
 use super::shard_plan::{ShardPlan, total};
 use super::staging_step::run_all;
+use super::{distributed, part_limits};
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::monitor::Monitor;
 use crate::base::outcome::Outcome;
-use crate::coordinate::{LoadStatus, Receipt, Role, Workspace, lease};
+use crate::coordinate::{Commit, Ledger, LoadStatus, Receipt, Role, Workspace, lease};
 use crate::plan::{Route, plan_table};
 use crate::publish::recover::Recovery;
 use crate::publish::transaction::{Participant, TableChange};
-use crate::publish::{Failure, Publication, require_no_mutation};
+use crate::publish::{Failure, Publication, commit, require_no_mutation};
 use crate::schema::table::Table;
 use crate::server::catalog;
 use crate::server::snapshot::{self, Counts, Snapshot};
@@ -28,10 +28,12 @@ pub(super) struct StagedShard {
     pub workspace: Workspace,
     /// The input's rows in the staging table, when they were last counted.
     pub staged: Counts,
+    /// The parts in the staging table.
+    staged_parts: Counts,
     /// Whether nothing is staged, because an earlier run has only to be finished.
     only_finishes: bool,
     receipt: Receipt,
-    /// Set on the last shard, whose publication ends with the definition of this table.
+    /// The table that this is a shard of.
     distributed: Option<DistributedTable>,
     monitor: Monitor,
     /// How many partitions the publication may have added to the target.
@@ -46,15 +48,13 @@ pub(super) fn table_change(planned: &Planned) -> TableChange<StagedShard> {
             shard: shard.clone(),
             workspace: Workspace::new(server, shard.tables.clone()),
             staged: Counts::new(),
+            staged_parts: Counts::new(),
             only_finishes: matches!(planned.work, Work::Finish { .. }),
             receipt: planned.receipt.clone(),
-            distributed: None,
+            distributed: planned.topology.distributed.clone(),
             monitor: planned.monitor.clone(),
             new_partitions: 0,
         });
-    }
-    if let Some(last) = shards.last_mut() {
-        last.distributed = planned.topology.distributed.clone();
     }
     TableChange {
         table: planned.target.clone(),
@@ -78,30 +78,32 @@ impl Participant for StagedShard {
     ) -> Result<Publication, Failure> {
         let client = self.workspace.client.clone();
         let target = self.workspace.target().clone();
-        let table = catalog::observe(&client, &target).await?;
-        let status = match table {
-            Some(_) => LoadStatus::of(&client, &target, &self.receipt).await?,
-            None => LoadStatus::New,
-        };
-        let mut publication = match status {
+        let (table, parts) = catalog::observe_with_parts(&client, &target).await?;
+        let mut publication = match self.status(table.is_some()).await? {
             LoadStatus::Interrupted { load } => return Err(recovery.failure_of(&load, &target)),
             LoadStatus::Landed { load } => {
-                if self.only_finishes {
-                    recovery.describe(&load, outcome);
-                }
+                recovery.describe(&load, outcome);
                 Publication::default()
             }
-            LoadStatus::New if self.only_finishes => {
+            _ if self.only_finishes => {
                 let message = "the table or its ledger changed while the load was being resumed";
                 return Err(Error::conflict(message).into());
             }
-            LoadStatus::New => {
-                outcome.warnings.extend(recovery.warnings());
-                self.prepare_rows(table.as_ref(), outcome).await?
+            status => {
+                if table != self.shard.plan.before {
+                    self.replan(table.as_ref()).await?;
+                }
+                let mut earlier = EarlierRuns::default();
+                if let LoadStatus::Committed { loads, commit } = status {
+                    earlier = self.take_over(loads, &commit).await?;
+                }
+                outcome.warnings.extend(recovery.warnings(&earlier.loads));
+                self.prepare_rows(parts, earlier, outcome).await?
             }
         };
         if let Some(table) = &self.distributed {
-            publication.steps.extend(distributed::definition(table, &self.shard).await?);
+            let steps = distributed::steps(table, &self.shard, &client, &mut outcome.warnings);
+            publication.steps.extend(steps.await?);
         }
         Ok(publication)
     }
@@ -110,24 +112,55 @@ impl Participant for StagedShard {
 impl StagedShard {
     /// Counts the rows in the staging table, and gives their total.
     pub async fn count_staged(&mut self) -> Result<u64> {
-        self.staged =
-            snapshot::counts(&self.workspace.client, &self.shard.staging_table(), None).await?;
+        let sizes = snapshot::sizes(&self.workspace.client, &self.shard.staging_table()).await?;
+        self.staged = sizes.rows;
+        self.staged_parts = sizes.parts;
         Ok(total(&self.staged))
     }
 
-    /// Builds the new partitions in staging, for the target as it is now: `table`.
+    /// How far the input has come in the target, which may not exist.
+    async fn status(&self, exists: bool) -> Result<LoadStatus> {
+        if !exists || self.receipt.is_empty() {
+            return Ok(LoadStatus::New);
+        }
+        Ledger::join(&self.workspace.shard).await?;
+        LoadStatus::of(&self.workspace.shard, &self.receipt).await
+    }
+
+    /// Finds out what the unfinished `loads` of the same input have published.
+    async fn take_over(&self, loads: Vec<String>, commit: &Commit) -> Result<EarlierRuns, Failure> {
+        let Self { shard, workspace, staged, .. } = self;
+        let source = shard.staging_table();
+        let engine = &shard.plan.table.engine;
+        let landed =
+            commit::landed_partitions(workspace, &loads, commit, &source, staged, engine).await?;
+        if let Some(load) = loads.last()
+            && !landed.is_empty()
+            && shard.plan.route != Route::Attach
+        {
+            let cause =
+                Error::conflict("the table has got a view since an earlier run of this append");
+            return Err(commit::torn(cause, workspace, load, landed));
+        }
+        Ok(EarlierRuns { loads, landed })
+    }
+
+    /// Builds the new partitions in staging, for a target that has so many `parts`.
     async fn prepare_rows(
         &mut self,
-        table: Option<&Table>,
+        parts: u64,
+        earlier: EarlierRuns,
         outcome: &mut Outcome,
     ) -> Result<Publication> {
-        if table != self.shard.plan.before.as_ref() {
-            self.replan(table).await?;
-        }
         outcome.warnings.extend(self.shard.plan.warnings.iter().cloned());
-
         let monitor = self.monitor.clone();
-        let partitions = monitor.unless_cancelled(self.fill_partitions(outcome)).await?;
+        let mut partitions = monitor.unless_cancelled(self.fill_partitions(outcome)).await?;
+        self.staged_parts.retain(|id, _| !earlier.landed.contains(id));
+        partitions.earlier = earlier;
+        let client = &self.workspace.client;
+        part_limits::require_room(client, &self.shard.plan, &partitions, parts, &self.staged_parts)
+            .await?;
+
         let mut clone = BuiltClone::default();
         if self.shard.plan.route == Route::Exchange {
             // This is not cancelled half-way: a clone that outlived the cleanup would have no owner.
@@ -145,7 +178,13 @@ impl StagedShard {
             || Error::conflict("another client changed the table's definition during the load");
         let table = table.ok_or_else(changed)?;
         let plan = plan_table(&self.shard.request, Some(table))?;
-        if !plan.takes_rows_staged_for(&self.shard.plan) {
+        let server = &self.workspace.shard;
+        // The lease was taken for the replicas of the table that was planned for.
+        let has_other_replicas = table.engine.is_replicated() != server.is_replicated()
+            || server.keeper_of(table) != server.keeper;
+        if !plan.takes_rows_staged_for(&self.shard.plan)
+            || (has_other_replicas && table.engine.is_merge_tree())
+        {
             return Err(changed());
         }
         let steps = self.shard.replace_plan(plan, total(&self.staged));
@@ -156,11 +195,11 @@ impl StagedShard {
 
     /// Finds the affected partitions, and carries their rows that lie outside the scope into staging.
     async fn fill_partitions(&mut self, outcome: &mut Outcome) -> Result<Partitions> {
-        let Self { shard, workspace, staged, .. } = self;
+        let Self { shard, workspace, staged, staged_parts, .. } = self;
         let client = &workspace.client;
         let target = workspace.target();
-        if let Some(table) = &shard.plan.before {
-            catalog::sync_replica(client, table).await?;
+        if shard.plan.before.is_some() {
+            workspace.shard.sync().await?;
         }
         let mut partitions =
             Partitions::observe(client, &shard.plan, &shard.keys_table(), staged.clone()).await?;
@@ -170,7 +209,9 @@ impl StagedShard {
 
         outcome.warnings.extend(require_no_mutation(client, target).await?);
         run_all(shard.carry(&partitions), workspace).await?;
-        partitions.filled = snapshot::counts(client, &shard.staging_table(), None).await?;
+        let sizes = snapshot::sizes(client, &shard.staging_table()).await?;
+        partitions.filled = sizes.rows;
+        *staged_parts = sizes.parts;
         if let Some(id) = partitions.filled.keys().find(|id| !partitions.affected.contains(*id)) {
             let message = format!(
                 "rows of {target} now fall into the partition {id}, which is not the one they are stored in"
@@ -190,7 +231,7 @@ impl StagedShard {
         let client = &workspace.client;
         let mut target = Snapshot::default();
         if shard.plan.before.is_some() {
-            target = Snapshot::take(client, workspace.target(), None).await?;
+            target = workspace.snapshot(None).await?;
         }
         let linked = partitions.unaffected(&target.rows);
         if !linked.is_empty() {

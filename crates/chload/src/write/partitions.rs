@@ -22,6 +22,15 @@ pub(super) struct Partitions {
     pub filled: Counts,
     /// The affected partitions of the target, as they were. A dry run has none.
     pub before: Snapshot,
+    pub earlier: EarlierRuns,
+}
+
+/// The unfinished runs of an append to a replicated table, which this one takes over.
+#[derive(Clone, Debug, Default)]
+pub(super) struct EarlierRuns {
+    pub loads: Vec<String>,
+    /// The partitions that they have published.
+    pub landed: Vec<String>,
 }
 
 /// The table that an exchange publishes.
@@ -70,7 +79,9 @@ impl Partitions {
         let Some(scope) = plan.scope_before() else {
             if plan.route == Route::Attach {
                 let ids = snapshot::ids(&partitions.staged);
-                partitions.before = Snapshot::take(client, target, Some(&ids)).await?;
+                // What a replicated table remembers depends on the inserts into all its partitions.
+                let ids = if plan.table.engine.is_replicated() { None } else { Some(&ids[..]) };
+                partitions.before = Snapshot::take(client, target, ids).await?;
             }
             return Ok(partitions);
         };

@@ -10,7 +10,7 @@ use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::monitor::{Monitor, Phase};
 use crate::base::outcome::Outcome;
 use crate::base::thread::on_thread;
-use crate::coordinate::{LoadStatus, LoadTables, Receipt, Record, Role};
+use crate::coordinate::{Ledger, LoadStatus, LoadTables, Receipt, Record, Role};
 use crate::input::bucket::Stores;
 use crate::input::{Input, Survey, Workers};
 use crate::options::{Mode, WriteOptions, fragment};
@@ -21,7 +21,7 @@ use crate::schema::table::Replication;
 use crate::server::catalog;
 use crate::server::http::Client;
 use crate::server::topology::{DistributedTable, Topology};
-use crate::sql;
+use crate::sql::{self, PartitionDialect};
 
 pub(super) struct Planned {
     /// The table as the caller named it.
@@ -63,7 +63,9 @@ impl Planned {
         let opening = on_thread(move || Input::open(source, &stores, &workers));
         let observing = async {
             let rules = catalog::rules(client, options.timezone.as_deref(), options.cast).await?;
-            Ok((rules, Topology::of(client, target, &options).await?))
+            let topology = Topology::of(client, target, &options).await?;
+            topology.require_safe().await?;
+            Ok((rules, topology))
         };
         let (mut input, (rules, topology)) = tokio::try_join!(opening, observing)?;
         normalise_defaults(client, &mut options).await?;
@@ -79,9 +81,11 @@ impl Planned {
             mode,
             options,
             rules,
+            release: client.server().await?.release,
             columns: input.columns.clone(),
             replication: Replication::None,
             sharding: topology.distributed.as_ref().map(|distributed| Sharding {
+                cluster: distributed.cluster.name.clone(),
                 key: distributed.key.clone().unwrap_or_default(),
                 index: 0,
             }),
@@ -121,12 +125,42 @@ impl Planned {
 
     /// Reads all of a text input that did not fit in one pass, and plans again.
     pub async fn survey(&mut self) -> Result<()> {
+        let input = self.take_input()?;
+        let input = self.surveyed(input).await?;
+        self.plan_shards(input).await
+    }
+
+    fn take_input(&mut self) -> Result<Input> {
         let input = match std::mem::replace(&mut self.work, Work::Skip) {
             Work::Load(input) => Arc::into_inner(input),
             _ => None,
         };
-        let input = input.ok_or_else(|| Error::internal("the input is still being read"))?;
-        let input = self.surveyed(input).await?;
+        input.ok_or_else(|| Error::internal("the input is still being read"))
+    }
+
+    /// Does what a run needs before it stages, and a dry run must not do.
+    pub async fn prepare_server(&mut self) -> Result<()> {
+        if let Work::Skip = self.work {
+            // The input may be known only to a ledger that the other replicas cannot read.
+            for shard in &self.topology.shards {
+                Ledger::join(shard).await?;
+            }
+        }
+        let [shard] = &self.shards[..] else {
+            return Ok(());
+        };
+        let client = self.topology.shards[0].client.clone();
+        if !shard.creates_database
+            || self.topology.distributed.is_some()
+            || !client.server().await?.has_peers
+        {
+            return Ok(());
+        }
+        // The new database may turn out to replicate, as it does on ClickHouse Cloud.
+        catalog::ensure_database(&client, &self.target.database).await?;
+        self.topology = Topology::of(&client, &self.target, &self.request.options).await?;
+        self.topology.require_safe().await?;
+        let input = self.take_input()?;
         self.plan_shards(input).await
     }
 
@@ -156,8 +190,10 @@ impl Planned {
         // The router sends to one table name, so all shards share the id.
         let load = random_id()?;
         let mut shards: Vec<ShardPlan> = Vec::new();
-        for (index, shard) in self.topology.shards.iter().enumerate() {
+        for (index, shard) in self.topology.shards.iter_mut().enumerate() {
+            let server = shard.client.server().await?;
             let mut request = self.request.clone();
+            request.release = server.release;
             request.target = shard.id.clone();
             request.replication = shard.replication;
             if let Some(sharding) = &mut request.sharding {
@@ -172,17 +208,16 @@ impl Planned {
             let creates_database = shard.table.is_none()
                 && catalog::database_engine(client, &shard.id.database).await?.is_none();
             let shard_plan = ShardPlan {
+                dialect: PartitionDialect::of(&plan.table.engine, server.release),
                 request: Arc::new(request),
                 plan,
                 tables: LoadTables { target: shard.id.clone(), load: load.clone() },
                 staging: Role::Stage,
                 creates_database,
-                replaces_from_empty: client
-                    .server()
-                    .await?
-                    .accepts(sql::partitions::REPLACE_FROM_EMPTY),
+                replaces_from_empty: server.allows(sql::partitions::REPLACE_FROM_EMPTY),
             };
             grants::require(client, &shard_plan, &self.receipt).await?;
+            shard.keeper = shard.keeper_of(&shard_plan.plan.table);
             shards.push(shard_plan);
         }
         self.shards = shards;
@@ -196,6 +231,12 @@ impl Planned {
     pub fn outcome(&self) -> Outcome {
         let mut outcome = Outcome::new(&self.target, self.request.mode.name());
         outcome.warnings = self.input_warnings.clone();
+        if self.topology.leaves_out_replicas {
+            outcome.warnings.push(format!(
+                "{} is created on only one of several replicas; create it on all with --cluster, or in a Replicated database",
+                self.target
+            ));
+        }
         outcome
     }
 }
@@ -234,7 +275,7 @@ async fn load_status(
     }
     let mut status = LoadStatus::New;
     for shard in &topology.shards {
-        status = LoadStatus::of(&shard.client, &shard.id, receipt).await?;
+        status = LoadStatus::of(shard, receipt).await?;
         if is_distributed && !matches!(status, LoadStatus::Landed { .. }) {
             return Ok(LoadStatus::New);
         }

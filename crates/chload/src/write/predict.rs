@@ -70,7 +70,7 @@ impl<'a> Predictor<'a> {
         let (wanted, computed) = deciding_columns(first);
         let mut slots = Vec::new();
         if let Some(distributed) = &planned.topology.distributed {
-            for (shard, weight) in distributed.weights.iter().enumerate() {
+            for (shard, weight) in distributed.weights().iter().enumerate() {
                 slots.extend(std::iter::repeat_n(shard, *weight));
             }
         }

@@ -6,8 +6,11 @@ use super::shard_plan::ShardPlan;
 use crate::coordinate::{Receipt, Role};
 use crate::options::scope::Resolved;
 use crate::plan::Route;
-use crate::publish::{Alter, Attach, Create, Exchange, Guard, Insert, Move, Publication};
+use crate::publish::{
+    Alter, Attach, CommittedAppend, Create, Exchange, Guard, Insert, Move, Publication,
+};
 use crate::publish::{RecordCreation, RecordReceipt, Step, Swap};
+use crate::schema::table::Replication;
 use crate::server::snapshot;
 
 /// `clone` matters only on the route [`Route::Exchange`].
@@ -19,7 +22,9 @@ pub(super) fn publication(
 ) -> Publication {
     let plan = &shard.plan;
     let mut steps = Vec::new();
-    if plan.before.is_none() {
+    // Only when a table that replicates by itself is created does it show whether it is new.
+    let may_join_replicas = shard.request.replication == Replication::ByTable;
+    if plan.before.is_none() && !may_join_replicas {
         steps.push(Step::RecordCreation(RecordCreation));
     }
     // A clone already has the new definition.
@@ -30,14 +35,21 @@ pub(super) fn publication(
             steps.push(Step::Alter(Alter { plan: plan.clone() }));
         }
     }
+    if plan.before.is_none() && may_join_replicas {
+        steps.push(Step::RecordCreation(RecordCreation));
+    }
     steps.push(step_for_rows(shard, partitions, clone, receipt));
     if !receipt.is_empty() && !shard.request.exactly_once {
         steps.push(Step::RecordReceipt(RecordReceipt { receipt: receipt.clone() }));
     }
+    // A replica learns of another's inserts late, unless it asks.
+    let may_lag = plan.table.engine.is_replicated() && plan.scope.is_some();
     Publication {
         guards: guards(shard, partitions, clone),
         steps,
-        follows_slow_work: plan.route == Route::Exchange || !partitions.carried.is_empty(),
+        follows_slow_work: plan.route == Route::Exchange
+            || !partitions.carried.is_empty()
+            || may_lag,
         partitions: snapshot::ids(&partitions.staged),
     }
 }
@@ -54,7 +66,29 @@ fn step_for_rows(
     let may_shrink = plan.table.engine.shrinks();
     let supplied = plan.mappings.iter().map(|mapping| &mapping.column);
     let stored = supplied.filter(|column| column.is_stored());
-    let columns = stored.map(|column| column.name.clone()).collect();
+    let columns: Vec<String> = stored.map(|column| column.name.clone()).collect();
+    let mut attach = Attach {
+        source,
+        staged: staged.clone(),
+        before: partitions.before.mark(&snapshot::ids(&staged)),
+        columns: columns.clone(),
+        engine: plan.table.engine.clone(),
+        dialect: shard.dialect,
+    };
+    let insert_from =
+        |source| Insert { source, staged: partitions.staged.clone(), table: plan.table.clone() };
+    if shard.request.exactly_once && plan.table.engine.is_replicated() {
+        attach.source = Role::Moves;
+        attach.staged.retain(|id, _| !partitions.earlier.landed.contains(id));
+        return Step::CommittedAppend(CommittedAppend {
+            source,
+            staged,
+            receipt: receipt.clone(),
+            predecessors: partitions.earlier.loads.clone(),
+            attach,
+            insert: if plan.route == Route::Insert { Some(insert_from(Role::Moves)) } else { None },
+        });
+    }
     match plan.route {
         Route::Swap => Step::Swap(Swap {
             source,
@@ -65,21 +99,15 @@ fn step_for_rows(
             replaces_all: plan.scope == Some(Resolved::All),
             before: partitions.before.clone(),
             may_shrink,
+            dialect: shard.dialect,
         }),
-        Route::Attach => Step::Attach(Attach {
-            source,
-            staged,
-            before: partitions.before.clone(),
-            columns,
-            may_shrink,
-        }),
+        Route::Attach => Step::Attach(attach),
         Route::Move => Step::Move(Move { source, staged, receipt: receipt.clone(), insert: None }),
         Route::Insert if shard.request.exactly_once => {
-            let insert =
-                Insert { source: Role::Moves, staged: staged.clone(), table: plan.table.clone() };
+            let insert = insert_from(Role::Moves);
             Step::Move(Move { source, staged, receipt: receipt.clone(), insert: Some(insert) })
         }
-        Route::Insert => Step::Insert(Insert { source, staged, table: plan.table.clone() }),
+        Route::Insert => Step::Insert(insert_from(source)),
         Route::Exchange => Step::Exchange(Exchange {
             identity: clone.identity.clone(),
             old: if plan.before.is_some() { Some(clone.target.clone()) } else { None },
@@ -89,6 +117,7 @@ fn step_for_rows(
             cleared: partitions.cleared(),
             is_append: shard.request.mode.is_append(),
             may_shrink,
+            is_replicated: plan.table.engine.is_replicated(),
         }),
     }
 }
@@ -99,12 +128,7 @@ fn guards(shard: &ShardPlan, partitions: &Partitions, clone: &BuiltClone) -> Vec
     let Some(table) = &plan.before else {
         return guards;
     };
-    if shard.request.sharding.is_some() && !plan.changes.is_empty() {
-        // In a `Replicated` database, our own `ALTER` on one shard reaches the others early.
-        guards.push(Guard::SameViews { views: table.views.clone() });
-    } else {
-        guards.push(Guard::Unaltered { table: Box::new(table.clone()) });
-    }
+    guards.push(Guard::Unaltered { table: Box::new(table.clone()) });
     // An append replaces no rows, so other clients may write as they like.
     if plan.scope.is_none() {
         return guards;
@@ -151,6 +175,7 @@ mod tests {
             staging: Role::Stage,
             creates_database: false,
             replaces_from_empty: true,
+            dialect: crate::sql::PartitionDialect::PLAIN,
         }
     }
 

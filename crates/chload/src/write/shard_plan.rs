@@ -14,7 +14,7 @@ use crate::schema::table::Table;
 use crate::server::snapshot::{self, Counts};
 use crate::server::topology::DistributedTable;
 use crate::sql::rows::RowCopy;
-use crate::sql::{self, Condition, ORDINAL, Statement};
+use crate::sql::{self, Condition, ORDINAL, PartitionDialect, Statement};
 
 /// The methods that take `&mut self` give steps which leave the rows in the other staging table.
 #[derive(Clone, Debug)]
@@ -27,6 +27,7 @@ pub(super) struct ShardPlan {
     pub creates_database: bool,
     /// Whether the server lets `REPLACE PARTITION` clear a partition.
     pub replaces_from_empty: bool,
+    pub dialect: PartitionDialect,
 }
 
 impl ShardPlan {
@@ -86,8 +87,11 @@ impl ShardPlan {
     /// Creates the staging table as a copy of the target's definition, and gives it the new columns.
     fn create_like_new_target(&self) -> Vec<StagingStep> {
         let table = self.staging_table();
-        let create = sql::define::create_staging(&table, &self.plan, &self.tables.comment());
-        let mut steps = vec![StagingStep::Create(self.staging, create)];
+        let mut creating =
+            sql::define::create_staging(&table, &self.plan, &self.tables.comment()).into_iter();
+        let mut steps = Vec::new();
+        steps.extend(creating.next().map(|create| StagingStep::Create(self.staging, create)));
+        steps.extend(creating.map(StagingStep::Run));
         steps.extend(sql::alter::empty_table(&table, &self.plan).into_iter().map(StagingStep::Run));
         steps
     }
@@ -100,8 +104,11 @@ impl ShardPlan {
     /// Creates a table that sends rows to all shards' staging tables, by the target's sharding key.
     pub fn create_router(&self, distributed: &DistributedTable) -> Vec<StagingStep> {
         let staging = self.staging_table();
-        let engine =
-            sql::cluster::distributed(&distributed.cluster, &staging, distributed.key.as_deref());
+        let engine = sql::cluster::distributed(
+            &distributed.cluster.name,
+            &staging,
+            distributed.key.as_deref(),
+        );
         let router = self.tables.get(Role::Router);
         let create = sql::cluster::create_like(&router, &staging, &engine, &self.tables.comment());
         vec![StagingStep::Create(Role::Router, create)]
@@ -123,7 +130,12 @@ impl ShardPlan {
             columns.push((ORDINAL.to_owned(), "UInt64".to_owned()));
         }
         let keys = self.keys_table();
-        let create = sql::cluster::create_keys(&keys, &columns, &self.tables.comment());
+        let create = sql::cluster::create_keys(
+            &keys,
+            &columns,
+            self.plan.replicates_staging,
+            &self.tables.comment(),
+        );
         let gather = sql::cluster::gather_keys(&keys, &self.entry_table(), &columns);
         vec![StagingStep::Create(Role::Keys, create), StagingStep::Run(gather)]
     }
@@ -227,14 +239,17 @@ impl ShardPlan {
     pub fn build_clone(&self, linked: &Counts, filled: &Counts) -> Vec<StagingStep> {
         let clone = self.tables.get(Role::Clone);
         // Parts are shared, not copied, and unlike `CLONE AS` this is harmless to repeat.
-        let mut statements =
-            sql::partitions::replace(&clone, &self.tables.target, &snapshot::ids(linked));
+        let link = |source: &TableId, partitions: &Counts| {
+            let ids = snapshot::ids(partitions);
+            if self.plan.table.engine.is_replicated() {
+                // The exchange must not show a replica's readers a table that is still being fetched.
+                return sql::partitions::replace_on_active_replicas(&clone, source, &ids);
+            }
+            sql::partitions::replace(&clone, source, &ids, PartitionDialect::PLAIN)
+        };
+        let mut statements = link(&self.tables.target, linked);
         statements.extend(sql::alter::filled_table(&clone, &self.plan));
-        statements.extend(sql::partitions::replace(
-            &clone,
-            &self.staging_table(),
-            &snapshot::ids(filled),
-        ));
+        statements.extend(link(&self.staging_table(), filled));
 
         let mut steps =
             vec![StagingStep::Create(Role::Clone, sql::define::create_target(&clone, &self.plan))];

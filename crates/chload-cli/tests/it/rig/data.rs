@@ -65,6 +65,28 @@ pub fn seeded(cases: u32) -> Config {
     }
 }
 
-pub fn seed() -> u64 {
+fn seed() -> u64 {
     std::env::var("CHLOAD_TEST_SEED").map_or(1, |seed| seed.parse().unwrap())
+}
+
+/// Random choices that are the same every time, unless `CHLOAD_TEST_SEED` names others.
+pub struct Dice(u64);
+
+impl Dice {
+    /// Dice with another `salt` make other choices.
+    pub fn seeded(salt: u64) -> Self {
+        Self(seed().wrapping_add(salt << 32))
+    }
+
+    pub fn below(&mut self, limit: usize) -> usize {
+        self.0 = self.0.wrapping_mul(6_364_136_223_846_793_005);
+        self.0 = self.0.wrapping_add(1_442_695_040_888_963_407);
+        (self.0 >> 33) as usize % limit
+    }
+
+    pub fn shuffle<T>(&mut self, items: &mut [T]) {
+        for last in (1..items.len()).rev() {
+            items.swap(last, self.below(last + 1));
+        }
+    }
 }

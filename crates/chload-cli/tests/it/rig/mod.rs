@@ -1,6 +1,11 @@
 //! What the tests share: a server, a database of one's own, the command, and a proxy for faults.
 
+mod balancer;
+mod cluster;
+mod daemon;
 mod data;
+mod engine;
+mod keeper;
 mod proxy;
 mod server;
 mod stores;
@@ -13,7 +18,11 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
 use arrow_array::RecordBatch;
+pub use balancer::{Balancer, Picks};
+pub use cluster::{Cluster, Database};
+pub use daemon::free_port;
 pub use data::*;
+pub use engine::Engine;
 pub use proxy::{Fault, Proxy};
 pub use server::Server;
 pub use stores::Store;
@@ -45,12 +54,24 @@ macro_rules! batch {
     };
 }
 
+/// Holds `text` against its snapshot. Older engines get other statements, which are not pinned.
+macro_rules! pin_statements {
+    ($text:expr) => {
+        let text: String = $text;
+        if crate::rig::Engine::chosen() == crate::rig::Engine::Current {
+            insta::assert_snapshot!(text);
+        }
+    };
+}
+
 /// A database and a folder that belong to one test.
 pub struct Db {
     pub name: String,
     pub server: Server,
     /// Set on a cluster. Commands and [`Db::sql`] go to the first shard, `server`.
     pub second_shard: Option<Server>,
+    /// The other servers of a [`Cluster`].
+    pub peers: Vec<Server>,
     /// More variables for the command.
     pub env: Vec<(String, String)>,
     folder: tempfile::TempDir,
@@ -63,11 +84,32 @@ impl Db {
     }
 
     pub fn on(server: &Server) -> Self {
+        let db = Self::uncreated(server);
+        server.query("default", &format!("CREATE DATABASE {}", db.name)).unwrap();
+        db
+    }
+
+    /// For a server of the test's own, whose users have grants on this name.
+    pub fn named(server: &Server, name: &str) -> Self {
+        server.query("default", &format!("CREATE DATABASE {name}")).unwrap();
+        let mut db = Self::uncreated(server);
+        name.clone_into(&mut db.name);
+        db
+    }
+
+    /// A name for a database that `server` does not have yet.
+    pub fn uncreated(server: &Server) -> Self {
         static COUNT: AtomicUsize = AtomicUsize::new(0);
         let name = format!("t{}_{}", std::process::id(), COUNT.fetch_add(1, Ordering::Relaxed));
-        server.query("default", &format!("CREATE DATABASE {name}")).unwrap();
         let folder = tempfile::tempdir().unwrap();
-        Self { name, server: server.clone(), second_shard: None, env: Vec::new(), folder }
+        Self {
+            name,
+            server: server.clone(),
+            second_shard: None,
+            peers: Vec::new(),
+            env: Vec::new(),
+            folder,
+        }
     }
 
     /// A database on the first of [`Server::two_shards`]. A write creates it on the second.
@@ -75,6 +117,11 @@ impl Db {
         let mut db = Self::on(first);
         db.second_shard = Some(second.clone());
         db
+    }
+
+    /// From now on, commands go to `url`.
+    pub fn go_through(&mut self, url: &str) {
+        self.env.push(("CLICKHOUSE_URL".into(), url.into()));
     }
 
     /// From now on, commands take a load for dead after this many seconds without a heartbeat.
@@ -101,7 +148,7 @@ impl Db {
     }
 
     pub fn servers(&self) -> impl Iterator<Item = &Server> {
-        [&self.server].into_iter().chain(&self.second_shard)
+        [&self.server].into_iter().chain(&self.second_shard).chain(&self.peers)
     }
 
     /// All rows of the table `t`, in order.
@@ -117,12 +164,19 @@ impl Db {
 
     /// The tables of the database, but for the ledger.
     pub fn tables(&self) -> String {
-        self.sql("SELECT name FROM system.tables WHERE database = currentDatabase() AND name != '_chload_ledger' ORDER BY name")
+        self.sql("SELECT name FROM system.tables WHERE database = currentDatabase() AND name NOT LIKE '_chload_ledger%' ORDER BY name")
+    }
+
+    /// The tables that a load has left behind, on any server.
+    pub fn leftovers(&self) -> String {
+        let query = "SELECT name FROM system.tables WHERE database = currentDatabase() \
+            AND startsWith(name, '_chload_') AND name NOT LIKE '_chload_ledger%'";
+        self.servers().map(|server| self.sql_on(server, query)).collect()
     }
 
     /// The definitions of all tables and the rows of `t`: what a refused load must leave as it is.
     pub fn state(&self) -> String {
-        let tables = self.sql("SELECT create_table_query FROM system.tables WHERE database = currentDatabase() AND name != '_chload_ledger' ORDER BY name");
+        let tables = self.sql("SELECT create_table_query FROM system.tables WHERE database = currentDatabase() AND name NOT LIKE '_chload_ledger%' ORDER BY name");
         let rows = self
             .server
             .query(&self.name, "SELECT count(), sum(cityHash64(toString(tuple(*)))) FROM t");
@@ -178,13 +232,13 @@ impl Db {
         {
             command.env_remove(name);
         }
-        command.envs(self.env.clone());
         let Server { url, user, password, .. } = &self.server;
         command
             .env("CLICKHOUSE_URL", url)
             .env("CLICKHOUSE_USER", user)
             .env("CLICKHOUSE_PASSWORD", password);
         command.env("CLICKHOUSE_DATABASE", &self.name).current_dir(self.folder.path());
+        command.envs(self.env.clone());
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         command
     }
@@ -268,11 +322,6 @@ impl Run {
             assert!(self.stderr.contains(word), "{word:?} is not in: {}", self.stderr);
         }
     }
-}
-
-/// A loopback port that nothing listens on.
-pub fn free_port() -> u16 {
-    std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
 }
 
 /// Sends a signal, such as `INT`, to a process that the test started.

@@ -17,6 +17,8 @@ pub enum Fault {
     Truncate(usize),
     /// The proxy itself answers with this status.
     Answer(u16),
+    /// Each `name=value` of the URL is replaced by what this gives, or dropped.
+    Rewrite(fn(&str) -> Option<String>),
 }
 
 type Rule = dyn Fn(usize, &str) -> Fault + Send + Sync;
@@ -128,63 +130,88 @@ fn serve(
     seen: &Mutex<Vec<String>>,
     rule: &Rule,
 ) -> io::Result<()> {
-    let (head, body) = request(&mut BufReader::new(&client))?;
-    let statement = String::from_utf8_lossy(&body[..body.len().min(2000)]).into_owned();
+    let mut request = Request::read(&mut BufReader::new(&client))?;
+    let start = &request.body[..request.body.len().min(2000)];
+    let statement = String::from_utf8_lossy(start).into_owned();
     let number = {
         let mut seen = seen.lock().unwrap();
         seen.push(statement.clone());
         seen.len() - 1
     };
-    let forward = || {
-        let mut server = TcpStream::connect(upstream)?;
-        server.write_all(
-            format!("{head}Content-Length: {}\r\nConnection: close\r\n\r\n", body.len()).as_bytes(),
-        )?;
-        server.write_all(&body)?;
-        let mut reply = Vec::new();
-        server.read_to_end(&mut reply).map(|_| reply)
-    };
+    let forward = |request: &Request| request.send(TcpStream::connect(upstream)?);
     match rule(number, &statement) {
-        Fault::Pass => client.write_all(&forward()?),
+        Fault::Pass => client.write_all(&forward(&request)?),
         Fault::CutBefore => Ok(()),
-        Fault::CutAfter => forward().map(drop),
-        Fault::CutAfterDoing(action) => forward().map(|_| action()),
-        Fault::Truncate(length) => client.write_all(&forward()?[..length]),
+        Fault::CutAfter => forward(&request).map(drop),
+        Fault::CutAfterDoing(action) => forward(&request).map(|_| action()),
+        Fault::Truncate(length) => client.write_all(&forward(&request)?[..length]),
         Fault::Answer(status) => {
             write!(client, "HTTP/1.1 {status} No\r\nContent-Length: 0\r\nConnection: close\r\n\r\n")
+        }
+        Fault::Rewrite(change) => {
+            request.rewrite_parameters(change);
+            client.write_all(&forward(&request)?)
         }
     }
 }
 
 /// A request's head without its framing, and its whole body.
-fn request(reader: &mut impl BufRead) -> io::Result<(String, Vec<u8>)> {
-    fn line(reader: &mut impl BufRead) -> io::Result<String> {
-        let mut line = String::new();
-        if reader.read_line(&mut line)? == 0 {
-            Err(io::ErrorKind::UnexpectedEof.into())
-        } else {
-            Ok(line)
+pub(super) struct Request {
+    head: String,
+    body: Vec<u8>,
+}
+
+impl Request {
+    pub fn read(reader: &mut impl BufRead) -> io::Result<Self> {
+        let mut head = String::new();
+        let mut length = 0;
+        let mut chunked = false;
+        loop {
+            let line = read_line(reader)?;
+            match line.to_lowercase().trim().split_once(": ") {
+                _ if line == "\r\n" => break,
+                Some(("content-length", value)) => length = value.parse().unwrap(),
+                Some(("transfer-encoding", _)) => chunked = true,
+                Some(("connection", _)) => {}
+                // A client that knows of its proxy names the host in the first line.
+                _ if head.is_empty() => head += &line.replace("http://clickhouse.invalid:8123", ""),
+                _ => head += &line,
+            }
         }
-    }
-    let (mut head, mut length, mut chunked) = (String::new(), 0, false);
-    loop {
-        let line = line(reader)?;
-        match line.to_lowercase().trim().split_once(": ") {
-            _ if line == "\r\n" => break,
-            Some(("content-length", value)) => length = value.parse().unwrap(),
-            Some(("transfer-encoding", _)) => chunked = true,
-            // A client that knows of its proxy names the host in the first line.
-            _ if head.is_empty() => head += &line.replace("http://clickhouse.invalid:8123", ""),
-            _ => head += &line,
+        let mut body = vec![0; length];
+        reader.read_exact(&mut body)?;
+        while chunked {
+            let length = u64::from_str_radix(read_line(reader)?.trim(), 16).unwrap();
+            reader.by_ref().take(length).read_to_end(&mut body)?;
+            read_line(reader)?;
+            chunked = length > 0;
         }
+        Ok(Self { head, body })
     }
-    let mut body = vec![0; length];
-    reader.read_exact(&mut body)?;
-    while chunked {
-        let length = u64::from_str_radix(line(reader)?.trim(), 16).unwrap();
-        reader.by_ref().take(length).read_to_end(&mut body)?;
-        line(reader)?;
-        chunked = length > 0;
+
+    /// Gives the server's whole reply.
+    pub fn send(&self, mut server: TcpStream) -> io::Result<Vec<u8>> {
+        let Self { head, body } = self;
+        let head = format!("{head}Content-Length: {}\r\nConnection: close\r\n\r\n", body.len());
+        server.write_all(head.as_bytes())?;
+        server.write_all(body)?;
+        let mut reply = Vec::new();
+        server.read_to_end(&mut reply)?;
+        Ok(reply)
     }
-    Ok((head, body))
+
+    fn rewrite_parameters(&mut self, change: fn(&str) -> Option<String>) {
+        let (start, rest) = self.head.split_once('?').unwrap();
+        let (parameters, end) = rest.split_once(' ').unwrap();
+        let parameters: Vec<String> = parameters.split('&').filter_map(change).collect();
+        self.head = format!("{start}?{} {end}", parameters.join("&"));
+    }
+}
+
+fn read_line(reader: &mut impl BufRead) -> io::Result<String> {
+    let mut line = String::new();
+    if reader.read_line(&mut line)? == 0 {
+        return Err(io::ErrorKind::UnexpectedEof.into());
+    }
+    Ok(line)
 }

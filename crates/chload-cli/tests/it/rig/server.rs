@@ -1,17 +1,13 @@
-//! Real servers, started by the same launcher as `--local`.
+//! A real server, and asking it without going through chload.
 
-use std::path::PathBuf;
+use std::fs::File;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, LazyLock, Mutex};
 
-use chload::{Connection, Local, LocalServer, Secret};
+use chload::{Connection, Secret};
 
 use super::block_on;
-
-/// Makes grants on engines and system tables count, as they do on a full server.
-const CONFIG: &str = "<access_control_improvements>\
-    <table_engines_require_grant>true</table_engines_require_grant>\
-    <select_from_system_db_requires_grant>true</select_from_system_db_requires_grant>\
-    </access_control_improvements>";
+use super::engine::{Engine, Launcher, Process};
 
 #[derive(Clone)]
 pub struct Server {
@@ -24,9 +20,28 @@ pub struct Server {
 
 /// The fields drop in this order, so the folder outlives the process.
 struct Own {
-    process: Mutex<Option<LocalServer>>,
-    local: Local,
-    _folder: Option<tempfile::TempDir>,
+    process: Mutex<Option<Process>>,
+    launcher: Launcher,
+    _folder: tempfile::TempDir,
+}
+
+/// The folder for this run's servers. Those in statics are never dropped, so each run clears away
+/// the folders of the runs that have ended.
+fn folder_of_run() -> &'static Path {
+    static FOLDER: LazyLock<(PathBuf, File)> = LazyLock::new(|| {
+        let runs = PathBuf::from(env!("CARGO_TARGET_TMPDIR")).join("servers");
+        for run in std::fs::read_dir(&runs).into_iter().flatten().flatten() {
+            if File::open(run.path().join("lock")).is_ok_and(|lock| lock.try_lock().is_ok()) {
+                let _ = std::fs::remove_dir_all(run.path());
+            }
+        }
+        let folder = runs.join(std::process::id().to_string());
+        std::fs::create_dir_all(&folder).unwrap();
+        let lock = File::create(folder.join("lock")).unwrap();
+        lock.lock().unwrap();
+        (folder, lock)
+    });
+    &FOLDER.0
 }
 
 impl Server {
@@ -34,27 +49,22 @@ impl Server {
     pub fn shared() -> &'static Self {
         static SHARED: LazyLock<Server> =
             LazyLock::new(|| match std::env::var("CHLOAD_TEST_URL") {
-                Ok(url) => Server::remote(&url),
-                Err(_) => {
-                    // A static is never dropped, so each run clears away the folders of those that have ended.
-                    let runs = PathBuf::from(env!("CARGO_TARGET_TMPDIR")).join("servers");
-                    for old in std::fs::read_dir(&runs).into_iter().flatten().flatten() {
-                        if std::fs::File::open(old.path().join("engine/lock"))
-                            .is_ok_and(|lock| lock.try_lock().is_ok())
-                        {
-                            let _ = std::fs::remove_dir_all(old.path());
-                        }
-                    }
-                    Server::launch(Local::new(runs.join(std::process::id().to_string())), None)
-                }
+                Ok(url) => Server::at(&url),
+                Err(_) => Server::start("", ""),
             });
         &SHARED
     }
 
     /// A server of the test's own, with more elements for `config.xml` and `users.xml`.
     pub fn start(config: &str, users: &str) -> Self {
-        let folder = tempfile::tempdir().unwrap();
-        Self::launch(Local::new(folder.path()).config_xml(config).users_xml(users), Some(folder))
+        let mut engine = Engine::chosen();
+        if engine == Engine::V26_3 && !(config.is_empty() && users.is_empty()) {
+            engine = Engine::Current;
+        }
+        Self::launch(engine, |launcher| {
+            launcher.config += config;
+            launcher.users += users;
+        })
     }
 
     /// Two servers that know each other as the cluster `two`.
@@ -71,9 +81,8 @@ impl Server {
         ports.map(|port| Self::start(&format!("<tcp_port>{port}</tcp_port>{remote}"), ""))
     }
 
-    pub fn in_zone(zone: &str) -> Self {
-        let folder = tempfile::tempdir().unwrap();
-        Self::launch(Local::new(folder.path()).timezone(zone), Some(folder))
+    pub fn in_zone(zone: &'static str) -> Self {
+        Self::launch(Engine::chosen(), |launcher| launcher.zone = zone)
     }
 
     /// The XML for a user whose password is `secret`. `rest` holds its grants and profile.
@@ -83,27 +92,17 @@ impl Server {
         )
     }
 
-    fn launch(local: Local, folder: Option<tempfile::TempDir>) -> Self {
-        // A password of its own would change with every restart.
-        let admin = Self::user_xml(
-            "admin",
-            "<access_management>1</access_management><named_collection_control>1</named_collection_control>",
-        );
-        let local = local.config_xml(CONFIG).users_xml(&admin);
-        let process = local.start().unwrap();
-        let url = reqwest::Url::parse(process.connection().url()).unwrap();
-        let own = Own {
-            process: Mutex::new(Some(process)),
-            local: local.port(url.port().unwrap()),
-            _folder: folder,
-        };
-        Self {
-            own: Some(Arc::new(own)),
-            ..Self::remote(url.as_str().replace("//", "//admin:secret@").as_str())
-        }
+    pub fn launch(engine: Engine, configure: impl FnOnce(&mut Launcher)) -> Self {
+        let folder = tempfile::tempdir_in(folder_of_run()).unwrap();
+        let mut launcher = Launcher::new(engine, folder.path());
+        configure(&mut launcher);
+        let url = format!("http://admin:secret@127.0.0.1:{}", launcher.port);
+        let own = Own { process: Mutex::new(Some(launcher.start())), launcher, _folder: folder };
+        Self { own: Some(Arc::new(own)), ..Self::at(&url) }
     }
 
-    fn remote(url: &str) -> Self {
+    /// One that is not the rig's to restart.
+    pub fn at(url: &str) -> Self {
         let mut url = reqwest::Url::parse(url).unwrap();
         let user =
             Some(url.username()).filter(|user| !user.is_empty()).unwrap_or("default").to_owned();
@@ -131,13 +130,21 @@ impl Server {
     }
 
     pub fn kill(&self) {
-        self.own.as_ref().unwrap().process.lock().unwrap().take().unwrap().kill();
+        self.take_process().kill();
+    }
+
+    pub fn stop(&self) {
+        self.take_process().stop();
+    }
+
+    fn take_process(&self) -> Process {
+        self.own.as_ref().unwrap().process.lock().unwrap().take().unwrap()
     }
 
     /// Starts it again, on the same port and data.
     pub fn revive(&self) {
         let own = self.own.as_ref().unwrap();
-        *own.process.lock().unwrap() = Some(own.local.start().unwrap());
+        *own.process.lock().unwrap() = Some(own.launcher.start());
     }
 
     pub fn query(&self, database: &str, sql: &str) -> Result<String, String> {
@@ -145,7 +152,8 @@ impl Server {
     }
 
     pub fn bytes(&self, database: &str, sql: &str) -> Result<Vec<u8>, String> {
-        let settings = "default_format=TSV&wait_end_of_query=1&async_insert=0&max_query_size=100000000&max_partitions_per_insert_block=0";
+        let settings = "default_format=TSV&wait_end_of_query=1&async_insert=0&max_query_size=100000000&max_partitions_per_insert_block=0\
+            &allow_experimental_variant_type=1&allow_experimental_json_type=1";
         let request = self.http.post(format!("{}?database={database}&{settings}", self.url));
         let request = request.basic_auth(&self.user, Some(&self.password)).body(sql.to_owned());
         // A thread of its own, since a proxy's rule may ask from inside the runtime.

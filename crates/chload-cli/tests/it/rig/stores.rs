@@ -1,11 +1,11 @@
 //! Real object stores on loopback, from the folder in `CHLOAD_TEST_TOOLS`, which `scripts/test` fills.
 //! Endpoints and credentials are always explicit, so nothing looks for a cloud.
 
-use std::path::PathBuf;
-use std::process::{Child, Command, Stdio};
+use std::process::Command;
 use std::sync::LazyLock;
 
-use super::{Db, eventually, free_port};
+use super::daemon::{Daemon, installed, tool};
+use super::{Db, eventually};
 
 pub const KEY: &str = "loader";
 pub const SECRET: &str = "s3-secret-value";
@@ -21,39 +21,9 @@ pub struct Store {
     pub checks_keys: bool,
 }
 
-/// A server that ends, and removes its folder, when this process does.
-struct Daemon {
-    endpoint: String,
-    _process: Child,
-}
-
-fn tool(path: &str) -> PathBuf {
-    let default = || concat!(env!("CARGO_TARGET_TMPDIR"), "/../tools").into();
-    std::env::var_os("CHLOAD_TEST_TOOLS").map_or_else(default, PathBuf::from).join(path)
-}
-
-impl Daemon {
-    fn start(program: &str, arguments: &str, env: &[(&str, &str)]) -> Self {
-        assert!(tool(program).exists(), "{program} is missing; scripts/test installs it");
-        let port = free_port().to_string();
-        let script = format!(
-            r#"dir=$(mktemp -d); cd "$dir"; "$0" {arguments} & read _; kill $!; wait; rm -rf "$dir""#
-        );
-        let mut command = Command::new("sh");
-        command
-            .args(["-c", &script])
-            .arg(tool(program))
-            .env("PORT", &port)
-            .envs(env.iter().copied());
-        let process = command
-            .stdin(Stdio::piped())
-            .stdout(Stdio::null())
-            .stderr(Stdio::null())
-            .spawn()
-            .unwrap();
-        eventually(|| std::net::TcpStream::connect(format!("127.0.0.1:{port}")).is_ok());
-        Self { endpoint: format!("http://127.0.0.1:{port}"), _process: process }
-    }
+/// Starts a store's server, and gives its endpoint.
+fn start(program: &str, arguments: &str, env: &[(&str, &str)]) -> String {
+    format!("http://127.0.0.1:{}", Daemon::for_good(&installed(program), arguments, env))
 }
 
 fn output(command: &mut Command) -> Option<String> {
@@ -71,20 +41,20 @@ fn has_minio() -> bool {
     tool("minio/bin/minio").exists()
 }
 
-static S3: LazyLock<Daemon> = LazyLock::new(|| {
+static S3: LazyLock<String> = LazyLock::new(|| {
     let env = [
         ("MINIO_UPDATE", "off"),
         ("MINIO_BROWSER", "off"),
         ("MINIO_ROOT_USER", KEY),
         ("MINIO_ROOT_PASSWORD", SECRET),
     ];
-    let daemon = match has_minio() {
-        true => Daemon::start(
+    let server = match has_minio() {
+        true => start(
             "minio/bin/minio",
             "server data --address 127.0.0.1:$PORT --certs-dir certs --quiet",
             &env,
         ),
-        false => Daemon::start("moto/bin/moto_server", "-H 127.0.0.1 -p $PORT", &[]),
+        false => start("moto/bin/moto_server", "-H 127.0.0.1 -p $PORT", &[]),
     };
     let put = |path: &str, body: &str| {
         let arguments = [
@@ -97,31 +67,31 @@ static S3: LazyLock<Daemon> = LazyLock::new(|| {
             "-d",
             body,
         ];
-        signed("s3", &format!("{}/{path}", daemon.endpoint), &arguments)
+        signed("s3", &format!("{server}/{path}"), &arguments)
     };
     eventually(|| put("stage", "").is_some());
     // An S3 server answers a GCS client, as long as it need not check its token.
     let public = r#"{"Version":"2012-10-17","Statement":[{"Effect":"Allow","Principal":"*","Action":"s3:*","Resource":["arn:aws:s3:::gcs","arn:aws:s3:::gcs/*"]}]}"#;
     put("gcs", "").and(put("gcs?policy=", public)).unwrap();
-    daemon
+    server
 });
 
 /// Azurite, and a shared access signature for it.
-static AZURE: LazyLock<(Daemon, String)> = LazyLock::new(|| {
+static AZURE: LazyLock<(String, String)> = LazyLock::new(|| {
     let arguments = "--blobHost 127.0.0.1 --blobPort $PORT --inMemoryPersistence --disableTelemetry --skipApiVersionCheck --silent";
-    let daemon = Daemon::start(
+    let server = start(
         "azurite/node_modules/.bin/azurite-blob",
         arguments,
         &[("AZURITE_ACCOUNTS", &format!("acct:{AZURE_KEY}"))],
     );
-    let endpoint = format!("{}/acct", daemon.endpoint);
+    let endpoint = format!("{server}/acct");
     let sas = output(Command::new("python3").args([
         "-c",
         include_str!("azure.py"),
         &endpoint,
         AZURE_KEY,
     ]));
-    (daemon, sas.unwrap())
+    (server, sas.unwrap())
 });
 
 impl Store {
@@ -135,24 +105,24 @@ impl Store {
         let env = [
             ("AWS_SECRET_ACCESS_KEY", SECRET),
             ("AWS_ACCESS_KEY_ID", KEY),
-            ("AWS_ENDPOINT_URL", &S3.endpoint),
+            ("AWS_ENDPOINT_URL", S3.as_str()),
         ];
-        Self::new("s3://stage", S3.endpoint.clone(), &env)
+        Self::new("s3://stage", S3.clone(), &env)
     }
 
     /// S3 with temporary credentials.
     pub fn s3_session() -> Self {
         let form = "Action=AssumeRole&Version=2011-06-15&RoleArn=arn:aws:iam::123456789012:role/loader&RoleSessionName=test";
-        let reply = signed("sts", &format!("{}/", S3.endpoint), &["-d", form]).unwrap();
+        let reply = signed("sts", &format!("{}/", *S3), &["-d", form]).unwrap();
         let field =
             |name: &str| reply.split(&format!("{name}>")).nth(1).unwrap().trim_end_matches("</");
         let env = [
             ("AWS_SECRET_ACCESS_KEY", field("SecretAccessKey")),
             ("AWS_ACCESS_KEY_ID", field("AccessKeyId")),
             ("AWS_SESSION_TOKEN", field("SessionToken")),
-            ("AWS_ENDPOINT_URL", &S3.endpoint),
+            ("AWS_ENDPOINT_URL", S3.as_str()),
         ];
-        Self::new("s3://stage", S3.endpoint.clone(), &env)
+        Self::new("s3://stage", S3.clone(), &env)
     }
 
     pub fn gcs() -> Self {
@@ -164,13 +134,13 @@ impl Store {
             ("GCS_SECRET_ACCESS_KEY", SECRET),
             ("GCS_ACCESS_KEY_ID", KEY),
             ("GOOGLE_SERVICE_ACCOUNT_KEY", &account),
-            ("GOOGLE_BASE_URL", &S3.endpoint),
+            ("GOOGLE_BASE_URL", S3.as_str()),
         ];
-        Self::new("gs://gcs", S3.endpoint.clone(), &env)
+        Self::new("gs://gcs", S3.clone(), &env)
     }
 
     fn azure_with(secret: (&str, &str)) -> Self {
-        let endpoint = format!("{}/acct", AZURE.0.endpoint);
+        let endpoint = format!("{}/acct", AZURE.0);
         Self::new(
             "az://stage",
             endpoint.clone(),

@@ -5,16 +5,17 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
-use reqwest::Body;
 use reqwest::header::CONTENT_ENCODING;
+use reqwest::{Body, RequestBuilder};
 use serde::de::DeserializeOwned;
 use tokio::sync::OnceCell;
 
 use super::compress::{compress, content_encoding};
+use super::fence::Fence;
 use super::greet::greet;
+use super::replica::Replica;
 use super::request::HttpRequest;
 use super::retry::RetryPolicy;
-use super::session::Session;
 use super::transport::Transport;
 use super::{Download, Server, rows};
 use crate::base::error::{Error, Result, Retry};
@@ -27,8 +28,8 @@ use crate::sql::{self, Statement};
 /// that ended early at a block's end would be committed as if it were whole.
 pub(crate) type Upload = Arc<dyn Fn() -> Box<dyn Iterator<Item = Bytes> + Send> + Send + Sync>;
 
-/// A handle on one server. Unless it is bound to one replica it keeps no session, so clones serve
-/// any number of tasks at once.
+/// A handle on an address, or on one of the servers behind it. Clones serve any number of tasks at
+/// once.
 #[derive(Clone, Debug)]
 pub(crate) struct Client {
     transport: Transport,
@@ -36,7 +37,10 @@ pub(crate) struct Client {
     server: Arc<OnceCell<Server>>,
     /// What `Compression::Auto` has been measured to be, for a loopback address.
     measured_compression: Arc<OnceCell<Compression>>,
-    session: Option<Arc<Session>>,
+    replica: Option<Arc<Replica>>,
+    fence: Option<Fence>,
+    /// Settings that go with each statement, besides its own.
+    settings: &'static [(&'static str, &'static str)],
 }
 
 /// The body of a successful reply.
@@ -45,6 +49,10 @@ type Reply = Vec<u8>;
 /// The bytes that are sent to measure the speed of a link.
 const LINK_SAMPLE: usize = 2 << 20;
 
+/// The search for the servers behind an address ends after this many known ones in a row, for each
+/// that is known.
+const PROBES_PER_SERVER: usize = 8;
+
 impl Client {
     pub fn new(connection: Connection) -> Result<Self> {
         Ok(Self {
@@ -52,7 +60,9 @@ impl Client {
             transport: Transport::new(connection)?,
             server: Arc::default(),
             measured_compression: Arc::default(),
-            session: None,
+            replica: None,
+            fence: None,
+            settings: &[],
         })
     }
 
@@ -62,19 +72,74 @@ impl Client {
 
     /// The same client with few retries, for work that must not hold up a failure's report.
     pub fn impatient(&self) -> Self {
+        self.with_retries(self.retry.retries.min(2))
+    }
+
+    pub fn with_retries(&self, retries: usize) -> Self {
         let mut client = self.clone();
-        client.retry.retries = self.retry.retries.min(2);
+        client.retry.retries = retries;
         client
     }
 
-    /// A client whose statements all run on one replica, whatever a load balancer does.
-    pub fn on_one_replica(&self) -> Result<Self> {
-        Ok(Self { session: Some(Arc::new(Session::new()?)), ..self.clone() })
+    pub fn with_settings(&self, settings: &'static [(&'static str, &'static str)]) -> Self {
+        Self { settings, ..self.clone() }
     }
 
-    /// The same client outside its session, for statements that must not queue behind others.
-    pub fn on_any_replica(&self) -> Self {
-        Self { session: None, ..self.clone() }
+    /// A client whose statements all run on one server, whatever a load balancer does.
+    pub async fn on_one_server(&self) -> Result<Self> {
+        if self.replica.is_some() {
+            return Ok(self.clone());
+        }
+        self.server().await?;
+        let replica = self.find_replica(false).await?;
+        let check = || replica.require_sessions(&self.transport);
+        self.retry.repeat(Retry::Uncertain, check).await?;
+        self.bound_to(replica).await
+    }
+
+    /// A client for each of the servers that the address is seen to lead to.
+    pub async fn on_each_server(&self) -> Result<Vec<Self>> {
+        self.server().await?;
+        let mut clients: Vec<Self> = Vec::new();
+        let mut known_in_a_row = 0;
+        while known_in_a_row < PROBES_PER_SERVER * clients.len().max(1) {
+            let replica = self.find_replica(true).await?;
+            known_in_a_row += 1;
+            if !clients.iter().any(|client| client.identity() == Some(&replica.identity)) {
+                clients.push(self.bound_to(replica).await?);
+                known_in_a_row = 0;
+            }
+        }
+        Ok(clients)
+    }
+
+    async fn find_replica(&self, reconnects: bool) -> Result<Replica> {
+        self.retry.repeat(Retry::Uncertain, || Replica::find(&self.transport, reconnects)).await
+    }
+
+    async fn bound_to(&self, replica: Replica) -> Result<Self> {
+        let is_greeted = replica.version == self.server().await?.version;
+        let mut client = Self { replica: Some(Arc::new(replica)), fence: None, ..self.clone() };
+        if !is_greeted {
+            // In a rolling upgrade, the replicas know different settings and statements.
+            let statement = sql::catalog::greeting();
+            let query_id = random_id()?;
+            let request = HttpRequest::first(&self.transport, &statement, &query_id);
+            let reply = client.fetch(request, Retry::Uncertain).await?;
+            let greeting = rows::first(rows::parse(&reply, self.connection())?, self.connection())?;
+            client.server = Arc::new(OnceCell::from(Server::new(greeting)?));
+        }
+        Ok(client)
+    }
+
+    /// Text that only its server gives, if the client stays on one.
+    pub fn identity(&self) -> Option<&str> {
+        self.replica.as_ref().map(|replica| replica.identity.as_str())
+    }
+
+    /// The same client on one server, with requests that must pass `fence`.
+    pub fn behind(&self, fence: &Fence) -> Self {
+        Self { fence: Some(fence.clone()), ..self.clone() }
     }
 
     /// Facts about the server, asked for once.
@@ -130,12 +195,17 @@ impl Client {
         rows::first(self.column(statement).await?, self.connection())
     }
 
-    /// Starts a query whose result is read as it comes.
+    /// Starts a query whose result is read as it comes, on any server behind the address.
     pub async fn download(&self, statement: &Statement, tolerated: Retry) -> Result<Download> {
         let query_id = random_id()?;
         let mut request = self.request(statement, &query_id).await?;
         request.wait_for_end = false;
-        self.repeat(tolerated, || self.transport.open(request.build())).await
+        let open = || self.transport.open(request.build());
+        let mut body = self.retry.repeat(tolerated, open).await?;
+        if !self.server().await?.release.cuts_failed_replies() {
+            body.distrust_end();
+        }
+        Ok(Download::new(body))
     }
 
     /// Runs an `INSERT` of about `size` bytes. It is sent again when its reply is lost, so it must
@@ -154,15 +224,15 @@ impl Client {
             .await?;
             body = Arc::new(move || Box::new(chunks.clone().into_iter()));
         }
-        let attempt = || {
+        let build = |request: HttpRequest<'_>| {
             let chunks = futures_util::stream::iter(body().map(Ok::<_, Infallible>));
             let mut request = request.with_body(Body::wrap_stream(chunks));
             if let Some(encoding) = encoding {
                 request = request.header(CONTENT_ENCODING, encoding);
             }
-            self.transport.fetch(request)
+            request
         };
-        self.repeat(Retry::Uncertain, attempt).await
+        self.send(request, Retry::Uncertain, build).await
     }
 
     /// The compression for an upload of `size` bytes. A loopback address may be a tunnel to
@@ -195,7 +265,7 @@ impl Client {
         Compression::Zstd
     }
 
-    /// The request for a statement in this client's session. The first one greets the server.
+    /// The request for a statement. The first one greets the server.
     async fn request<'a>(
         &'a self,
         statement: &'a Statement,
@@ -204,54 +274,31 @@ impl Client {
         Ok(HttpRequest {
             transport: &self.transport,
             statement,
+            settings: self.settings,
             query_id,
             server: Some(self.server().await?),
-            session: self.session.as_deref(),
+            routing: None,
             wait_for_end: true,
         })
     }
 
     async fn fetch(&self, request: HttpRequest<'_>, tolerated: Retry) -> Result<Reply> {
-        self.repeat(tolerated, || self.transport.fetch(request.build())).await
+        self.send(request, tolerated, |request| request.build()).await
     }
 
-    /// Repeats `attempt` by the retry policy, and holds the session, if there is one, meanwhile.
-    async fn repeat<T, F>(&self, tolerated: Retry, attempt: impl Fn() -> F) -> Result<T>
-    where
-        F: Future<Output = Result<T>>,
-    {
-        let Some(session) = &self.session else {
-            return self.retry.repeat(tolerated, attempt).await;
+    /// Sends what `build` makes of `request`, and repeats that by the retry policy.
+    async fn send(
+        &self,
+        request: HttpRequest<'_>,
+        tolerated: Retry,
+        build: impl Fn(HttpRequest<'_>) -> RequestBuilder,
+    ) -> Result<Reply> {
+        let attempt = || async {
+            match &self.replica {
+                Some(replica) => replica.fetch(request, self.fence.as_ref(), &build).await,
+                None => self.transport.fetch(build(request)).await,
+            }
         };
-        let _in_use = session.lock().await;
-        let reply = self.retry.repeat(tolerated, attempt).await?;
-        session.mark_open();
-        Ok(reply)
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::server::http::code;
-    use crate::server::local::Local;
-
-    #[tokio::test]
-    async fn a_client_on_one_replica_runs_on_no_other() {
-        let folders = [(); 2].map(|()| tempfile::tempdir().unwrap());
-        let [first, second] =
-            folders.each_ref().map(|folder| Local::new(folder.path()).start().unwrap());
-        let pinned = Client::new(first.connection()).unwrap().on_one_replica().unwrap();
-        let ask = Statement::new("SELECT 1 + sleep(0.05)");
-        assert_eq!(
-            tokio::try_join!(pinned.value::<u8>(&ask), pinned.value::<u8>(&ask)).unwrap(),
-            (1, 1)
-        );
-
-        // What a load balancer does: the same request reaches another server.
-        let diverted =
-            Client { session: pinned.session.clone(), ..Client::new(second.connection()).unwrap() };
-        assert_eq!(diverted.run(&ask).await.unwrap_err().code(), Some(code::SESSION_NOT_FOUND));
-        assert_eq!(diverted.on_any_replica().value::<u8>(&ask).await.unwrap(), 1);
+        self.retry.repeat(tolerated, attempt).await
     }
 }

@@ -13,13 +13,20 @@ pub(crate) mod code {
     pub const UNKNOWN_TABLE: u32 = 60;
     pub const SYNTAX_ERROR: u32 = 62;
     pub const UNKNOWN_DATABASE: u32 = 81;
+    pub const TIMEOUT_EXCEEDED: u32 = 159;
+    pub const READONLY: u32 = 164;
     pub const QUERY_IS_RUNNING: u32 = 216;
     pub const TABLE_IS_DROPPED: u32 = 218;
+    pub const UNFINISHED: u32 = 341;
     pub const SUPPORT_IS_DISABLED: u32 = 344;
     pub const SESSION_NOT_FOUND: u32 = 372;
     pub const SESSION_IS_LOCKED: u32 = 373;
+    pub const SETTING_CONSTRAINT: u32 = 452;
     pub const ACCESS_DENIED: u32 = 497;
 }
+
+const BODY_LIMIT: &str = "raise that limit, which nginx calls client_max_body_size and sets to 1 MB; \
+    or send the rows through a bucket with --staging";
 
 /// The error for an exception's `text`, which starts `Code: 60. DB::Exception: `.
 pub(super) fn exception(text: &str, header_code: Option<u32>) -> Error {
@@ -41,18 +48,14 @@ pub(super) fn exception(text: &str, header_code: Option<u32>) -> Error {
         )
         .with_hint("check --user and CLICKHOUSE_PASSWORD"),
         // The user is read-only, or lacks a grant.
-        164 | code::ACCESS_DENIED => server_error(ErrorKind::Access),
+        code::READONLY | code::ACCESS_DENIED => server_error(ErrorKind::Access),
         code::UNKNOWN_TABLE | code::UNKNOWN_DATABASE | code::TABLE_IS_DROPPED => {
             server_error(ErrorKind::TableNotFound)
         }
-        code::SESSION_NOT_FOUND => Error::new(
-            ErrorKind::Connection,
-            "the replica that this load began on is no longer reached, or has restarted",
-        )
-        .with_hint(RUN_AGAIN)
-        .with_retry(Retry::Unsent),
-        // Too many queries at once.
-        202 | code::SESSION_IS_LOCKED => server_error(ErrorKind::Server).with_retry(Retry::Unsent),
+        // Too many queries at once, or this replica is yet to apply another's `ALTER`.
+        202 | 517 | code::SESSION_IS_LOCKED | code::SESSION_NOT_FOUND => {
+            server_error(ErrorKind::Server).with_retry(Retry::Unsent)
+        }
         // The body was cut on its way, one of the server's own connections broke, or the server is
         // stopping or has lost its Keeper.
         3 | 32 | 33 | 209 | 210 | 236 | 242 | 319 | 999 | code::QUERY_IS_RUNNING => {
@@ -72,6 +75,13 @@ pub(super) fn reply(
 ) -> Error {
     if code.is_some() || body.starts_with("Code: ") {
         return exception(body, code);
+    }
+    if status == StatusCode::PAYLOAD_TOO_LARGE {
+        let message = format!(
+            "{} answered {status}: a proxy limits the size of request bodies",
+            connection.url
+        );
+        return Error::new(ErrorKind::Connection, message).with_hint(BODY_LIMIT);
     }
     let (kind, retry) = match status.as_u16() {
         429 => (ErrorKind::Connection, Retry::Unsent),
@@ -128,21 +138,35 @@ pub(super) fn broken(cause: &str, connection: &Connection) -> Error {
     .with_retry(Retry::Uncertain)
 }
 
+/// The error for a request that a load balancer keeps sending to other servers.
+pub(super) fn replica_unreached() -> Error {
+    Error::new(ErrorKind::Connection, "the replica that this load began on is no longer reached")
+        .with_hint(RUN_AGAIN)
+        .with_retry(Retry::Unsent)
+}
+
 pub(super) fn timed_out(connection: &Connection) -> Error {
     broken(&format!("no answer within {:?}", connection.timeout), connection)
         .with_hint("--timeout sets how long to wait")
 }
 
+/// Whether `tail` ends as the text of an exception does, with the server's version.
+pub(super) fn ends_with_version(tail: &[u8]) -> bool {
+    const LONGEST_ENDING: usize = 64;
+    let ending = &tail[tail.len().saturating_sub(LONGEST_ENDING)..];
+    memchr::memmem::find(ending, b") (version ").is_some()
+}
+
 /// Finds the exception that a server appends when it fails after status 200. With the `tag` that
 /// the server announced, data cannot be mistaken for one. Older servers have no tag, and for those
-/// the body must also have been `cut`.
-pub(crate) fn trailer(tail: &[u8], tag: Option<&str>, cut: bool) -> Option<Error> {
+/// it is looked for only if the way that the body ended `is_suspect`.
+pub(crate) fn trailer(tail: &[u8], tag: Option<&str>, is_suspect: bool) -> Option<Error> {
     let start = match tag {
         Some(tag) => {
             let opening = format!("__exception__\r\n{tag}\r\n");
             memchr::memmem::find(tail, opening.as_bytes())? + opening.len()
         }
-        None if cut => memchr::memmem::rfind(tail, b"Code: ")?,
+        None if is_suspect => memchr::memmem::rfind(tail, b"Code: ")?,
         None => return None,
     };
     let text = String::from_utf8_lossy(&tail[start..]);

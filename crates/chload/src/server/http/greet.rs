@@ -6,7 +6,7 @@ use super::request::HttpRequest;
 use super::retry::RetryPolicy;
 use super::server::{Server, require_recent};
 use super::transport::Transport;
-use super::{failure, rows};
+use super::{code, rows};
 use crate::base::error::{ErrorKind, Result, Retry};
 use crate::schema::name::random_id;
 use crate::sql::{self, Statement};
@@ -15,18 +15,26 @@ use crate::sql::{self, Statement};
 /// reported soon.
 const RETRIES_IF_UNREACHED: usize = 3;
 
+/// The silence after which the user is told that the server is being waited for.
+const NOTICE_AFTER: Duration = Duration::from_secs(5);
+
+/// A setting that changes nothing, and is sent to see whether settings arrive.
+const CANARY: &str = "log_comment";
+
 pub(super) async fn greet(transport: &Transport, retry: RetryPolicy) -> Result<Server> {
-    let connection = transport.connection();
     let mut delays = retry.delays();
     let mut retries = 0;
+    let mut sends_canary = true;
     loop {
-        let error = match ask_for_greeting(transport).await {
-            Ok(reply) => {
-                let greeting = rows::first(rows::parse(&reply, connection)?, connection)?;
-                return Server::new(greeting);
-            }
+        let error = match patiently(transport, ask_for_greeting(transport, sends_canary)).await {
+            Ok(server) => return Ok(server),
             Err(error) => error,
         };
+        // The refusal shows that settings arrive.
+        if sends_canary && matches!(error.code(), Some(code::READONLY | code::SETTING_CONSTRAINT)) {
+            sends_canary = false;
+            continue;
+        }
         let may_retry = match error.retry() {
             Retry::Uncertain => true,
             Retry::Unsent => retries < RETRIES_IF_UNREACHED,
@@ -46,24 +54,57 @@ pub(super) async fn greet(transport: &Transport, retry: RetryPolicy) -> Result<S
     }
 }
 
-async fn ask_for_greeting(transport: &Transport) -> Result<Vec<u8>> {
+/// Waits for `greeting` for the whole timeout, but only once: an idle service of ClickHouse Cloud
+/// holds its first request until it is awake.
+async fn patiently(
+    transport: &Transport,
+    greeting: impl Future<Output = Result<Server>>,
+) -> Result<Server> {
     let connection = transport.connection();
-    let limit = connection.timeout.min(Duration::from_secs(30));
-    match tokio::time::timeout(limit, ask(transport, &sql::catalog::greeting())).await {
+    let started = tokio::time::Instant::now();
+    let mut greeting = std::pin::pin!(greeting);
+    let outcome = match tokio::time::timeout(NOTICE_AFTER, &mut greeting).await {
         Ok(outcome) => outcome,
-        Err(_) => Err(failure::broken("no answer", connection).with_retry(Retry::Never)),
+        Err(_) => {
+            tracing::info!(
+                "waiting up to {:?} for {} to answer; an idle service takes a while to wake",
+                connection.timeout,
+                connection.url
+            );
+            greeting.await
+        }
+    };
+    match outcome {
+        Err(error) if started.elapsed() >= connection.timeout => {
+            Err(error.with_retry(Retry::Never))
+        }
+        outcome => outcome,
     }
 }
 
-/// Runs `statement` once, outside any session.
+async fn ask_for_greeting(transport: &Transport, sends_canary: bool) -> Result<Server> {
+    let connection = transport.connection();
+    let mut statement = sql::catalog::greeting();
+    let sends_canary = sends_canary && !connection.settings.contains_key(CANARY);
+    if sends_canary {
+        statement.options.push((CANARY.to_owned(), "chload".to_owned()));
+    }
+    let query_id = random_id()?;
+    let request = HttpRequest::first(transport, &statement, &query_id);
+    let body = transport.open(request.build()).await?;
+    let has_other_id = body.query_id().is_some_and(|id| id != request.full_query_id());
+    let greeting = rows::first(rows::parse(&body.collect().await?, connection)?, connection)?;
+
+    let mut server = Server::new(greeting)?;
+    if sends_canary && server.value(CANARY) != Some("chload") {
+        server.tampering = Some("drops the settings of requests");
+    } else if has_other_id {
+        server.tampering = Some("changes the query ids of requests");
+    }
+    Ok(server)
+}
+
+/// Runs `statement` once.
 async fn ask(transport: &Transport, statement: &Statement) -> Result<Vec<u8>> {
-    let request = HttpRequest {
-        transport,
-        statement,
-        query_id: &random_id()?,
-        server: None,
-        session: None,
-        wait_for_end: true,
-    };
-    transport.fetch(request.build()).await
+    transport.fetch(HttpRequest::first(transport, statement, &random_id()?).build()).await
 }

@@ -5,10 +5,7 @@ use std::time::{Duration, Instant};
 use backon::{BackoffBuilder, ExponentialBuilder};
 
 use super::code;
-use crate::base::error::{Result, Retry};
-
-/// A balancer that has sent a request to other replicas this often has lost the session's replica.
-const MOST_MISROUTES: usize = 200;
+use crate::base::error::{ErrorKind, Result, Retry};
 
 /// How often and how long a request is tried again.
 #[derive(Clone, Copy, Debug)]
@@ -38,9 +35,10 @@ impl RetryPolicy {
         let attempts = u32::try_from(self.retries).unwrap_or(u32::MAX).saturating_add(1);
         let longest_wait = self.timeout.saturating_mul(attempts);
         let mut delays = self.delays();
-        let mut misroutes = 0;
         loop {
             let error = match attempt().await {
+                // A lease that has lapsed does not come back.
+                Err(error) if error.kind() == ErrorKind::Conflict => return Err(error),
                 Err(error) if error.retry() == Retry::Unsent || error.retry() == tolerated => error,
                 outcome => return outcome,
             };
@@ -50,13 +48,6 @@ impl RetryPolicy {
                     if started.elapsed() < longest_wait =>
                 {
                     Duration::from_millis(100)
-                }
-                Some(code::SESSION_NOT_FOUND) => {
-                    misroutes += 1;
-                    if misroutes >= MOST_MISROUTES {
-                        return Err(error);
-                    }
-                    Duration::from_millis(5)
                 }
                 _ => match delays.next() {
                     Some(delay) => delay,

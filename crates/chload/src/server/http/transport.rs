@@ -8,7 +8,8 @@ use reqwest::{Certificate, RequestBuilder, Url};
 use secrecy::{ExposeSecret, SecretString};
 use tokio::time::timeout;
 
-use super::{Download, failure};
+use super::body::ReplyBody;
+use super::failure;
 use crate::base::error::{Error, Result};
 use crate::options::Connection;
 
@@ -33,8 +34,8 @@ impl Transport {
         if connection.is_loopback() {
             builder = builder.no_proxy();
         }
-        if connection.url.scheme() == "http" && connection.is_loopback() {
-            // Loading the system's certificates takes longer than a small load does.
+        if !needs_certificates(&connection) {
+            // The system may have none, and loading them takes longer than a small load does.
             builder = builder.tls_certs_only([]);
         } else if let Some(path) = &connection.ca_file {
             builder = builder.tls_certs_merge(read_certificates(path)?);
@@ -56,7 +57,7 @@ impl Transport {
     }
 
     /// Sends a request, and waits for a successful reply to begin.
-    pub async fn open(&self, request: RequestBuilder) -> Result<Download> {
+    pub async fn open(&self, request: RequestBuilder) -> Result<ReplyBody> {
         let connection = self.connection();
         let response = timeout(connection.timeout, request.send())
             .await
@@ -67,7 +68,7 @@ impl Transport {
         let code = code.and_then(|code| code.to_str().ok()?.parse().ok());
         let status = response.status();
         if status.is_success() && code.is_none() {
-            return Ok(Download::new(response, self.connection.clone()));
+            return Ok(ReplyBody::new(response, self.connection.clone()));
         }
         let body = match timeout(connection.timeout, response.bytes()).await {
             Ok(Ok(body)) => String::from_utf8_lossy(&body).into_owned(),
@@ -80,6 +81,13 @@ impl Transport {
     pub async fn fetch(&self, request: RequestBuilder) -> Result<Vec<u8>> {
         self.open(request).await?.collect().await
     }
+}
+
+/// Whether TLS is spoken to the server, or to the proxy that plain HTTP goes through.
+fn needs_certificates(connection: &Connection) -> bool {
+    let is_tls = |name: &&str| std::env::var(name).is_ok_and(|proxy| proxy.starts_with("https:"));
+    let has_tls_proxy = ["HTTP_PROXY", "http_proxy", "ALL_PROXY", "all_proxy"].iter().any(is_tls);
+    connection.url.scheme() == "https" || (has_tls_proxy && !connection.is_loopback())
 }
 
 fn read_certificates(path: &Path) -> Result<Vec<Certificate>> {

@@ -1,0 +1,67 @@
+//! Refusing a write that would take its table past a limit on parts. Partition commands do not check
+//! those limits, and beyond them the server refuses every client's inserts.
+
+use super::partitions::Partitions;
+use super::shard_plan::total;
+use crate::base::error::{Error, ErrorKind, Result};
+use crate::plan::{Route, TablePlan};
+use crate::server::catalog;
+use crate::server::http::Client;
+use crate::server::snapshot::{self, Counts};
+
+const IN_TABLE: &str = "max_parts_in_total";
+const IN_PARTITION: &str = "parts_to_throw_insert";
+
+/// The server's limits are asked for only from this many parts on, which saves small writes the time.
+const FEW_PARTS: u64 = 100;
+
+/// The target has `held` parts, and each partition of the staging table has `staged`.
+pub(super) async fn require_room(
+    client: &Client,
+    plan: &TablePlan,
+    partitions: &Partitions,
+    held: u64,
+    staged: &Counts,
+) -> Result<()> {
+    let engine = &plan.table.engine;
+    let has_own_limit = engine.setting(IN_TABLE).or(engine.setting(IN_PARTITION)).is_some();
+    if !engine.is_merge_tree() || (held + total(staged) < FEW_PARTS && !has_own_limit) {
+        return Ok(());
+    }
+    let target = &plan.table.id;
+    let mut before = Counts::new();
+    if plan.before.is_some() {
+        before = snapshot::sizes(client, target).await?.parts;
+    }
+    let mut after = partitions.unaffected(&before);
+    for (id, parts) in staged {
+        // An insert forms its own parts, and at least one in each partition.
+        *after.entry(id.clone()).or_default() +=
+            if plan.route == Route::Insert { 1 } else { *parts };
+    }
+
+    let refusal = |place: String, parts: u64, name: &str, limit: u64| {
+        let message = format!("{place} would have {parts} parts, and its {name} is {limit}");
+        Error::new(ErrorKind::Server, message).with_hint(
+            "wait for merges, use fewer partitions, raise --memory for larger parts, or raise that setting",
+        )
+    };
+    // A user who may not see the server's limits gets ClickHouse's own.
+    let usual = if client.server().await?.is_cloud() { 10_000 } else { 100_000 };
+    let limit = catalog::table_setting(client, engine, IN_TABLE).await?.unwrap_or(usual);
+    if total(&after) > limit.max(total(&before)) {
+        return Err(refusal(target.to_string(), total(&after), IN_TABLE, limit));
+    }
+    let limit = catalog::table_setting(client, engine, IN_PARTITION).await?.unwrap_or(3000);
+    for (id, parts) in after {
+        if parts > limit.max(before.get(&id).copied().unwrap_or(0)) {
+            return Err(refusal(
+                format!("the partition {id} of {target}"),
+                parts,
+                IN_PARTITION,
+                limit,
+            ));
+        }
+    }
+    Ok(())
+}
