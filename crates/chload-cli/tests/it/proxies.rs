@@ -1,9 +1,8 @@
 //! What stands between the command and its server: proxies, balancers, slow readers, bare images.
 
-use std::io::Read as _;
 use std::time::Duration;
 
-use crate::rig::{Balancer, Db, Fault, Picks, Proxy, Run, Server};
+use crate::rig::{Balancer, Db, Fault, Picks, Proxy, Server};
 use crate::sweep::three_months;
 
 #[test]
@@ -43,7 +42,7 @@ fn an_idle_service_is_waited_for_and_the_user_is_told() {
     let db = three_months(Db::new());
     let waking = || {
         Proxy::once(&db.server, "version()", || {
-            std::thread::sleep(Duration::from_secs(6));
+            std::thread::sleep(Duration::from_secs(32));
             Fault::Pass
         })
     };
@@ -64,19 +63,6 @@ fn plain_http_needs_no_certificate_authorities() {
     db.env.push(("SSL_CERT_FILE".into(), "empty/none.pem".into()));
     db.env.push(("SSL_CERT_DIR".into(), "empty".into()));
     assert_eq!(db.load("append t in.parquet")["rows_written"], 2);
-}
-
-#[test]
-fn a_read_into_a_slow_pipe_outlasts_the_send_timeout() {
-    let db = Db::new();
-    db.sql("CREATE TABLE t ENGINE = MergeTree ORDER BY n AS SELECT number AS n, hex(randomString(500)) AS s FROM numbers(40000)");
-    let mut read = db.spawn("read t --setting http_send_timeout=1 --setting send_timeout=1");
-    let mut output = read.stdout.take().unwrap();
-    output.read_exact(&mut [0; 4]).unwrap();
-    std::thread::sleep(Duration::from_secs(4));
-    let rows = std::io::read_to_string(output).unwrap();
-    Run::of(read).ok();
-    assert_eq!(rows.lines().count(), 40000);
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use std::ops::Deref;
 
-use crate::rig::{Balancer, Cluster, Database, Db, Picks};
+use crate::rig::{Balancer, Cluster, Database, Db, Fault, Picks, Proxy, Server};
 
 /// Runs each `fn(Setup)` in both kinds of database: directly, and behind each kind of balancer.
 macro_rules! in_every_setup {
@@ -83,6 +83,19 @@ fn create_table(db: &Db) {
 /// Writes a CSV file of rows for `t`, which are given with spaces between.
 fn input(db: &Db, name: &str, rows: &str) {
     db.file(name, format!("id,d,n\n{}\n", rows.replace(' ', "\n")));
+}
+
+/// A proxy before a `server` that lags, which lets it fetch the parts of `table` only once a command
+/// asks it to catch up on them.
+fn resuming_fetches(server: &Server, database: &str, table: &str) -> Proxy {
+    let table = format!("`{database}`.`{table}`");
+    let lagging = server.clone();
+    Proxy::start(server, move |_, statement| {
+        if statement.starts_with(&format!("SYSTEM SYNC REPLICA {table}")) {
+            lagging.query("default", &format!("SYSTEM START FETCHES {table}")).unwrap();
+        }
+        Fault::Pass
+    })
 }
 
 /// Each row of `t` as `id:n`, on which all replicas must agree.

@@ -251,7 +251,8 @@ impl Baseline {
             assert!([self.old.get(id), self.new.get(id)].contains(&now.get(id)), "torn: {context}");
         }
         // ClickHouse 24 attaches one partition at a time.
-        let is_piecewise = self.case.command == append::CASE.command && Engine::chosen() == Engine::V24_8;
+        let is_piecewise =
+            self.case.command == append::CASE.command && Engine::chosen() == Engine::V24_8;
         let is_atomic = self.case.is_atomic && !is_piecewise;
         assert!(!is_atomic || now == self.old || now == self.new, "mixed: {context}");
         match run.status {

@@ -64,7 +64,8 @@ impl Claim {
         monitor: &Monitor,
     ) -> Result<Self> {
         let shared = SharedTable::claims(&tables.target, keeper);
-        client.run(&sql::claims::create(&shared.id, Some(&shared.keeper), &shared.comment)).await?;
+        let create = sql::claims::create(&shared.id, Some(&shared.keeper), &shared.comment);
+        shared.create(client, &create).await?;
         let claimant = Claimant {
             client: client.clone(),
             table: shared.id,
@@ -91,7 +92,7 @@ impl Claim {
         let _ = self.task.await;
         // A replica that is created later then needs no part from one that may be down. This must not
         // run once the turn is another's, so it is fenced and not repeated.
-        let client = self.claimant.client.impatient().behind(&self.fence);
+        let client = self.claimant.client.impatient().fenced_by(&self.fence);
         for empty in
             sql::partitions::drop(&self.claimant.table, &whole_table(), PartitionDialect::PLAIN)
         {
@@ -204,12 +205,7 @@ impl Claimant {
             &whole_table(),
             PartitionDialect::PLAIN,
         ));
-        let mut outcome = Ok(());
-        for statement in &statements {
-            if outcome.is_ok() {
-                outcome = client.run(statement).await.map(drop);
-            }
-        }
+        let outcome = client.run_all(&statements).await;
         client.impatient().run(&sql::define::drop_table(&source)).await?;
         outcome
     }

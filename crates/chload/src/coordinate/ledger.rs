@@ -27,6 +27,13 @@ pub(crate) struct LedgerEntry {
     pub is_done: bool,
 }
 
+/// The loads that have set out to change a replicated target, and have not said how it ended.
+#[derive(Debug, Default)]
+pub(crate) struct OpenEnds {
+    pub creations: Vec<String>,
+    pub commits: Vec<(String, Commit)>,
+}
+
 /// The ledger's rows about one table. They are in the ledger of its database or, if it has a
 /// [`Shard::keeper`], in one of its own. Rows that the former has about such a table count too.
 pub(crate) struct Ledger<'a> {
@@ -83,7 +90,7 @@ impl<'a> Ledger<'a> {
         if shard.keeper.is_some() {
             // Parts that are on one replica alone could not be read while that one is down.
             if ledger.tables.of_target.is_none() {
-                Self::create_on_fellows(shard).await?;
+                Self::create_on_other_replicas(shard).await?;
             }
             return ledger.with_own_table().await;
         }
@@ -129,7 +136,7 @@ impl<'a> Ledger<'a> {
         };
         let own = SharedTable::ledger(id, keeper);
         if self.tables.of_target.is_none() {
-            client.run(&sql::ledger::create_at(&own.id, &own.keeper, &own.comment)).await?;
+            own.create(client, &sql::ledger::create_at(&own.id, &own.keeper, &own.comment)).await?;
         }
         if let Some(local) = &self.tables.of_database {
             client.run(&sql::ledger::copy(local, &own.id, id)).await?;
@@ -139,11 +146,11 @@ impl<'a> Ledger<'a> {
         Ok(self)
     }
 
-    async fn create_on_fellows(shard: &Shard) -> Result<()> {
-        for client in replicas::fellows(&shard.client).await? {
-            let fellow = Shard::observe(&client, &shard.id).await?;
-            if fellow.keeper.is_some() {
-                Ledger::observe(&fellow).await?.with_own_table().await?;
+    async fn create_on_other_replicas(shard: &Shard) -> Result<()> {
+        for client in replicas::others(&shard.client).await? {
+            let replica = Shard::observe(&client, &shard.id).await?;
+            if replica.keeper.is_some() {
+                Ledger::observe(&replica).await?.with_own_table().await?;
             }
         }
         Ok(())
@@ -169,6 +176,28 @@ impl<'a> Ledger<'a> {
             entries.push(LedgerEntry { record, load, is_done: is_done == 1 });
         }
         Ok(entries)
+    }
+
+    /// Every write asks for these, so a replica that has died with the only copy of a row is not
+    /// waited for long.
+    pub async fn open_ends(&self) -> Result<OpenEnds> {
+        let Shard { client, id: target, .. } = self.shard;
+        if let Some(table) = &self.replicated {
+            replicas::sync_within(client, table, client.connection().lease_expiry / 3).await?;
+        }
+        let rows: Vec<(String, String, String)> =
+            client.rows(&sql::ledger::open_ends(&self.tables, target)).await?;
+        let mut open = OpenEnds::default();
+        for (kind, value, load) in rows {
+            if kind == RecordKind::Creating.word() {
+                open.creations.push(load);
+            } else if let Some(Record::Commit(commit)) =
+                Record::parse(RecordKind::Commit, "", &value)
+            {
+                open.commits.push((load, commit));
+            }
+        }
+        Ok(open)
     }
 
     /// The intent of `load`, unless that load is done or was for an earlier table of this name.

@@ -25,6 +25,9 @@ pub(crate) enum Record {
     Done,
     /// The load created the target, so all earlier records are about another table of that name.
     Created,
+    /// The load is about to create a table that may turn out to be one more replica of an old one. This
+    /// counts as `Created`, until that follows or the load is void.
+    Creating,
 }
 
 /// The records that identify a write's input. They are all of one kind: `Load`, `File` or `Version`.
@@ -69,6 +72,7 @@ pub(crate) enum RecordKind {
     Void,
     Done,
     Created,
+    Creating,
 }
 
 impl RecordKind {
@@ -83,6 +87,7 @@ impl RecordKind {
             Self::Void => "void",
             Self::Done => "done",
             Self::Created => "created",
+            Self::Creating => "creating",
         }
     }
 }
@@ -99,6 +104,7 @@ impl Record {
             Self::Void { .. } => RecordKind::Void,
             Self::Done => RecordKind::Done,
             Self::Created => RecordKind::Created,
+            Self::Creating => RecordKind::Creating,
         }
     }
 
@@ -111,7 +117,7 @@ impl Record {
             Self::Consumed { subscriber, .. } => subscriber,
             Self::Intent(_) | Self::Commit(_) | Self::Done => load,
             Self::Void { load } => load,
-            Self::Created => "",
+            Self::Created | Self::Creating => "",
         }
     }
 
@@ -122,7 +128,11 @@ impl Record {
             Self::Consumed { number, version, .. } => format!("{number} {version}"),
             Self::Intent(intent) => serde_json::to_string(intent).unwrap_or_default(),
             Self::Commit(commit) => serde_json::to_string(commit).unwrap_or_default(),
-            Self::Version { .. } | Self::Void { .. } | Self::Done | Self::Created => String::new(),
+            Self::Version { .. }
+            | Self::Void { .. }
+            | Self::Done
+            | Self::Created
+            | Self::Creating => String::new(),
         }
     }
 
@@ -146,6 +156,7 @@ impl Record {
             RecordKind::Void => Self::Void { load: key },
             RecordKind::Done => Self::Done,
             RecordKind::Created => Self::Created,
+            RecordKind::Creating => Self::Creating,
         })
     }
 }

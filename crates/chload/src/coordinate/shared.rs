@@ -10,8 +10,8 @@ use crate::base::error::Result;
 use crate::schema::keeper::KeeperPath;
 use crate::schema::name::TableId;
 use crate::server::catalog;
-use crate::server::http::Client;
-use crate::sql;
+use crate::server::http::{Client, code};
+use crate::sql::{self, Statement};
 
 const CLAIMS: &str = "_claims";
 
@@ -30,6 +30,20 @@ impl SharedTable {
         Self::new(target, keeper, CLAIMS)
     }
 
+    /// Runs the `statement` that creates this table if it is missing.
+    pub async fn create(&self, client: &Client, statement: &Statement) -> Result<()> {
+        match client.run(statement).await {
+            Err(error) if error.code() == Some(code::REPLICA_ALREADY_EXISTS) => {
+                let TableId { database, table } = &self.id;
+                Err(error.with_hint(format!(
+                    "if the target was moved from another database, also move {table} from there to {database}; \
+                     if this server was rebuilt, remove that replica with SYSTEM DROP REPLICA … FROM ZKPATH"
+                )))
+            }
+            created => created.map(drop),
+        }
+    }
+
     fn new(target: &TableId, keeper: &KeeperPath, suffix: &str) -> Self {
         let KeeperPath { path, replica } = keeper;
         let hash = twox_hash::XxHash3_128::oneshot(format!("{path}\n{replica}").as_bytes()) as u64;
@@ -46,9 +60,11 @@ impl SharedTable {
 pub(crate) async fn unused_claims(client: &Client, database: Option<&str>) -> Result<Vec<TableId>> {
     let mut unused = Vec::new();
     for table in registry::reserved_tables(client, database).await? {
-        let is_claims = table.name.starts_with(sql::ledger::NAME) && table.name.ends_with(CLAIMS);
+        if !table.name.starts_with(sql::ledger::NAME) || !table.name.ends_with(CLAIMS) {
+            continue;
+        }
         let label = serde_json::from_str::<Label>(&table.comment).ok();
-        let Some(label) = label.filter(|label| is_claims && label.chload <= FORMAT) else {
+        let Some(label) = label.filter(|label| label.chload <= FORMAT) else {
             continue;
         };
         // A renamed target keeps its claims, so any load in the database may be using them.

@@ -13,12 +13,12 @@ use crate::server::shard::Shard;
 pub(crate) enum LoadStatus {
     New,
     /// This load committed an append of the input, and has not finished it.
-    Interrupted {
+    UnfinishedMove {
         load: String,
     },
     /// These loads committed an append of the input to a replicated table, perhaps on another
     /// replica, and have not finished it. The `commit` is that of the last.
-    Committed {
+    UnfinishedAttach {
         loads: Vec<String>,
         commit: Box<Commit>,
     },
@@ -48,12 +48,10 @@ impl LoadStatus {
         let mut entries = ledger.entries(first.kind(), only_key).await?;
         entries.retain(|entry| wanted.contains_key(key(&entry.record)));
         let mut commits = BTreeMap::new();
-        for entry in entries.iter().filter(|entry| !entry.is_done) {
-            if shard.is_replicated() && !commits.contains_key(&entry.load) {
-                commits.insert(entry.load.clone(), ledger.unfinished_commit(&entry.load).await?);
-            }
+        if shard.is_replicated() && entries.iter().any(|entry| !entry.is_done) {
+            commits.extend(ledger.open_ends().await?.commits);
+            commits.retain(|load, _| entries.iter().any(|entry| entry.load == *load));
         }
-        commits.retain(|_, commit| commit.is_some());
         entries.retain(|entry| {
             entry.is_done || commits.contains_key(&entry.load) || has_moves(&entry.load)
         });
@@ -80,14 +78,11 @@ impl LoadStatus {
                 load: done.clone().next_back().unwrap_or(last).load.clone(),
             });
         };
-        Ok(match commits.get(&open.load).cloned().flatten() {
-            Some(commit) => {
-                let mut loads: Vec<String> = commits.into_keys().collect();
-                loads.sort_by_key(|load| *load == open.load);
-                Self::Committed { loads, commit: Box::new(commit) }
-            }
-            None => Self::Interrupted { load: open.load.clone() },
-        })
+        let Some(commit) = commits.remove(&open.load) else {
+            return Ok(Self::UnfinishedMove { load: open.load.clone() });
+        };
+        let loads = commits.into_keys().chain([open.load.clone()]).collect();
+        Ok(Self::UnfinishedAttach { loads, commit: Box::new(commit) })
     }
 }
 

@@ -29,7 +29,7 @@ pub(crate) struct Workspace {
     claim: Mutex<Option<Claim>>,
     /// Whether Keeper may have logged a statement that this replica has yet to carry out, from one of
     /// the load's tables. If that table went first, the statement's rows would be lost.
-    is_unsettled: AtomicBool,
+    has_unconfirmed_statement: AtomicBool,
     /// The tables that may exist, and are this load's to drop.
     owned: Mutex<BTreeSet<Role>>,
     /// Runs from the first table's creation until the workspace is closed.
@@ -40,12 +40,12 @@ impl Workspace {
     pub fn new(shard: &Shard, tables: LoadTables) -> Self {
         let fence = Fence::new(shard.client.connection().lease_expiry);
         Self {
-            client: shard.client.behind(&fence),
+            client: shard.client.fenced_by(&fence),
             shard: shard.clone(),
             tables,
             fence,
             claim: Mutex::default(),
-            is_unsettled: AtomicBool::new(false),
+            has_unconfirmed_statement: AtomicBool::new(false),
             owned: Mutex::default(),
             heartbeat: Mutex::default(),
         }
@@ -92,11 +92,15 @@ impl Workspace {
 
     /// Runs, at most once, a `statement` that takes partitions into the target.
     pub async fn publish(&self, statement: &Statement) -> Result<()> {
-        let was_unsettled =
-            self.is_unsettled.fetch_or(self.shard.is_replicated(), Ordering::SeqCst);
+        let had_one =
+            self.has_unconfirmed_statement.fetch_or(self.shard.is_replicated(), Ordering::SeqCst);
         let outcome = self.client.run_once(statement).await;
-        if !outcome.as_ref().is_err_and(|error| error.retry() != Retry::Unsent) {
-            self.is_unsettled.store(was_unsettled, Ordering::SeqCst);
+        let is_outcome_known = match &outcome {
+            Ok(_) => true,
+            Err(error) => error.retry() == Retry::Unsent,
+        };
+        if is_outcome_known {
+            self.has_unconfirmed_statement.store(had_one, Ordering::SeqCst);
         }
         outcome.map(drop)
     }
@@ -104,7 +108,7 @@ impl Workspace {
     /// The partitions `ids` of the target, or all, with everything that any replica has done to them.
     pub async fn snapshot(&self, ids: Option<&[String]>) -> Result<Snapshot> {
         self.shard.sync().await?;
-        self.is_unsettled.store(false, Ordering::SeqCst);
+        self.has_unconfirmed_statement.store(false, Ordering::SeqCst);
         Snapshot::take(&self.shard.client, self.target(), ids).await
     }
 
@@ -139,10 +143,11 @@ impl Workspace {
         let tables: Vec<_> = roles.into_iter().map(|role| self.table(role)).collect();
         let heartbeat = lock(&self.heartbeat).take();
         let claim = lock(&self.claim).take();
-        let is_unsettled = self.is_unsettled.swap(false, Ordering::SeqCst);
+        let has_unconfirmed_statement =
+            self.has_unconfirmed_statement.swap(false, Ordering::SeqCst);
         let client = self.shard.client.impatient();
         async move {
-            if is_unsettled {
+            if has_unconfirmed_statement {
                 return Err(Error::conflict("the replica may still need them"));
             }
             if let Some(claim) = claim {

@@ -53,6 +53,7 @@ pub(super) fn shape(request: &Request) -> Result<TableShape> {
         partition_key,
         sorting_key,
         extras: Vec::new(),
+        expiring_columns: Vec::new(),
         views: Vec::new(),
     };
     Ok(TableShape {

@@ -71,6 +71,14 @@ impl TablePlan {
         names.map(|name| (name.clone(), name.clone())).collect()
     }
 
+    /// The columns by which the input's rows are recognised in the target: those that it supplies, and
+    /// that keep their values there.
+    pub fn recognised_columns(&self) -> Vec<String> {
+        let supplied = self.mappings.iter().map(|mapping| &mapping.column);
+        let stored = supplied.filter(|column| column.is_stored()).map(|column| column.name.clone());
+        stored.filter(|name| !self.table.expiring_columns.contains(name)).collect()
+    }
+
     /// The stored columns that rows of `old` bring into the table, each as its new and its old name.
     pub fn columns_carried_from(&self, old: &Table) -> Vec<(String, String)> {
         let renamed = |name: &str| {

@@ -29,6 +29,7 @@ pub(crate) fn table(engine: &str, columns: &[&str]) -> Table {
         partition_key: String::new(),
         sorting_key: "id".into(),
         extras: Vec::new(),
+        expiring_columns: Vec::new(),
         views: Vec::new(),
     }
 }

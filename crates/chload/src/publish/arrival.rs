@@ -41,7 +41,7 @@ impl Search<'_> {
     /// Whether the target would still pass over a part that it got since `before`. A replicated table
     /// remembers so many blocks for so long, and half of each is kept as a margin.
     pub async fn remembers(&self, now: &Snapshot) -> Result<bool> {
-        if !self.engine.name.starts_with("Replicated") {
+        if !self.engine.is_replicated() || self.engine.is_shared() {
             return Ok(false);
         }
         let setting = |name| catalog::table_setting(&self.workspace.client, self.engine, name);
@@ -72,20 +72,21 @@ impl Search<'_> {
         // that a merge has mixed with old rows may hold equal rows from before.
         let may_shrink = self.engine.shrinks();
         let found = self.rows_found(ids, now, |part| part.last_block).await?;
-        if found == 0 && !may_shrink && !ids.iter().any(|id| self.is_mutated(id, now)) {
+        // A swap carries old rows into new parts, and may have taken the staged ones out.
+        let has_only_gained_parts =
+            ids.iter().all(|id| before.rows(id) == 0 || self.is_unswapped(id, now));
+        let is_mutated = ids.iter().any(|id| self.is_mutated(id, now));
+        if found == 0 && has_only_gained_parts && !may_shrink && !is_mutated {
             return Ok(Arrival::Absent);
         }
         let staged: u64 = ids.iter().map(|id| self.rows(id)).sum();
         if found < staged {
             return Ok(Arrival::Unknown);
         }
-        if ids.iter().all(|id| now.rows(id) == before.rows(id) + self.rows(id)) {
+        if !may_shrink && ids.iter().all(|id| now.rows(id) == before.rows(id) + self.rows(id)) {
             return Ok(Arrival::Landed);
         }
-        // A swap carries old rows into new parts.
-        let new_parts_are_new_rows =
-            ids.iter().all(|id| before.rows(id) == 0 || self.is_unswapped(id, now));
-        if new_parts_are_new_rows
+        if has_only_gained_parts
             && (may_shrink || ids.iter().all(|id| !self.is_short(id, &now.rows)))
             && self.rows_found(ids, now, |part| part.first_block).await? == staged
         {

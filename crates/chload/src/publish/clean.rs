@@ -83,7 +83,7 @@ impl Cleaning<'_> {
     /// Drops the claims to tables that are gone, and passes on to other replicas the records that
     /// only this server has.
     async fn tend_replicated_targets(&mut self, client: &Client) -> Result<()> {
-        if !client.server().await?.has_peers {
+        if !client.server().await?.may_have_replicas {
             return Ok(());
         }
         let unused = unused_claims(client, self.database).await?;

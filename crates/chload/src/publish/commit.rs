@@ -17,7 +17,7 @@ use crate::base::error::{Error, brief};
 use crate::base::outcome::Outcome;
 use crate::coordinate::{Commit, Ledger, LoadTables, Receipt, Record, Role, Workspace};
 use crate::schema::name::TableId;
-use crate::schema::table::{Engine, Replication};
+use crate::schema::table::{Engine, Replication, Table};
 use crate::server::snapshot::{self, Counts};
 use crate::server::{catalog, replicas};
 use crate::sql::{self, PartitionDialect, Statement};
@@ -197,7 +197,7 @@ pub(crate) async fn landed_partitions(
     commit: &Commit,
     source: &TableId,
     staged: &Counts,
-    engine: &Engine,
+    table: &Table,
 ) -> StepResult<Vec<String>> {
     let Some(load) = loads.last() else {
         return Ok(Vec::new());
@@ -211,7 +211,9 @@ pub(crate) async fn landed_partitions(
     }
 
     let Commit { before, columns, pending, .. } = commit;
+    let engine = &table.engine;
     let search = Search { workspace, source, staged, before, columns, engine };
+    let has_same_columns = columns.iter().all(|name| table.column(name).is_some());
     let now = search.look(pending).await?;
     // The same rows fall into other partitions if those come from a default such as `now()`.
     let is_alike = if engine.shrinks() {
@@ -223,7 +225,9 @@ pub(crate) async fn landed_partitions(
     let mut unknown = Vec::new();
     for id in pending {
         let arrival = match search.has_new_part(id, &now) {
-            true if is_alike => search.arrival(std::slice::from_ref(id), &now, false).await?,
+            true if is_alike && has_same_columns => {
+                search.arrival(std::slice::from_ref(id), &now, false).await?
+            }
             true => Arrival::Unknown,
             false => Arrival::Absent,
         };

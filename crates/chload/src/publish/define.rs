@@ -3,7 +3,7 @@
 use super::action::Action;
 use super::failure::{Failure, StepResult};
 use super::grant::Grant;
-use super::retry;
+use super::{retry, unfinished};
 use crate::base::error::{Error, RUN_AGAIN, Result, brief};
 use crate::base::outcome::Outcome;
 use crate::coordinate::{Ledger, LoadTables, Workspace};
@@ -47,14 +47,20 @@ impl Create {
         }
         // The new table may be one more replica of an old one, whose rows the plan knows nothing of.
         let target = workspace.target();
-        let cause = match workspace.snapshot(None).await {
-            Ok(now) if now.rows.is_empty() => return Ok(()),
-            Ok(_) => Error::conflict("other replicas of the new table already hold rows"),
+        let cause = match is_new(workspace).await {
+            Ok(true) => return Ok(()),
+            Ok(false) => Error::conflict("other replicas of the new table already hold rows"),
             Err(error) => error,
         };
         let state = format!("{target} now exists on this replica, but has none of the new rows");
         Err(Failure::after(cause, state).with_hint(RUN_AGAIN))
     }
+}
+
+async fn is_new(workspace: &Workspace) -> Result<bool> {
+    let ledger = Ledger::open(&workspace.shard).await?;
+    let creations = ledger.open_ends().await?.creations;
+    unfinished::close_creations(workspace, &ledger, creations).await
 }
 
 /// `ALTER TABLE`, for the plan's changes to the target's columns.

@@ -28,6 +28,7 @@ pub(crate) mod retry;
 mod step;
 mod swap;
 pub(crate) mod transaction;
+mod unfinished;
 
 pub(crate) use attach::Attach;
 pub(crate) use commit::CommittedAppend;

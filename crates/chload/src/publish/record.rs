@@ -10,7 +10,10 @@ use crate::sql::Statement;
 
 /// Voids the ledger's records about an earlier table of the target's name.
 #[derive(Debug)]
-pub(crate) struct RecordCreation;
+pub(crate) struct RecordCreation {
+    /// Whether the table may turn out to be one more replica of an old one.
+    pub may_join_replicas: bool,
+}
 
 impl Action for RecordCreation {
     fn sql(&self, _tables: &LoadTables) -> Vec<Statement> {
@@ -27,7 +30,8 @@ impl RecordCreation {
     pub(super) async fn run(&self, workspace: &Workspace) -> StepResult {
         Ledger::join(&workspace.shard).await?;
         if let Some(ledger) = Ledger::find(&workspace.shard).await? {
-            ledger.add_through(&workspace.client, workspace.load(), &[Record::Created]).await?;
+            let record = if self.may_join_replicas { Record::Creating } else { Record::Created };
+            ledger.add_through(&workspace.client, workspace.load(), &[record]).await?;
         }
         Ok(())
     }

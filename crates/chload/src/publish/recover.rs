@@ -1,9 +1,9 @@
 //! Finishing the appends that other loads committed and did not finish. See [`super::moves`] and
 //! [`super::commit`].
 
-use super::commit;
 use super::failure::{Failure, StepResult};
 use super::moves::{self, FINISH_BY_CLEAN};
+use super::{commit, unfinished};
 use crate::base::error::{Error, Result};
 use crate::base::monitor::Monitor;
 use crate::base::outcome::Outcome;
@@ -22,11 +22,13 @@ pub(crate) struct Recovery {
     /// Each with the rows that it had staged.
     finished: Vec<(String, Counts)>,
     stuck: Vec<(String, Failure)>,
+    /// The loads whose appends to a replicated table are unfinished, and may have begun to land.
+    in_the_way: Vec<String>,
 }
 
 impl Recovery {
     /// Finishes the committed appends among `loads`. The workspace holds the lease on their target.
-    pub(super) async fn run(workspace: &Workspace, loads: &[RegisteredLoad]) -> Self {
+    pub(super) async fn run(workspace: &Workspace, loads: &[RegisteredLoad]) -> Result<Self> {
         let mut recovery = Self::default();
         for load in loads.iter().filter(|load| load.has(Role::Moves)) {
             let id = load.id().to_owned();
@@ -36,7 +38,9 @@ impl Recovery {
                 Err(failure) => recovery.stuck.push((id, failure)),
             }
         }
-        recovery
+        let stuck: Vec<&str> = recovery.stuck.iter().map(|(load, _)| load.as_str()).collect();
+        recovery.in_the_way = unfinished::review(workspace, &stuck).await?;
+        Ok(recovery)
     }
 
     /// Adds the rows of `load` to `outcome`, if it is one that this recovery finished.
@@ -58,11 +62,15 @@ impl Recovery {
         failure.and_after(format!("an earlier run's append to {target} is unfinished"))
     }
 
-    /// For a write that goes ahead though appends are unfinished, besides those that it takes over.
-    pub fn warnings(&self, taken_over: &[String]) -> Vec<String> {
+    /// Fails if a change must wait for an unfinished append, and else gives a warning for each. Those
+    /// that are `taken_over` do not count.
+    pub fn clear_way(&self, workspace: &Workspace, taken_over: &[String]) -> Result<Vec<String>> {
+        if let Some(load) = self.in_the_way.iter().find(|load| !taken_over.contains(load)) {
+            return Err(unfinished::in_the_way(workspace, load));
+        }
         let others = self.stuck.iter().filter(|(load, _)| !taken_over.contains(load));
         let errors = others.map(|(_, failure)| failure.clone().into_error());
-        errors.map(|error| format!("an earlier append is unfinished: {error}")).collect()
+        Ok(errors.map(|error| format!("an earlier append is unfinished: {error}")).collect())
     }
 }
 
@@ -75,7 +83,7 @@ pub(crate) async fn finish_appends(client: &Client, target: &TableId) -> Result<
     let shard = Shard::observe(client, target).await?;
     let workspace = Workspace::new(&shard, LoadTables::new(target)?);
     let recovery = match lease::take(&workspace, &Monitor::new()).await {
-        Ok(loads) => Ok(Recovery::run(&workspace, &loads).await),
+        Ok(loads) => Recovery::run(&workspace, &loads).await,
         Err(error) => Err(error),
     };
     workspace.close().await;
@@ -118,7 +126,7 @@ async fn finish(workspace: &Workspace, tables: &LoadTables) -> StepResult<Option
         if let Some(intent) = ledger.unfinished_intent(&tables.load).await? {
             require_resumable(&intent, tables)?;
             tracing::info!("finishing an interrupted append to {target}");
-            // Release 0.1.0 also moved partitions between replicated tables.
+            // A load of format 1 may be between replicated tables.
             if catalog::require(client, &moves).await?.engine.is_replicated() {
                 replicas::sync(client, &moves).await?;
             }

@@ -179,7 +179,7 @@ impl<P: Participant> Transaction<'_, P> {
             let monitor = self.changes[position.table].monitor.clone();
             let workspace = self.turn_to(position);
             let other_loads = lease::take(workspace, &monitor).await?;
-            leased.push((position, Recovery::run(workspace, &other_loads).await));
+            leased.push((position, Recovery::run(workspace, &other_loads).await?));
         }
         leased.sort_by_key(|(position, _)| *position);
         Ok(leased)

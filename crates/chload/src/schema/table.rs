@@ -17,6 +17,8 @@ pub(crate) struct Table {
     pub sorting_key: String,
     /// Skip indexes, projections and constraints, each as it is declared.
     pub extras: Vec<String>,
+    /// The columns that have a TTL of their own.
+    pub expiring_columns: Vec<String>,
     /// The materialized views that inserts into this table feed.
     pub views: Vec<View>,
 }
@@ -115,6 +117,11 @@ impl Engine {
 
     pub fn is_merge_tree(&self) -> bool {
         self.name.ends_with("MergeTree")
+    }
+
+    /// Whether it is one of ClickHouse Cloud's engines, whose replicas share their storage.
+    pub fn is_shared(&self) -> bool {
+        self.name.starts_with("Shared")
     }
 
     /// Whether the rows live on several replicas.
@@ -282,6 +289,27 @@ fn selects_all(query: &str) -> bool {
 
 /// The skip indexes, projections and constraints in a `CREATE TABLE` statement.
 pub(crate) fn extras_of(create_query: &str) -> Vec<String> {
+    let is_extra = |item: &&str| {
+        let kinds = ["INDEX ", "PROJECTION ", "CONSTRAINT "];
+        kinds.iter().any(|kind| item.starts_with(kind))
+    };
+    declarations(create_query).into_iter().filter(is_extra).map(str::to_owned).collect()
+}
+
+/// The columns that a `CREATE TABLE` statement gives a TTL.
+pub(crate) fn expiring_columns_of(create_query: &str) -> Vec<String> {
+    let mut names = Vec::new();
+    for declaration in declarations(create_query) {
+        if declaration.starts_with('`') && lex::split_at_keyword(declaration, "TTL").is_some() {
+            let name = lex::lex(declaration).unwrap_or_default().into_iter().next();
+            names.extend(name.and_then(|name| name.token.identifier().map(str::to_owned)));
+        }
+    }
+    names
+}
+
+/// The items between the outer brackets of a `CREATE TABLE` statement.
+fn declarations(create_query: &str) -> Vec<&str> {
     let lexemes = lex::lex(create_query).unwrap_or_default();
     let bracket =
         |c| lexemes.iter().find(|lexeme| lexeme.depth == 0 && lexeme.token == Token::Symbol(c));
@@ -291,13 +319,7 @@ pub(crate) fn extras_of(create_query: &str) -> Vec<String> {
     let Some(close) = bracket(')') else {
         return Vec::new();
     };
-    let is_extra = |item: &&str| {
-        let kinds = ["INDEX ", "PROJECTION ", "CONSTRAINT "];
-        kinds.iter().any(|kind| item.starts_with(kind))
-    };
-    let body = create_query.get(open.span.end..close.span.start).unwrap_or_default();
-    let items = lex::split_list(body).into_iter();
-    items.filter(is_extra).map(str::to_owned).collect()
+    lex::split_list(create_query.get(open.span.end..close.span.start).unwrap_or_default())
 }
 
 /// The error for an `option` that names a column which `owner` lacks.

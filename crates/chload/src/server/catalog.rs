@@ -9,7 +9,9 @@ use crate::base::time;
 use crate::convert::Rules;
 use crate::schema::lex::{self, Token};
 use crate::schema::name::TableId;
-use crate::schema::table::{Column, Computed, ComputedKind, Engine, Table, View, extras_of};
+use crate::schema::table::{
+    Column, Computed, ComputedKind, Engine, Table, View, expiring_columns_of, extras_of,
+};
 use crate::schema::types::{ColumnType, Note};
 use crate::server::http::Client;
 use crate::sql;
@@ -61,6 +63,7 @@ pub(crate) async fn observe_with_parts(
         partition_key: if is_partitioned { row.partition_key } else { String::new() },
         sorting_key: row.sorting_key,
         extras: extras_of(&row.definition),
+        expiring_columns: expiring_columns_of(&row.definition),
         views,
     };
     Ok((Some(table), row.active_parts))

@@ -38,7 +38,7 @@ pub(crate) async fn sync_within(
 /// A client for each server that the address of `client` leads to.
 pub(crate) async fn each_server(client: &Client) -> Result<Vec<Client>> {
     let servers = client.on_each_server().await?;
-    if servers.len() == 1 && !client.server().await?.has_peers {
+    if servers.len() == 1 && !client.server().await?.may_have_replicas {
         return Ok(vec![client.clone()]);
     }
     Ok(servers)
@@ -51,7 +51,7 @@ pub(crate) async fn behind_address(client: &Client) -> Result<Vec<Client>> {
     Ok(servers)
 }
 
-/// The cluster and the shard in which this server has fellow replicas, if the user may see one.
+/// The cluster and the shard in which this server has other replicas, if the user may see one.
 pub(super) async fn own_shard(client: &Client) -> Result<Option<(String, u32)>> {
     match client.rows(&sql::cluster::own_replicated_shard()).await {
         Err(error) if error.kind() == ErrorKind::Access => Ok(None),
@@ -61,7 +61,7 @@ pub(super) async fn own_shard(client: &Client) -> Result<Option<(String, u32)>> 
 
 /// The other servers that can be reached and may be replicas of this one: those behind its address,
 /// and those of its shard.
-pub(crate) async fn fellows(client: &Client) -> Result<Vec<Client>> {
+pub(crate) async fn others(client: &Client) -> Result<Vec<Client>> {
     let mut servers = behind_address(client).await?;
     if servers.is_empty()
         && let Some((cluster, shard)) = own_shard(client).await?

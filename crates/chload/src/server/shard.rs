@@ -37,8 +37,9 @@ impl Shard {
     ) -> Result<Self> {
         let engine = table.as_ref().map(|table| &table.engine);
         let replicates = engine.map_or(will_replicate, |engine| engine.is_replicated());
-        let is_shared = engine.is_some_and(|engine| engine.name.starts_with("Shared"));
-        let may_replicate = replicates || table.is_none() || client.server().await?.has_peers;
+        let is_shared = engine.is_some_and(|engine| engine.is_shared());
+        let may_replicate =
+            replicates || table.is_none() || client.server().await?.may_have_replicas;
         let mut replication = Replication::None;
         if is_shared || (may_replicate && catalog::replicates(client, &id.database).await?) {
             replication = Replication::ByDatabase;

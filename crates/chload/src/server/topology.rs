@@ -42,20 +42,21 @@ impl Topology {
     /// Observes the table `id`. If there is none, `options` say whether it will be distributed.
     pub async fn of(client: &Client, id: &TableId, options: &WriteOptions) -> Result<Self> {
         let mut client = client.clone();
-        let has_peers = client.server().await?.has_peers;
-        if has_peers {
+        let may_have_replicas = client.server().await?.may_have_replicas;
+        if may_have_replicas {
             client = client.on_one_server().await?;
         }
         let mut table = catalog::observe(&client, id).await?;
-        let mut has_fellows = false;
+        let mut has_other_replicas = false;
         if table.is_none()
-            && has_peers
+            && may_have_replicas
             && options.cluster.is_none()
             && !catalog::replicates(&client, &id.database).await?
         {
             // The table may be on just one of the servers behind a load balancer.
             let others = replicas::behind_address(&client).await?;
-            has_fellows = !others.is_empty() || replicas::own_shard(&client).await?.is_some();
+            has_other_replicas =
+                !others.is_empty() || replicas::own_shard(&client).await?.is_some();
             for other in others {
                 table = catalog::observe(&other, id).await?;
                 if table.is_some() {
@@ -81,7 +82,7 @@ impl Topology {
             .is_some_and(|engine| Engine::parse(engine.trim()).is_replicated());
         let Some(Distribution { cluster, local, key }) = distribution else {
             let shard = Shard::new(&client, id, table, asks_for_replicas).await?;
-            let leaves_out_replicas = has_fellows && !exists;
+            let leaves_out_replicas = has_other_replicas && !exists;
             return Ok(Self { shards: vec![shard], distributed: None, leaves_out_replicas });
         };
 

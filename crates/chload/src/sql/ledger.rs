@@ -21,19 +21,27 @@ pub(crate) struct LedgerTables {
 impl LedgerTables {
     /// A subquery of the rows about `{target:String}`. Replicas may know a table by different names.
     fn rows(&self) -> String {
-        let mut queries = Vec::new();
-        if let Some(table) = &self.of_database {
-            queries.push(rows_about_target(table));
+        match (&self.of_database, &self.of_target) {
+            (Some(local), Some(shared)) => format!(
+                "({} UNION DISTINCT SELECT {COLUMNS} FROM {})",
+                rows_to_share(local),
+                shared.sql()
+            ),
+            (Some(local), None) => format!("({})", rows_about_target(local)),
+            (None, shared) => shared.iter().map(TableId::sql).collect(),
         }
-        if let Some(table) = &self.of_target {
-            queries.push(format!("SELECT {COLUMNS} FROM {}", table.sql()));
-        }
-        format!("({})", queries.join(" UNION DISTINCT "))
     }
 }
 
 fn rows_about_target(ledger: &TableId) -> String {
     format!("SELECT {COLUMNS} FROM {} WHERE target = {{target:String}}", ledger.sql())
+}
+
+/// The rows of one server's ledger that count on all replicas. Its `created` is not among them, since
+/// that may only mean that this server became a replica.
+fn rows_to_share(ledger: &TableId) -> String {
+    let rows = rows_about_target(ledger);
+    format!("{rows} AND at > (SELECT max(at) FROM ({rows}) WHERE kind = 'created')")
 }
 
 pub(crate) fn create(ledger: &TableId, engine: &str, comment: &str) -> Statement {
@@ -70,7 +78,7 @@ pub(crate) fn copy(from: &TableId, into: &TableId, target: &TableId) -> Statemen
     let into = into.sql();
     Statement::new(format!(
         "INSERT INTO {into} ({COLUMNS}) {} AND (load, key, at) NOT IN (SELECT load, key, at FROM {into})",
-        rows_about_target(from)
+        rows_to_share(from)
     ))
     .bind("target", &target.table)
 }
@@ -93,11 +101,29 @@ pub(crate) fn entries(
     let text = format!(
         "SELECT key, value, load, load IN (SELECT load FROM {rows} WHERE kind = 'done') AS is_done \
          FROM {rows} WHERE kind = {{kind:String}}{of_key} \
-         AND (is_done OR load NOT IN (SELECT key FROM {rows} WHERE kind = 'void')) \
-         AND at > (SELECT max(at) FROM {rows} WHERE kind = 'created') ORDER BY at"
+         AND (is_done OR {0}) \
+         AND at > (SELECT max(at) FROM {rows} WHERE kind = 'created' OR (kind = 'creating' AND {0})) \
+         ORDER BY at",
+        is_not_void(&rows)
     );
     Statement::new(text)
         .bind("target", &target.table)
         .bind("kind", kind)
         .bind("key", key.unwrap_or_default())
+}
+
+/// The kind, the value and the load of each `commit` and `creating` that nothing has closed.
+pub(crate) fn open_ends(tables: &LedgerTables, target: &TableId) -> Statement {
+    let rows = tables.rows();
+    let text = format!(
+        "SELECT DISTINCT kind, value, load FROM {rows} WHERE kind IN ('commit', 'creating') \
+         AND load NOT IN (SELECT load FROM {rows} WHERE kind = 'done') AND {} \
+         AND at > (SELECT max(at) FROM {rows} WHERE kind = 'created')",
+        is_not_void(&rows)
+    );
+    Statement::new(text).bind("target", &target.table)
+}
+
+fn is_not_void(rows: &str) -> String {
+    format!("load NOT IN (SELECT key FROM {rows} WHERE kind = 'void')")
 }

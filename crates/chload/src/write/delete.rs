@@ -150,7 +150,7 @@ impl Participant for ShardDelete {
         outcome: &mut Outcome,
     ) -> Result<Publication, Failure> {
         let Shard { client, id, .. } = &self.shard;
-        outcome.warnings.extend(recovery.warnings(&[]));
+        outcome.warnings.extend(recovery.clear_way(&self.workspace, &[])?);
         let observing = async {
             self.shard.sync().await?;
             self.observe().await

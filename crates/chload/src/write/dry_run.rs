@@ -112,14 +112,14 @@ async fn loading(planned: &Planned, tally: Tally, predictions: Vec<Prediction>) 
         if shard.table.is_some() {
             status = LoadStatus::of(shard, &planned.receipt).await?;
         }
-        if let LoadStatus::Committed { .. } = status {
+        if let LoadStatus::UnfinishedAttach { .. } = status {
             let warning =
                 "an earlier run is unfinished; the run leaves out what that has published";
             outcome.warnings.push(warning.to_owned());
         }
         forecast
             .has_landed
-            .push(matches!(status, LoadStatus::Landed { .. } | LoadStatus::Interrupted { .. }));
+            .push(matches!(status, LoadStatus::Landed { .. } | LoadStatus::UnfinishedMove { .. }));
     }
     for (index, shard) in shards.iter().enumerate() {
         let client = &planned.topology.shards[index].client;

@@ -22,6 +22,7 @@ mod partitions;
 mod planned;
 mod predict;
 mod publication;
+mod readiness;
 mod shard_plan;
 mod stage;
 mod staging_step;
@@ -33,7 +34,7 @@ use std::fmt;
 
 pub use delete::Delete;
 pub use description::Write;
-pub(crate) use grants::readiness;
+pub(crate) use readiness::readiness;
 pub(crate) use via_bucket::clean_bucket;
 
 use self::participant::StagedShard;

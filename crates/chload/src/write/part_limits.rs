@@ -12,6 +12,11 @@ use crate::server::snapshot::{self, Counts};
 const IN_TABLE: &str = "max_parts_in_total";
 const IN_PARTITION: &str = "parts_to_throw_insert";
 
+/// ClickHouse's defaults, for a user who may not see the server's own.
+const USUAL_IN_TABLE: u64 = 100_000;
+const USUAL_IN_TABLE_ON_CLOUD: u64 = 10_000;
+const USUAL_IN_PARTITION: u64 = 3000;
+
 /// The server's limits are asked for only from this many parts on, which saves small writes the time.
 const FEW_PARTS: u64 = 100;
 
@@ -46,13 +51,14 @@ pub(super) async fn require_room(
             "wait for merges, use fewer partitions, raise --memory for larger parts, or raise that setting",
         )
     };
-    // A user who may not see the server's limits gets ClickHouse's own.
-    let usual = if client.server().await?.is_cloud() { 10_000 } else { 100_000 };
+    let usual =
+        if client.server().await?.is_cloud() { USUAL_IN_TABLE_ON_CLOUD } else { USUAL_IN_TABLE };
     let limit = catalog::table_setting(client, engine, IN_TABLE).await?.unwrap_or(usual);
     if total(&after) > limit.max(total(&before)) {
         return Err(refusal(target.to_string(), total(&after), IN_TABLE, limit));
     }
-    let limit = catalog::table_setting(client, engine, IN_PARTITION).await?.unwrap_or(3000);
+    let limit =
+        catalog::table_setting(client, engine, IN_PARTITION).await?.unwrap_or(USUAL_IN_PARTITION);
     for (id, parts) in after {
         if parts > limit.max(before.get(&id).copied().unwrap_or(0)) {
             return Err(refusal(

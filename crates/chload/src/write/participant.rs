@@ -80,7 +80,7 @@ impl Participant for StagedShard {
         let target = self.workspace.target().clone();
         let (table, parts) = catalog::observe_with_parts(&client, &target).await?;
         let mut publication = match self.status(table.is_some()).await? {
-            LoadStatus::Interrupted { load } => return Err(recovery.failure_of(&load, &target)),
+            LoadStatus::UnfinishedMove { load } => return Err(recovery.failure_of(&load, &target)),
             LoadStatus::Landed { load } => {
                 recovery.describe(&load, outcome);
                 Publication::default()
@@ -94,10 +94,10 @@ impl Participant for StagedShard {
                     self.replan(table.as_ref()).await?;
                 }
                 let mut earlier = EarlierRuns::default();
-                if let LoadStatus::Committed { loads, commit } = status {
+                if let LoadStatus::UnfinishedAttach { loads, commit } = status {
                     earlier = self.take_over(loads, &commit).await?;
                 }
-                outcome.warnings.extend(recovery.warnings(&earlier.loads));
+                outcome.warnings.extend(recovery.clear_way(&self.workspace, &earlier.loads)?);
                 self.prepare_rows(parts, earlier, outcome).await?
             }
         };
@@ -131,9 +131,9 @@ impl StagedShard {
     async fn take_over(&self, loads: Vec<String>, commit: &Commit) -> Result<EarlierRuns, Failure> {
         let Self { shard, workspace, staged, .. } = self;
         let source = shard.staging_table();
-        let engine = &shard.plan.table.engine;
+        let table = &shard.plan.table;
         let landed =
-            commit::landed_partitions(workspace, &loads, commit, &source, staged, engine).await?;
+            commit::landed_partitions(workspace, &loads, commit, &source, staged, table).await?;
         if let Some(load) = loads.last()
             && !landed.is_empty()
             && shard.plan.route != Route::Attach
@@ -180,10 +180,10 @@ impl StagedShard {
         let plan = plan_table(&self.shard.request, Some(table))?;
         let server = &self.workspace.shard;
         // The lease was taken for the replicas of the table that was planned for.
-        let has_other_replicas = table.engine.is_replicated() != server.is_replicated()
+        let replication_changed = table.engine.is_replicated() != server.is_replicated()
             || server.keeper_of(table) != server.keeper;
         if !plan.takes_rows_staged_for(&self.shard.plan)
-            || (has_other_replicas && table.engine.is_merge_tree())
+            || (replication_changed && table.engine.is_merge_tree())
         {
             return Err(changed());
         }

@@ -117,7 +117,7 @@ impl Planned {
             input = planned.surveyed(input).await?;
         }
         planned.plan_shards(input).await?;
-        if let LoadStatus::Interrupted { load } = status {
+        if let LoadStatus::UnfinishedMove { load } = status {
             planned.work = Work::Finish { load };
         }
         Ok(planned)
@@ -152,7 +152,7 @@ impl Planned {
         let client = self.topology.shards[0].client.clone();
         if !shard.creates_database
             || self.topology.distributed.is_some()
-            || !client.server().await?.has_peers
+            || !client.server().await?.may_have_replicas
         {
             return Ok(());
         }

@@ -22,10 +22,9 @@ pub(super) fn publication(
 ) -> Publication {
     let plan = &shard.plan;
     let mut steps = Vec::new();
-    // Only when a table that replicates by itself is created does it show whether it is new.
-    let may_join_replicas = shard.request.replication == Replication::ByTable;
-    if plan.before.is_none() && !may_join_replicas {
-        steps.push(Step::RecordCreation(RecordCreation));
+    if plan.before.is_none() {
+        let may_join_replicas = shard.request.replication == Replication::ByTable;
+        steps.push(Step::RecordCreation(RecordCreation { may_join_replicas }));
     }
     // A clone already has the new definition.
     if plan.route != Route::Exchange {
@@ -34,9 +33,6 @@ pub(super) fn publication(
         } else if !plan.changes.is_empty() {
             steps.push(Step::Alter(Alter { plan: plan.clone() }));
         }
-    }
-    if plan.before.is_none() && may_join_replicas {
-        steps.push(Step::RecordCreation(RecordCreation));
     }
     steps.push(step_for_rows(shard, partitions, clone, receipt));
     if !receipt.is_empty() && !shard.request.exactly_once {
@@ -64,9 +60,7 @@ fn step_for_rows(
     let source = shard.staging;
     let staged = partitions.staged.clone();
     let may_shrink = plan.table.engine.shrinks();
-    let supplied = plan.mappings.iter().map(|mapping| &mapping.column);
-    let stored = supplied.filter(|column| column.is_stored());
-    let columns: Vec<String> = stored.map(|column| column.name.clone()).collect();
+    let columns = plan.recognised_columns();
     let mut attach = Attach {
         source,
         staged: staged.clone(),

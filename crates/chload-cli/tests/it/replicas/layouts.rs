@@ -1,7 +1,7 @@
 //! Layouts that are refused, and what is particular to each kind of database.
 
 use super::{COLUMNS, LAYOUT, OLD_ROWS, Setup, contents, create_table, input};
-use crate::rig::{Cluster, Database, Db, Picks, listed};
+use crate::rig::{Cluster, Database, Db, Fault, Picks, Proxy, listed};
 
 const WRITES: [&str; 4] = [
     "append t in.csv --load-id a",
@@ -101,4 +101,49 @@ fn a_table_that_is_made_anew_forgets_its_load_ids_and_clean_drops_its_claims() {
         db.sql("DROP TABLE t SYNC");
     }
     assert!(listed(&db.load("clean --pin-database")["removed"]).ends_with("_claims"));
+}
+
+#[test]
+fn a_shard_whose_replicas_have_plain_tables_is_refused() {
+    let db = Cluster::shared().db(Database::Ordinary);
+    db.define(&format!("CREATE TABLE t_local ({COLUMNS}) ENGINE = MergeTree {LAYOUT}"));
+    db.define(
+        "CREATE TABLE t AS t_local ENGINE = Distributed(main, currentDatabase(), t_local, id)",
+    );
+    input(&db, "in.csv", "2,2024-01-21,1");
+    for command in WRITES {
+        db.refuses(command, &["several replicas", "is no replicated table"]);
+    }
+}
+
+#[test]
+fn a_proxy_that_does_not_let_a_load_stay_on_its_replica_is_refused() {
+    fn drop_check(parameter: &str) -> Option<String> {
+        (!parameter.starts_with("session_check=")).then(|| parameter.to_owned())
+    }
+    let db = Cluster::shared().db(Database::Ordinary);
+    create_table(&db);
+    input(&db, "in.csv", "2,2024-01-21,1");
+    let proxy = Proxy::start(&db.server, |_, _| Fault::Rewrite(drop_check));
+    db.refuses(
+        &format!("append t in.csv --url {}", proxy.url),
+        &["drops the parameter session_check"],
+    );
+}
+
+#[test]
+fn a_table_that_was_moved_to_another_database_names_what_must_follow_it() {
+    let db = Cluster::shared().db(Database::Ordinary);
+    let other = Cluster::shared().db(Database::Ordinary);
+    let engine = format!("ReplicatedMergeTree('/tables/{}', '{{replica}}')", db.name);
+    db.sql(&format!("CREATE TABLE t ({COLUMNS}) ENGINE = {engine} {LAYOUT}"));
+    input(&db, "in.csv", "2,2024-01-21,1");
+    db.load("append t in.csv --load-id a");
+    let append = format!("append {}.t in.csv --load-id a", other.name);
+    db.sql(&format!("RENAME TABLE t TO {}.t", other.name));
+    db.run(&append).fails(1, &["moved from another database"]);
+    for table in db.sql("SHOW TABLES").split(" | ") {
+        db.sql(&format!("RENAME TABLE {table} TO {}.{table}", other.name));
+    }
+    assert_eq!(db.load(&append)["skipped"], true);
 }

@@ -1,10 +1,9 @@
 //! Load ids and file marks count on every replica.
 
 use std::sync::mpsc;
-use std::time::Duration;
 
-use super::{Setup, contents, create_table, input};
-use crate::rig::{Cluster, Database, Db, Fault, Proxy, Run};
+use super::{Setup, contents, create_table, input, resuming_fetches};
+use crate::rig::{Cluster, Database, Db, Fault, Proxy, Run, When, await_signal};
 
 const APPEND: &str = "append t in.csv --load-id a";
 const LANDED: &str = "1:0 2:0 3:0 4:1 5:1";
@@ -53,46 +52,22 @@ fn a_ledger_that_lags_is_waited_for() {
         db.sql_on(second, &format!("SYSTEM STOP FETCHES {ledger}"));
         db.load(APPEND);
 
-        let rerun = db.spawn(&db.by(1, &format!("{APPEND} --json")));
-        std::thread::sleep(Duration::from_secs(1));
-        db.sql_on(second, &format!("SYSTEM START FETCHES {ledger}"));
-        assert_eq!(Run::of(rerun).json()["skipped"], true);
+        let proxy = resuming_fetches(second, &db.name, &ledger);
+        assert_eq!(db.load(&format!("{APPEND} --url {}", proxy.url))["skipped"], true);
         assert_eq!(contents(&db), LANDED);
     }
 }
 
-/// Kills an append on the first replica when it sends a statement that holds `text`.
-fn kill_at(db: &Db, text: &'static str, lets_it_run: bool) {
-    let (reached, arrival) = mpsc::channel();
-    let (killed, death) = mpsc::channel::<()>();
-    let proxy = Proxy::once(&db.server, text, move || {
-        reached.send(()).unwrap();
-        let _ = death.recv();
-        if lets_it_run {
-            Fault::CutAfterDoing(Box::new(|| drop(reached)))
-        } else {
-            Fault::CutBefore
-        }
-    });
-    let mut load = db.spawn(&format!("{APPEND} --url {}", proxy.url));
-    arrival.recv().unwrap();
-    load.kill().unwrap();
-    load.wait().unwrap();
-    drop(killed);
-    let _ = arrival.recv();
-}
-
 #[test]
 fn an_append_that_died_on_one_replica_is_finished_once_by_a_rerun_on_the_other() {
-    let cases = [false, true].map(|has_attached| {
-        [Database::Ordinary, Database::Replicated].map(|database| (database, has_attached))
-    });
+    let cases = [When::Before, When::After]
+        .map(|when| [Database::Ordinary, Database::Replicated].map(|database| (database, when)));
     std::thread::scope(|scope| {
-        for (database, has_attached) in cases.concat() {
+        for (database, when) in cases.concat() {
             scope.spawn(move || {
                 let mut db = Setup::new(Cluster::shared(), database, None);
                 prepare(&db);
-                kill_at(&db, "ATTACH PARTITION", has_attached);
+                db.kill_at(APPEND, "ATTACH PARTITION", when);
                 db.db.shorten_lease(6);
                 db.load(&db.by(1, APPEND));
                 assert_eq!(contents(&db), LANDED);
@@ -123,7 +98,7 @@ fn a_rerun_never_finishes_an_append_from_staged_parts_that_it_lacks() {
         Fault::Pass
     });
     let mut load = db.spawn(&format!("{APPEND} --url {}", proxy.url));
-    arrival.recv().unwrap();
+    await_signal(&arrival);
     load.kill().unwrap();
     load.wait().unwrap();
 
@@ -151,4 +126,116 @@ fn load_ids_in_a_format_1_ledger_count_on_both_replicas() {
         }
         assert_eq!(db.agreed("SELECT count() FROM t"), "4");
     }
+}
+
+#[test]
+fn a_replica_that_was_created_later_does_not_void_the_format_1_ids_of_another() {
+    let db = Setup::new(Cluster::shared(), Database::Ordinary, None);
+    db.replicate("t", "part Int64, n Nullable(Int64)", "PARTITION BY part ORDER BY part");
+    let statements: Vec<_> = include_str!("../released/format_1.sql").split(";\n").collect();
+    db.sql(&statements[1..].join(";\n"));
+    db.sql_on(&db.peers[0], statements[2]);
+    db.sql_on(&db.peers[0], "INSERT INTO _chload_ledger (target, kind) VALUES ('t', 'created')");
+    db.file("first.csv", "part,n\n1,10\n2,20\n");
+    for client in 0..2 {
+        db.load(&db.by(client, "clean --pin-database"));
+    }
+    for client in 0..2 {
+        assert_eq!(db.load(&db.by(client, "append t first.csv --load-id first"))["skipped"], true);
+    }
+}
+
+/// Two replicas in an ordinary database, of which the first has had [`APPEND`] die.
+fn after_death(when: When, prepare: impl FnOnce(&Db)) -> Setup {
+    let mut db = Setup::new(Cluster::shared(), Database::Ordinary, None);
+    prepare(&db);
+    db.kill_at(APPEND, "ATTACH PARTITION", when);
+    db.db.shorten_lease(6);
+    db
+}
+
+#[test]
+fn another_write_waits_for_an_append_that_may_have_landed() {
+    let db = after_death(When::After, prepare);
+    input(&db, "new.csv", "4,2024-01-04,2");
+    let upsert = db.by(1, "upsert t new.csv --key id");
+    for command in [&upsert, &db.by(1, "delete t --value 2024-03")] {
+        db.run(command).fails(1, &["an earlier append", "run that append again"]);
+    }
+    db.load(&db.by(1, APPEND));
+    db.load(&upsert);
+    db.load("clean --pin-database");
+    assert_eq!(contents(&db), "1:0 2:0 3:0 4:2 5:1");
+}
+
+#[test]
+fn another_write_takes_back_an_append_of_which_nothing_has_landed() {
+    let db = after_death(When::Before, prepare);
+    db.load(&db.by(1, "append t in.csv --load-id b"));
+    db.load("clean --pin-database");
+    assert_eq!(contents(&db), LANDED);
+    assert_eq!(db.load(APPEND)["rows_written"], 2);
+    assert_eq!(contents(&db), "1:0 2:0 3:0 4:1 4:1 5:1 5:1");
+}
+
+#[test]
+fn an_append_that_landed_in_part_is_completed_on_the_other_replica() {
+    let db = Setup::new(Cluster::shared(), Database::Ordinary, None);
+    create_table(&db);
+    let rows: Vec<_> = (0..25).map(|year| format!("{year},{}-01-01,1", 2030 + year)).collect();
+    input(&db, "in.csv", &rows.join(" "));
+    db.kill_at(APPEND, "ATTACH PARTITION", When::After);
+    assert_eq!(db.agreed("SELECT sum(n) FROM t"), "20");
+    let mut db = db;
+    db.db.shorten_lease(6);
+    db.load(&db.by(1, APPEND));
+    assert_eq!(db.agreed("SELECT sum(n), uniqExactIf(id, n = 1) FROM t"), "25 25");
+}
+
+#[test]
+fn rows_whose_column_has_expired_are_still_recognised() {
+    let db = after_death(When::After, |db| {
+        db.replicate("t", "id Int32, d Date, n Int32 TTL d + INTERVAL 1 DAY", "ORDER BY id");
+        db.sql("SYSTEM STOP TTL MERGES t");
+        input(db, "in.csv", "4,2024-01-04,1");
+    });
+    db.sql("SYSTEM START TTL MERGES t;\nOPTIMIZE TABLE t FINAL");
+    assert_eq!(contents(&db), "4:0");
+    db.load(&db.by(1, APPEND));
+    assert_eq!(contents(&db), "4:0");
+}
+
+#[test]
+fn where_a_merge_hides_whether_rows_landed_a_person_is_told_what_to_do() {
+    let db = after_death(When::Before, |db| {
+        let engine = "ReplicatedSummingMergeTree('/tables/{database}/t', '{replica}')";
+        db.define(&format!(
+            "CREATE TABLE t (id Int32, d Date, n Int32) ENGINE = {engine} ORDER BY id"
+        ));
+        db.sql("INSERT INTO t VALUES (1, '2024-01-01', 5)");
+        input(db, "in.csv", "1,2024-01-01,5");
+    });
+    db.sql("INSERT INTO t VALUES (2, '2024-01-01', 7);\nOPTIMIZE TABLE t FINAL");
+    let rerun = db.run(&db.by(1, APPEND));
+    rerun.fails(3, &["cannot be told how far", "load again: INSERT INTO"]);
+
+    db.sql_on(&db.peers[0], rerun.stderr.split("load again: ").nth(1).unwrap().trim());
+    db.load(&db.by(1, APPEND));
+    db.load("clean --pin-database");
+    assert_eq!(db.agreed("SELECT id, sum(n) FROM t GROUP BY id ORDER BY id"), "1 10 | 2 7");
+}
+
+#[test]
+fn a_first_write_that_died_after_creating_its_table_is_not_skipped() {
+    let mut db = Cluster::shared().db(Database::Ordinary);
+    input(&db, "in.csv", "1,2024-01-01,1");
+    let append =
+        format!("{APPEND} --engine \"ReplicatedMergeTree('/tables/{{database}}/t', 'r')\"");
+    db.load(&append);
+    db.sql("DROP TABLE t SYNC");
+    db.kill_at(&append, "`.`t` (", When::After);
+    assert_eq!(db.sql("SELECT count() FROM t"), "0");
+    db.shorten_lease(3);
+    assert_eq!(db.load(&append)["rows_written"], 1);
+    assert_eq!(db.load(&append)["skipped"], true);
 }

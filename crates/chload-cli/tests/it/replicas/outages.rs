@@ -3,7 +3,7 @@
 use std::sync::mpsc;
 
 use super::{Setup, contents, create_table, input};
-use crate::rig::{Cluster, Database, Fault, Picks, Proxy, Run, signal};
+use crate::rig::{Cluster, Database, Fault, Picks, Proxy, Run, await_signal, signal};
 
 #[test]
 fn every_write_completes_while_a_replica_is_down() {
@@ -17,18 +17,19 @@ fn every_write_completes_while_a_replica_is_down() {
     }
     cluster.servers[1].stop();
     for db in &setups {
+        let atomic = if db.is_replicated() { "--atomic" } else { "" };
         for command in [
             "append t in.csv",
             "append t in.csv --load-id a",
             "upsert t in.csv --key id",
-            "replace t in.csv --from 2024-01-15 --to 2024-03",
+            &format!("replace t in.csv --from 2024-01-15 --to 2024-03 {atomic}"),
             "append t wider.csv --schema-evolution add",
             "delete t --value 2024-03-01",
             "append u in.csv",
             "clean --pin-database",
         ] {
             // A statement that waited for the replica would run into this timeout.
-            db.load(&format!("{command} --timeout 20s --retries 0"));
+            db.load(&format!("{command} --timeout 10s --retries 0"));
         }
     }
     cluster.servers[1].revive();
@@ -39,6 +40,9 @@ fn every_write_completes_while_a_replica_is_down() {
         assert_eq!(report["skipped"], true);
         assert_eq!(db.leftovers(), "");
     }
+    let replicated = &setups[1];
+    replicated.catch_up(&cluster.servers[1], "u");
+    assert_eq!(replicated.sql_on(&cluster.servers[1], "SELECT count() FROM u"), "2");
 }
 
 #[test]
@@ -73,7 +77,7 @@ fn a_paused_holder_cannot_publish_after_a_load_on_the_other_replica_took_over() 
         released.recv().map(|()| Fault::Pass).unwrap()
     });
     let paused = db.spawn(&format!("upsert t late.csv --key id --url {}", proxy.url));
-    arrival.recv().unwrap();
+    await_signal(&arrival);
     signal(&paused, "STOP");
 
     db.load(&db.by(1, "upsert t next.csv --key id"));

@@ -1,7 +1,10 @@
 //! Users as administrators set them up.
 
+use std::io::Read as _;
+use std::time::Duration;
+
 use super::{contents, create_table, input};
-use crate::rig::{Cluster, Database, Db};
+use crate::rig::{Cluster, Database, Db, Engine, Run, Server};
 
 /// A user of every server, who is named as the database.
 fn create_user(db: &Db, settings: &str) {
@@ -69,4 +72,21 @@ fn the_grants_that_check_names_suffice() {
         assert_eq!(db.run(&check).json()["missing_grants"], serde_json::Value::Null);
         assert_every_write_works(&db);
     }
+}
+
+#[test]
+fn a_read_into_a_slow_pipe_outlasts_the_send_timeout() {
+    // Only the default profile can set this timeout.
+    let impatient = Server::launch(Engine::chosen().min(Engine::V25_8), |launcher| {
+        launcher.profile = "<http_send_timeout>1</http_send_timeout>";
+    });
+    let db = Db::on(&impatient);
+    db.sql("CREATE TABLE t ENGINE = MergeTree ORDER BY n AS SELECT number AS n, hex(randomString(500)) AS s FROM numbers(40000)");
+    let mut read = db.spawn("read t");
+    let mut output = read.stdout.take().unwrap();
+    output.read_exact(&mut [0; 4]).unwrap();
+    std::thread::sleep(Duration::from_secs(4));
+    let rows = std::io::read_to_string(output).unwrap();
+    Run::of(read).ok();
+    assert_eq!(rows.lines().count(), 40000);
 }

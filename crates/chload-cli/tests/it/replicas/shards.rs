@@ -31,6 +31,12 @@ fn every_command_works_behind_a_balancer_and_with_a_first_replica_down() {
     db.load("delete t --value 2024-02-01");
     assert_eq!(ids(&db), ["[2,4]", "[2,4]", "[1]", "[1]"]);
 
+    let shared =
+        cluster.db_of(|name| format!("Replicated('/db/{name}/{{shard}}', '1', '{{replica}}')"));
+    input(&shared, "in.csv", "1,2024-01-01,0");
+    shared.refuses(create, &["are in Replicated databases"]);
+    drop(shared);
+
     cluster.servers[2].stop();
     let directly = format!("--url {} --timeout 20s", cluster.servers[0].url);
     input(&db, "new.csv", "5,2024-01-01,0 6,2024-03-01,0");

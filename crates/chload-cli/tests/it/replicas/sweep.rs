@@ -4,12 +4,11 @@
 //! Each test takes a seeded sample. `CHLOAD_REPLICA_FAULTS` is its size, or `all`.
 
 use std::collections::BTreeMap;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, mpsc};
-use std::time::Duration;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::{Arc, LazyLock, mpsc};
 
 use super::{create_table, input};
-use crate::rig::{Cluster, Database, Db, Dice, Fault, Proxy, Run};
+use crate::rig::{Cluster, Database, Db, Dice, Fault, Proxy, Run, await_signal};
 
 const COMMANDS: [&str; 6] = [
     "append t in.csv",
@@ -29,7 +28,7 @@ enum Trouble {
     Cut,
     /// The same, and the client is killed.
     ClientKilled,
-    /// The same, and the other replica fetches nothing from the start until the rerun is under way.
+    /// The same, and the other replica fetches nothing from the start until the rerun asks it to.
     ClientKilledWithLag,
     /// The request runs, and its replica is killed. The rerun comes while that is down.
     OwnReplicaKilled,
@@ -112,7 +111,7 @@ struct Baseline {
 }
 
 fn baselines() -> &'static [Baseline] {
-    static ALL: std::sync::LazyLock<Vec<Baseline>> = std::sync::LazyLock::new(|| {
+    static ALL: LazyLock<Vec<Baseline>> = LazyLock::new(|| {
         let mut all = vec![Baseline::of(ATOMIC, Database::Replicated)];
         for database in [Database::Ordinary, Database::Replicated] {
             all.extend(COMMANDS.map(|command| Baseline::of(command, database)));
@@ -125,7 +124,8 @@ fn baselines() -> &'static [Baseline] {
 /// Whether `statement` changes something, and is sent however long the write takes.
 fn is_change(statement: &str) -> bool {
     let is_query = ["SELECT", "SYSTEM", "CHECK", "--"].iter().any(|at| statement.starts_with(at));
-    !is_query && !statement.contains("_pulse")
+    let renews_claim = statement.contains("_claims` SELECT") && !statement.ends_with(" 0, true");
+    !is_query && !renews_claim && !statement.contains("_pulse")
 }
 
 fn set_up(cluster: &Cluster, database: Database) -> Db {
@@ -172,7 +172,7 @@ impl Baseline {
         let retries = if trouble == Trouble::OwnReplicaKilled { 1 } else { 12 };
         let mut child =
             db.spawn(&format!("{} --url {} --retries {retries}", self.command, proxy.url));
-        struck.recv_timeout(Duration::from_secs(60)).unwrap();
+        await_signal(&struck);
         if matches!(trouble, Trouble::ClientKilled | Trouble::ClientKilledWithLag) {
             child.kill().unwrap();
         }
@@ -181,21 +181,26 @@ impl Baseline {
         db.shorten_lease(5);
 
         let [own, other] = &cluster.servers[..] else { unreachable!() };
-        let rerun = format!("{} --url {} --timeout 10s", self.command, other.url);
         let mut last_run = run;
         match trouble {
             Trouble::Cut => assert_eq!(last_run.status, Some(0), "{context}"),
             Trouble::ClientKilled => {}
             Trouble::ClientKilledWithLag => {
-                let rerun = self.is_repeatable().then(|| db.spawn(&rerun));
-                std::thread::sleep(Duration::from_secs(1));
+                let lagging = other.clone();
+                let proxy = Proxy::once(other, "SYSTEM SYNC REPLICA", move || {
+                    lagging.query("default", "SYSTEM START FETCHES").unwrap();
+                    Fault::Pass
+                });
+                if self.is_repeatable() {
+                    last_run = db.run(&format!("{} --url {}", self.command, proxy.url));
+                }
                 db.sql_on(other, "SYSTEM START FETCHES");
-                last_run = rerun.map_or(last_run, Run::of);
             }
             Trouble::OwnReplicaKilled => {
                 // It may be refused, since the dead replica may have the only copy of some parts.
                 if self.is_repeatable() {
-                    let rerun = db.run(&rerun);
+                    let rerun =
+                        db.run(&format!("{} --url {} --timeout 10s", self.command, other.url));
                     if rerun.status != Some(1) {
                         last_run = rerun;
                     }
@@ -226,7 +231,7 @@ impl Baseline {
         }
         let (striking, struck) = mpsc::channel();
         let logged_as = self.logged_as(&self.changes[change]).unwrap_or_default();
-        let changes_seen = std::sync::atomic::AtomicUsize::new(0);
+        let changes_seen = AtomicUsize::new(0);
         let is_cut_off = Arc::new(AtomicBool::new(false));
         let Cluster { servers, keepers } = cluster.clone();
         let proxy = Proxy::start(&cluster.servers[0], move |_, statement| {

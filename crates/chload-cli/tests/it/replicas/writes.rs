@@ -4,8 +4,8 @@ use std::io::Write as _;
 
 use arrow_array::{Date32Array, Int32Array};
 
-use super::{Setup, contents, create_table, input};
-use crate::rig::{Cluster, Database, Fault, Picks, Proxy, Run, eventually, ipc_bytes};
+use super::{Setup, contents, create_table, input, resuming_fetches};
+use crate::rig::{Cluster, Database, Fault, Picks, Proxy, Run, Server, eventually, ipc_bytes};
 
 in_every_setup!(
     every_mode_reaches_both_replicas,
@@ -77,14 +77,11 @@ fn a_row_that_the_other_replica_took_during_an_upsert_stays() {
         input(&db, "in.csv", "2,2024-01-21,1");
         let replicas = Cluster::shared().servers.clone();
         let name = db.name.clone();
-        // The row comes while the old rows are carried, and this replica fetches it a second late.
-        let proxy = Proxy::once(&db.server, ") SELECT `id`", move || {
+        // The row comes while the old rows are carried, and this replica fetches it only if asked to.
+        let lagging = resuming_fetches(&db.server, &name, "t");
+        let proxy = Proxy::once(&Server::at(&lagging.url), ") SELECT `id`", move || {
             replicas[0].query(&name, "SYSTEM STOP FETCHES t").unwrap();
             replicas[1].query(&name, "INSERT INTO t VALUES (9, '2024-01-09', 9)").unwrap();
-            std::thread::spawn(move || {
-                std::thread::sleep(std::time::Duration::from_secs(1));
-                replicas[0].query(&name, "SYSTEM START FETCHES t").unwrap();
-            });
             Fault::Pass
         });
         db.run(&format!("upsert t in.csv --key id --url {}", proxy.url))

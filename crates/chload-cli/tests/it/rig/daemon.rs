@@ -74,9 +74,7 @@ impl Daemon {
     }
 
     pub fn wait(mut self) {
-        // Waiting would close its input, and so end it at once.
-        let _input = self.0.stdin.take();
-        self.0.wait().unwrap();
+        eventually(|| self.0.try_wait().unwrap().is_some());
     }
 }
 

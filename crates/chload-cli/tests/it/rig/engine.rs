@@ -56,6 +56,8 @@ pub struct Launcher {
     /// More elements for `config.xml`, and for the `<users>` of `users.xml`.
     pub config: String,
     pub users: String,
+    /// The settings of a whole server's default profile.
+    pub profile: &'static str,
     pub zone: &'static str,
 }
 
@@ -74,6 +76,7 @@ impl Launcher {
             port: free_port(),
             config: STRICT_GRANTS.to_owned(),
             users: super::Server::user_xml("admin", powers),
+            profile: "",
             zone: "UTC",
         }
     }
@@ -93,11 +96,12 @@ impl Launcher {
     }
 
     fn start_whole_server(&self, version: &str) -> Process {
-        let Self { port, config, users, .. } = self;
+        let Self { port, config, users, profile, .. } = self;
         let config =
             format!("<clickhouse>{WHOLE_SERVER}<http_port>{port}</http_port>{config}</clickhouse>");
         let users = format!(
-            "<clickhouse><profiles><default/><readonly><readonly>1</readonly></readonly></profiles>\
+            "<clickhouse><profiles><default>{profile}</default>\
+             <readonly><readonly>1</readonly></readonly></profiles>\
              <users>{users}</users></clickhouse>"
         );
         std::fs::write(self.folder.join("config.xml"), config).unwrap();

@@ -13,8 +13,8 @@ mod stores;
 use std::io::Write as _;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
-use std::sync::LazyLock;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{LazyLock, mpsc};
 use std::time::{Duration, Instant};
 
 use arrow_array::RecordBatch;
@@ -42,6 +42,19 @@ pub fn eventually(mut condition: impl FnMut() -> bool) {
         assert!(start.elapsed() < Duration::from_secs(60), "it never came true");
         std::thread::sleep(Duration::from_millis(20));
     }
+}
+
+/// Waits for a message, which must come within a minute.
+#[track_caller]
+pub fn await_signal<T>(receiver: &mpsc::Receiver<T>) -> T {
+    receiver.recv_timeout(Duration::from_secs(60)).expect("the command never came that far")
+}
+
+/// Whether something happens before a statement reaches the server, or after it has run.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum When {
+    Before,
+    After,
 }
 
 /// Builds a batch from `name => array` pairs. A column is nullable if it holds a null.
@@ -255,6 +268,27 @@ impl Db {
         let mut child = self.spawn(arguments);
         let _ = child.stdin.take().unwrap().write_all(input);
         Run::of(child)
+    }
+
+    /// Runs a command, and kills it at its first statement that holds `text`.
+    pub fn kill_at(&self, arguments: &str, text: &'static str, when: When) {
+        let (reached, arrival) = mpsc::channel();
+        let (killed, death) = mpsc::channel::<()>();
+        let proxy = Proxy::once(&self.server, text, move || {
+            reached.send(()).unwrap();
+            let _ = death.recv();
+            match when {
+                When::Before => Fault::CutBefore,
+                When::After => Fault::CutAfterDoing(Box::new(|| drop(reached))),
+            }
+        });
+        let mut child = self.spawn(&format!("{arguments} --url {}", proxy.url));
+        await_signal(&arrival);
+        child.kill().unwrap();
+        child.wait().unwrap();
+        drop(killed);
+        // The channel closes once the statement has been dealt with.
+        let _ = arrival.recv();
     }
 
     /// Runs a command that must succeed, and gives its JSON report.

@@ -138,7 +138,7 @@ impl Client {
     }
 
     /// The same client on one server, with requests that must pass `fence`.
-    pub fn behind(&self, fence: &Fence) -> Self {
+    pub fn fenced_by(&self, fence: &Fence) -> Self {
         Self { fence: Some(fence.clone()), ..self.clone() }
     }
 
@@ -157,6 +157,14 @@ impl Client {
         let query_id = random_id()?;
         let request = self.request(statement, &query_id).await?;
         self.fetch(request, Retry::Uncertain).await
+    }
+
+    /// Runs such statements in order, until one fails.
+    pub async fn run_all(&self, statements: &[Statement]) -> Result<()> {
+        for statement in statements {
+            self.run(statement).await?;
+        }
+        Ok(())
     }
 
     /// Runs a statement that must not run twice. If it fails with [`Retry::Uncertain`], it may

@@ -23,8 +23,7 @@ const QUOTA: usize = 2 << 20;
 /// The most that is read back from the file at once.
 const CHUNK: u64 = 256 << 10;
 
-/// The body of a reply. It ends in an error if the server failed after status 200, or the
-/// connection broke, and the exception's text is never given out as data.
+/// Gives the chunks of a [`ReplyBody`], and its end, in order.
 #[derive(Debug)]
 pub(crate) struct Download {
     /// Each chunk, and then `None` or an error.

@@ -10,7 +10,7 @@ use crate::base::release::Release;
 use crate::base::time::Calendar;
 
 /// What takes the place of our value of a setting on ClickHouse Cloud. Its replicas come and go, so
-/// statements wait for the active ones, and each query first catches up with the others.
+/// statements wait for the active ones, and each query of a write first catches up with the others.
 const ON_CLOUD: [(&str, &str); 4] = [
     ("alter_sync", "3"),
     ("mutations_sync", "3"),
@@ -25,7 +25,7 @@ pub(crate) struct Server {
     pub zone: Tz,
     pub calendar: Calendar,
     /// Whether it replicates anything, so that its address may also lead to other servers.
-    pub has_peers: bool,
+    pub may_have_replicas: bool,
     /// What a proxy before it was seen to do to requests.
     pub(super) tampering: Option<&'static str>,
     /// Each setting that chload may send, by its name.
@@ -70,11 +70,11 @@ impl Server {
             } else {
                 Calendar::NARROW
             },
-            has_peers: greeting.uses_keeper == 1,
+            may_have_replicas: greeting.uses_keeper == 1,
             tampering: None,
             settings,
         };
-        server.has_peers |= server.is_cloud();
+        server.may_have_replicas |= server.is_cloud();
         Ok(server)
     }
 
@@ -156,6 +156,17 @@ mod tests {
     fn a_server_before_24_is_refused_by_its_version() {
         assert!(greet("23.8.16.40", &[]).unwrap_err().message().contains("23.8.16.40"));
         assert_eq!(greet("24.3.1.1", &[]).unwrap().release, Release(24, 3));
+    }
+
+    #[test]
+    fn on_cloud_a_statement_waits_for_the_active_replicas() {
+        for (cloud_mode, alter_sync) in [("0", "1"), ("1", "3")] {
+            let settings =
+                [["cloud_mode", cloud_mode, "0", "", ""], ["alter_sync", "0", "0", "", ""]];
+            let server = greet("25.8.1.1", &settings).unwrap();
+            assert_eq!(server.permitted("alter_sync", "1").as_deref(), Some(alter_sync));
+            assert_eq!(server.may_have_replicas, cloud_mode == "1");
+        }
     }
 
     #[test]
