@@ -139,8 +139,7 @@ def works(on: rig.Server, arguments: argparse.Namespace) -> list[Work]:
 
 def run(work: Work, on: rig.Server, rounds: int, checksums: dict[Path, str]) -> None:
     """Measures each contender `rounds` times, in turn, on a new table each time."""
-    env = {**QUIET, "CLICKHOUSE_URL": f"http://127.0.0.1:{on.http}"}
-    env |= {"CLICKHOUSE_USER": rig.USER, "CLICKHOUSE_PASSWORD": rig.PASSWORD}
+    env = QUIET | on.variables()
 
     def reset(create: bool) -> None:
         on.sql("DROP DATABASE IF EXISTS bench SYNC")

@@ -57,6 +57,16 @@ class Server:
         fields = Path(f"/proc/{self.pid}/stat").read_text().rpartition(")")[2].split()
         return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
 
+    def bytes_written(self) -> int:
+        """All that it has written to files and sockets."""
+        lines = Path(f"/proc/{self.pid}/io").read_text().splitlines()
+        return int(dict(line.split(": ") for line in lines)["wchar"])
+
+    def variables(self) -> dict[str, str]:
+        """The environment in which a loader finds it."""
+        url = f"http://127.0.0.1:{self.http}"
+        return {"CLICKHOUSE_URL": url, "CLICKHOUSE_USER": USER, "CLICKHOUSE_PASSWORD": PASSWORD}
+
     def parts(self) -> int:
         """How many parts inserts have created."""
         events = "('InsertedWideParts', 'InsertedCompactParts')"

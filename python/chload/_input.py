@@ -31,7 +31,7 @@ _KINDS = (
 )
 
 
-def adapt(data: Any, columns: Sequence[str] = ()) -> Adapted:
+def adapt(data: Any, columns: Sequence[str] = (), *, needs_columns: bool = True) -> Adapted:
     """Classify `data`. Rows of Python objects get all of `columns`, even if none has them."""
     if _is_path(data):
         return "paths", [os.fspath(data)]
@@ -53,7 +53,7 @@ def adapt(data: Any, columns: Sequence[str] = ()) -> Adapted:
     items = (item for item in data if not (isinstance(item, list) and not item))
     first = next(items, _END)
     if first is _END:
-        if not columns:
+        if needs_columns and not columns:
             raise InputError("the input is empty, so its columns are unknown", hint="give schema=")
         return "table", rows_to_arrow([], columns)
     every: Iterator[Any] = itertools.chain([first], items)

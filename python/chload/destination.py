@@ -221,4 +221,4 @@ class Destination:
 def _arguments(table: str, data: Data, mode: str, options: Mapping[str, Any]) -> _WriteArguments:
     """A write as the native module takes it."""
     keywords = _keywords.for_write(mode, options)
-    return table, _input.adapt(data, keywords.columns), keywords
+    return table, _input.adapt(data, keywords.columns, needs_columns=mode != "upsert"), keywords

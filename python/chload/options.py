@@ -132,6 +132,8 @@ class AppendOptions(WriteOptions, total=False):
 class _SwapOptions(WriteOptions, total=False):
     atomic: bool
     """Shows readers the whole change at once, not partition by partition."""
+    in_place: bool
+    """Deletes the old rows in the table itself. It works beside any writer, but is not atomic."""
 
 
 class ReplaceOptions(_SwapOptions, ScopeOptions, total=False):
@@ -150,6 +152,12 @@ class UpsertOptions(_SwapOptions, total=False):
 
     duplicates: Literal["error", "last"]
     """Whether a key that the input holds twice fails the load, or its last row wins."""
+    version_column: str
+    """The column whose highest value wins; by default the version of a `ReplacingMergeTree`."""
+    delete_when: str | Mapping[str, str | int | bool]
+    """The rows that delete their key, such as `{"op": "d"}` or `"op=d"`."""
+    partial: bool
+    """Lets the columns that the input lacks keep their values."""
 
 
 class AnyWriteOptions(AppendOptions, ReplaceOptions, UpsertOptions, total=False):

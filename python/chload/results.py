@@ -45,7 +45,7 @@ class _Outcome:
     rows_rejected: int = 0
     """Bad input rows that go to the rejects file."""
     rows_deleted: int = 0
-    """Rows that a delete removes."""
+    """Rows that a delete removes, or keys that an upsert deletes."""
     partitions_appended: list[str] = field(default_factory=list)
     """Ids of the partitions that an append adds rows to."""
     partitions_replaced: list[str] = field(default_factory=list)
@@ -60,6 +60,15 @@ class _Outcome:
     """What the caller should know."""
     skipped: bool = False
     """Whether there is nothing to do: the input is absent, or has already landed."""
+    # These are keywords only, so that the fields of subclasses keep their positions.
+    rows_inserted: int = field(default=0, kw_only=True)
+    """Rows that an upsert writes for a new key."""
+    rows_updated: int = field(default=0, kw_only=True)
+    """Rows that an upsert writes for a key that the table has."""
+    rows_stale: int = field(default=0, kw_only=True)
+    """Input rows of an upsert that change nothing: late, repeated or superseded ones."""
+    in_place: bool = field(default=False, kw_only=True)
+    """Whether the old rows are deleted in the table itself, so that readers may see a gap."""
 
     def __str__(self) -> str:
         return str(vars(self).get("_text") or repr(self))

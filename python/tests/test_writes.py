@@ -80,6 +80,18 @@ def test_upsert_replaces_by_key(dest, rows):
     assert rows("SELECT * FROM t ORDER BY id") == [(1, "a"), (2, "y")]
 
 
+def test_upsert_applies_a_feed(dest, rows):
+    dest.upsert("t", [{"id": n, "v": 5, "s": "old"} for n in (1, 2, 3)], key="id")
+    changes = [{"id": 1, "v": 6, "gone": False}, {"id": 2, "v": 6, "gone": True}]
+    changes.append({"id": 3, "v": 4, "gone": False})
+    feed = {"key": "id", "version_column": "v", "delete_when": {"gone": True}, "partial": True}
+    report = dest.upsert("t", changes, **feed)
+    assert (report.rows_updated, report.rows_deleted, report.rows_stale) == (1, 1, 1)
+    assert dest.upsert("t", [], **feed).skipped
+    assert dest.upsert("t", [{"id": 4, "v": 1, "s": "new"}], key="id", in_place=True).in_place
+    assert rows("SELECT * FROM t ORDER BY id") == [(1, 6, "old"), (3, 5, "old"), (4, 1, "new")]
+
+
 def test_a_load_id_lands_once(dest, rows):
     reports = [dest.append("t", iter([pa.table({"n": [1]})]), load_id="a") for _ in range(2)]
     assert [report.skipped for report in reports] == [False, True]

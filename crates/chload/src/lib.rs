@@ -2,7 +2,8 @@
 //!
 //! 1. **No value changes.** A value is stored exactly, or the load fails and says where it is.
 //! 2. **A load that fails before publishing changes nothing**, neither rows nor schema.
-//! 3. **Readers never see half a partition**, nor an empty table in the middle of a replace.
+//! 3. **Readers never see half a partition**, nor an empty table in the middle of a replace. A delete
+//!    and a write in place are the exceptions.
 //! 4. **Running it again is safe**: for a replace, an upsert, and an append with a load id.
 //!
 //! # Replace a window of days
@@ -122,8 +123,8 @@ pub use job::{Job, Output, Rows, Subscriber, Watch};
 pub use options::scope::Scope;
 pub use options::staging::Staging;
 pub use options::{Compression, Connection};
+pub use options::{DeleteWhen, Format, InputOptions};
 pub use options::{Duplicates, Memory, Mode, Nullability, Outside, SchemaEvolution, WriteOptions};
-pub use options::{Format, InputOptions};
 pub use publish::clean::Cleaned;
 pub use read::{Read, Reader};
 pub use schema::name::TableName;

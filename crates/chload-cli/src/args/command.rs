@@ -52,7 +52,8 @@ Examples:
     #[command(after_help = "\
 Examples:
   chload upsert crm.users users.jsonl --key id
-  chload upsert shop.stock stock.csv --key store,sku --duplicates last")]
+  chload upsert shop.stock stock.csv --key store,sku --duplicates last
+  chload upsert shop.stock changes.csv --key sku --version-column lsn --delete-when op=d")]
     Upsert(WriteArgs),
     /// Read rows into a file or onto the terminal
     #[command(after_help = "\

@@ -15,7 +15,11 @@ pub async fn check(context: &Context, table: Option<&TableName>) -> Result<()> {
         format!("databases  {}", check.databases.join(", ")),
     ];
     if let Some(table) = &check.table {
-        let state = if check.exists == Some(true) { "exists" } else { "would be created" };
+        let state = if check.exists == Some(true) {
+            "exists"
+        } else {
+            "would be created, unless it is hidden from this user"
+        };
         lines.push(format!("table      {table} ({state})"));
         lines.push(match &check.missing_grants {
             Some(grant) => {

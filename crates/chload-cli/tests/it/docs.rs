@@ -45,13 +45,8 @@ fn without_times(text: &str) -> String {
 #[test]
 fn transcripts_show_what_the_commands_print() {
     let db = Db::on(&Server::start("", ""));
-    for example in std::fs::read_dir(root().join("examples"))
-        .unwrap()
-        .map(Result::unwrap)
-        .filter(|entry| entry.path().is_file())
-    {
-        std::fs::copy(example.path(), db.path("").join(example.file_name())).unwrap();
-    }
+    let copying = format!("cp -R {}/. .", root().join("examples").display());
+    shell(&db, &copying).ok();
     for block in blocks("console") {
         db.sql("DROP DATABASE IF EXISTS shop SYNC");
         for step in format!("\n{block}").split("\n$ ").skip(1) {

@@ -115,3 +115,22 @@ fn a_load_id_lands_once_and_stands_for_one_input() {
     db.sql("ALTER TABLE _chload_ledger MODIFY COMMENT '{\"chload\":3}'");
     db.refuses(APPEND_ONCE, &["upgrade chload"]);
 }
+
+#[test]
+fn a_merge_during_the_search_for_an_append_doubles_nothing() {
+    let db = table(Server::shared());
+    let server = db.server.clone();
+    let name = db.name.clone();
+    let is_sent = AtomicBool::new(false);
+    let proxy = Proxy::start(&db.server, move |_, statement| {
+        if statement.contains("ATTACH PARTITION") && !is_sent.swap(true, Ordering::SeqCst) {
+            return Fault::CutAfter;
+        }
+        if is_sent.load(Ordering::SeqCst) && statement.contains("_stage") {
+            server.query(&name, "OPTIMIZE TABLE t FINAL").unwrap();
+        }
+        Fault::Pass
+    });
+    db.load(&format!("append t in.parquet --url {}", proxy.url));
+    assert_eq!(db.sql("SELECT count(), sum(n) FROM t"), "6 2");
+}

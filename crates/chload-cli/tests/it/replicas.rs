@@ -26,6 +26,7 @@ macro_rules! in_every_setup {
     };
 }
 
+mod changes;
 mod cloud;
 mod layouts;
 mod once;

@@ -1,6 +1,6 @@
 //! What differs between servers: their versions, their disks and their limits.
 
-use crate::rig::{Db, Engine, Server};
+use crate::rig::{Db, Engine, Fault, Proxy, Server};
 use crate::sweep::three_months;
 
 #[test]
@@ -103,6 +103,7 @@ fn a_table_on_a_disk_of_its_own_loads() {
         "append t in.parquet",
         "append t in.parquet --load-id a",
         "upsert t in.parquet --key id",
+        "replace t in.parquet --from 2024-01-15 --to 2024-03 --in-place",
         "replace t in.parquet --from 2024-01-15 --to 2024-03 --atomic",
         "delete t --value 2024-03",
     ] {
@@ -112,6 +113,15 @@ fn a_table_on_a_disk_of_its_own_loads() {
     db.server.revive();
     assert_eq!(db.rows(), "1 2024-01-01 0 | 2 2024-01-21 1");
     assert_eq!(db.leftovers(), "");
+
+    // Such a staging table takes a block that is sent twice.
+    let proxy = Proxy::once(&db.server, "FORMAT Native", || Fault::CutAfter);
+    db.refuses(&format!("append t in.parquet --url {}", proxy.url), &["2 rows were sent"]);
+    // The LTS versions cannot alter such a table at all.
+    if Engine::chosen() > Engine::V25_8 {
+        db.load("upsert t wider.parquet --key id --schema-evolution add");
+        assert_eq!(db.sql("SELECT id, s FROM t ORDER BY id"), "1 \\N | 2 x | 3 x");
+    }
 }
 
 #[test]

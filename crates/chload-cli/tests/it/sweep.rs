@@ -69,6 +69,7 @@ cases! {
     replace_atomically:
         "replace t in.parquet --from 2024-01-15 --to 2024-03 --atomic", ThreeMonths, atomic: true;
     upsert: "upsert t in.parquet --key id", ThreeMonths, atomic: false;
+    upsert_in_place: "upsert t in.parquet --key id --in-place", ThreeMonths, atomic: false;
     delete: "delete t --from 2024-01-15 --to 2024-02", ThreeMonths, atomic: false;
     two_shards: "replace t in.parquet --from 2024-01-15 --to 2024-03", Shards, atomic: false;
 }
@@ -248,7 +249,8 @@ impl Baseline {
         let now = self.case.contents(db);
         let context = format!("{now:?} after {context}");
         for id in self.old.keys().chain(self.new.keys()).chain(now.keys()) {
-            assert!([self.old.get(id), self.new.get(id)].contains(&now.get(id)), "torn: {context}");
+            let is_whole = [self.old.get(id), self.new.get(id)].contains(&now.get(id));
+            assert!(is_whole || self.case.command.contains("--in-place"), "torn: {context}");
         }
         // ClickHouse 24 attaches one partition at a time.
         let is_piecewise =

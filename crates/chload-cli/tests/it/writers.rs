@@ -176,7 +176,8 @@ fn an_insert_in_flight_during_an_exchange_is_not_lost_unseen() {
 
 #[test]
 fn an_unfinished_mutation_stops_rows_from_being_copied() {
-    let db = table(Db::new());
+    let mut db = table(Db::new());
+    db.shorten_lease(1);
     db.sql("SYSTEM STOP MERGES t;\nALTER TABLE t DELETE WHERE n IN (1, 3) SETTINGS mutations_sync = 0, alter_sync = 0");
     db.refuses("replace t in.parquet --value 2024-01-02", &["unfinished mutation"]);
     db.refuses("replace t in.parquet --value 2024-01 --atomic", &["unfinished mutation"]);

@@ -31,8 +31,16 @@ pub struct Plan {
     pub rows_outside: u64,
     /// Bad input rows that would be left out.
     pub rows_rejected: u64,
-    /// Rows that a delete would remove.
+    /// Rows that a delete would remove, or keys that an upsert would delete.
     pub rows_deleted: u64,
+    /// Rows that an upsert would write for a new key.
+    pub rows_inserted: u64,
+    /// Rows that an upsert would write for a key that the table has.
+    pub rows_updated: u64,
+    /// Input rows of an upsert that would change nothing.
+    pub rows_stale: u64,
+    /// Whether the old rows would be deleted in the table itself.
+    pub in_place: bool,
     /// Ids of the partitions that an append would add rows to.
     pub partitions_appended: Vec<String>,
     /// Ids of the partitions that would get new contents.
@@ -63,11 +71,17 @@ impl fmt::Display for Plan {
         if self.created {
             line("create", &"the table")?;
         }
+        if self.in_place {
+            line("route", &"in place, so not atomic")?;
+        }
         for change in &self.schema_changes {
             line("schema", change)?;
         }
         for (label, rows) in [
             ("write", self.rows_written),
+            ("insert", self.rows_inserted),
+            ("update", self.rows_updated),
+            ("stale", self.rows_stale),
             ("outside", self.rows_outside),
             ("reject", self.rows_rejected),
             ("delete", self.rows_deleted),

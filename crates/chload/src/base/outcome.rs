@@ -15,6 +15,9 @@ pub(crate) struct Outcome {
     pub rows_outside: u64,
     pub rows_rejected: u64,
     pub rows_deleted: u64,
+    pub rows_updated: u64,
+    /// The input's rows that were staged. Of an upsert, those that neither write nor delete are stale.
+    pub rows_staged: u64,
     pub partitions_appended: BTreeSet<String>,
     pub partitions_replaced: BTreeSet<String>,
     pub partitions_cleared: BTreeSet<String>,
@@ -24,6 +27,7 @@ pub(crate) struct Outcome {
     /// Whether any shard had something to publish. If none had, the write counts as skipped.
     pub is_published: bool,
     pub atomic: bool,
+    pub in_place: bool,
 }
 
 impl Outcome {
@@ -38,7 +42,7 @@ impl Outcome {
         let mut warnings = self.warnings;
         let mut seen = HashSet::new();
         warnings.retain(|warning| seen.insert(warning.clone()));
-        Report {
+        let mut report = Report {
             table: self.table,
             mode: self.mode.to_owned(),
             rows_written: if self.is_published { self.rows_written } else { 0 },
@@ -53,8 +57,18 @@ impl Outcome {
             warnings,
             skipped: !self.is_published,
             atomic: self.atomic,
+            in_place: self.in_place,
             seconds: elapsed.as_secs_f64(),
+            ..Report::default()
+        };
+        if self.mode == "upsert" && self.is_published {
+            // A key that lies on two shards has been counted on both.
+            report.rows_updated = self.rows_updated.min(self.rows_written);
+            report.rows_inserted = self.rows_written - report.rows_updated;
+            report.rows_stale =
+                self.rows_staged.saturating_sub(self.rows_written + self.rows_deleted);
         }
+        report
     }
 
     /// The plan of a dry run, without what only a plan has: its scope, its input and its SQL.
@@ -72,6 +86,10 @@ impl Outcome {
             rows_outside: report.rows_outside,
             rows_rejected: report.rows_rejected,
             rows_deleted: report.rows_deleted,
+            rows_inserted: report.rows_inserted,
+            rows_updated: report.rows_updated,
+            rows_stale: report.rows_stale,
+            in_place: report.in_place,
             partitions_appended: report.partitions_appended,
             partitions_replaced: report.partitions_replaced,
             partitions_cleared: report.partitions_cleared,

@@ -47,6 +47,11 @@ impl Release {
         self <= Self(26, 3)
     }
 
+    /// Whether `total_rows` may include the rows of lightweight updates. It does on 25.8 and 26.3.
+    pub fn counts_patches_as_rows(self) -> bool {
+        self < Self(26, 11)
+    }
+
     /// Whether a restart brings back the parts that `REPLACE PARTITION` took out of a table that is
     /// not replicated, for as long as they are on disk.
     pub fn revives_replaced_parts(self) -> bool {

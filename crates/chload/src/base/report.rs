@@ -20,8 +20,14 @@ pub struct Report {
     pub rows_outside: u64,
     /// Bad input rows that went to the rejects file.
     pub rows_rejected: u64,
-    /// Rows that a delete removed.
+    /// Rows that a delete removed, or keys that an upsert deleted.
     pub rows_deleted: u64,
+    /// Rows that an upsert wrote for a new key.
+    pub rows_inserted: u64,
+    /// Rows that an upsert wrote for a key that the table had.
+    pub rows_updated: u64,
+    /// Input rows of an upsert that changed nothing, because they were late, repeated or superseded.
+    pub rows_stale: u64,
     /// Ids of the partitions that an append added rows to.
     pub partitions_appended: Vec<String>,
     /// Ids of the partitions that were swapped for new contents.
@@ -38,6 +44,8 @@ pub struct Report {
     pub skipped: bool,
     /// Whether readers saw the whole write at once.
     pub atomic: bool,
+    /// Whether the old rows were deleted in the table itself, so that readers may have seen a gap.
+    pub in_place: bool,
     /// Wall time.
     pub seconds: f64,
 }
@@ -106,6 +114,22 @@ impl fmt::Display for Report {
             parts.insert(0, "created".to_owned());
         }
         write!(f, "{}: {} in {:.2} s", self.table, parts.join(", "), self.seconds)?;
+        if self.mode == "upsert" {
+            let counts = [
+                (self.rows_inserted, "inserted"),
+                (self.rows_updated, "updated"),
+                (self.rows_deleted, "deleted"),
+                (self.rows_stale, "stale"),
+            ];
+            let mut separator = "; rows:";
+            for (count, word) in counts.into_iter().filter(|(count, _)| *count > 0) {
+                write!(f, "{separator} {count} {word}")?;
+                separator = ",";
+            }
+        }
+        if self.in_place {
+            write!(f, "; in place, so not atomic")?;
+        }
         if !self.schema_changes.is_empty() {
             write!(f, "; schema: {}", crate::base::error::brief(&self.schema_changes))?;
         }

@@ -23,7 +23,7 @@ use crate::base::error::{Error, Result};
 use crate::base::monitor::{Monitor, Phase};
 use crate::schema::keeper::KeeperPath;
 use crate::schema::name::{TableId, random_id};
-use crate::server::http::{Client, ClockReading, Fence};
+use crate::server::http::{Client, ClockReading, Fence, code};
 use crate::server::replicas;
 use crate::sql::{self, PartitionDialect};
 
@@ -155,8 +155,13 @@ impl Claimant {
     async fn add(&self, client: &Client, is_claimed: bool) -> Result<()> {
         let beat = self.beats.fetch_add(1, Ordering::Relaxed);
         let row = sql::claims::add(&self.table, &self.tables.load, &self.origin, beat, is_claimed);
-        client.run(&row).await?;
-        Ok(())
+        match client.run(&row).await {
+            Ok(_) => Ok(()),
+            Err(error) if error.code() == Some(code::TOO_FEW_LIVE_REPLICAS) => Err(error.with_hint(
+                "the user's profile fixes insert_quorum; let chload set it to 0, or run it once on each replica to create this table there",
+            )),
+            Err(error) => Err(error),
+        }
     }
 
     /// If this fails, others wait until the claim has lapsed.

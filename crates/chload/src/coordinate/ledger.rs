@@ -7,7 +7,8 @@ use bytes::Bytes;
 use super::record::{Commit, Intent, Record, RecordKind};
 use super::registry;
 use super::shared::SharedTable;
-use super::tables::{FIRST_FORMAT, FORMAT, Label};
+use super::tables::{FIRST_FORMAT, FORMAT, Label, Role};
+use super::workspace::Workspace;
 use crate::base::error::{Error, Result};
 use crate::schema::name::TableId;
 use crate::schema::table::Replication;
@@ -224,6 +225,27 @@ impl<'a> Ledger<'a> {
     pub fn voiding(shard: &Shard, load: &str) -> String {
         let row = [&shard.id.table, RecordKind::Void.word(), load, "", load];
         sql::ledger::insert_by_hand(&Self::table_for(shard), row)
+    }
+
+    /// The statement by which a person says, in the name of `load`, that the target is a new table.
+    pub fn renewing(shard: &Shard, load: &str) -> String {
+        let row = [&shard.id.table, RecordKind::Created.word(), "", "", load];
+        sql::ledger::insert_by_hand(&Self::table_for(shard), row)
+    }
+
+    /// Whether any load has landed since the target was last known to be created.
+    pub async fn has_landed_loads(&self) -> Result<bool> {
+        let query = sql::ledger::landed_loads(&self.tables, &self.shard.id);
+        Ok(self.shard.client.value::<u64>(&query).await? > 0)
+    }
+
+    /// Adds `Created` or `Creating`. Either voids all records before it, so it must not land late.
+    pub async fn add_creation(&self, workspace: &Workspace, record: &Record) -> Result<()> {
+        let row = [&self.shard.id.table, record.kind().word(), workspace.load()];
+        let lease = workspace.table(Role::Lease);
+        let insert = sql::ledger::insert_under_lease(&Self::table_for(self.shard), &lease, row);
+        workspace.client.run(&insert).await?;
+        Ok(())
     }
 
     /// Adds `records` in the name of `load`. They land together, and do no harm if they land twice.

@@ -28,6 +28,12 @@ pub(crate) enum Role {
     Spare,
     /// The keys of the whole input, on a shard that gets only some of its rows.
     Keys,
+    /// For each key of a feed, which of its changes wins and what that does to the target.
+    Verdicts,
+    /// Links to partitions of the target, in which the rows in the scope are masked.
+    Links,
+    /// An empty table that a write in place names in its deletes, so that dropping it stops them.
+    Latch,
     /// The staging table of an append that is committed. Its rows must reach the target.
     Moves,
     /// The contents with which the table of claims begins anew.
@@ -37,12 +43,15 @@ pub(crate) enum Role {
 }
 
 impl Role {
-    const ALL: [Self; 9] = [
+    const ALL: [Self; 12] = [
         Self::Router,
         Self::Clone,
         Self::Stage,
         Self::Spare,
         Self::Keys,
+        Self::Verdicts,
+        Self::Links,
+        Self::Latch,
         Self::Moves,
         Self::Reset,
         Self::Lease,
@@ -56,6 +65,9 @@ impl Role {
             Self::Stage => "stage",
             Self::Spare => "spare",
             Self::Keys => "match",
+            Self::Verdicts => "judge",
+            Self::Links => "links",
+            Self::Latch => "latch",
             Self::Moves => "moves",
             Self::Reset => "reset",
             Self::Lease => "lease",

@@ -32,6 +32,14 @@ impl Chunk {
         }
     }
 
+    /// The number in what [`Self::locate`] gives: the line of text, or else the row.
+    pub fn position(&self, row: usize) -> u64 {
+        match &self.origin {
+            Some(origin) => origin.line(self.rows_before as usize + row),
+            None => self.rows_before + row as u64 + 1,
+        }
+    }
+
     pub fn slice(&self, start: usize, rows: usize) -> Self {
         Self {
             batch: self.batch.slice(start, rows),

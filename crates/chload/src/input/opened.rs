@@ -33,6 +33,18 @@ pub(crate) struct Input {
 impl Input {
     /// Finds the columns of `source`. JSON is read to its end for its keys, by the `workers`.
     pub fn open(source: Source, stores: &Stores, workers: &Workers) -> Result<Self> {
+        let input = Self::open_even_if_blank(source, stores, workers)?;
+        if let Some(text) = input.text()
+            && input.columns.is_empty()
+        {
+            return Err(text.no_keys());
+        }
+        columns::check(&input.columns)?;
+        Ok(input)
+    }
+
+    /// The same, but a source without rows may also be without columns, as an empty list is.
+    pub fn open_even_if_blank(source: Source, stores: &Stores, workers: &Workers) -> Result<Self> {
         let Source { kind, options } = source;
         match kind {
             SourceKind::Paths(paths) => {
@@ -52,7 +64,9 @@ impl Input {
 
     fn of_arrow(schema: &Schema, decoder: ArrowDecoder, rows: Option<u64>) -> Result<Self> {
         let columns = columns::of_schema(schema);
-        columns::check(&columns)?;
+        if !(columns.is_empty() && rows == Some(0)) {
+            columns::check(&columns)?;
+        }
         let decoders = vec![Decoder::Arrow(decoder)];
         Ok(Self { columns, rows, notes: Vec::new(), warnings: Vec::new(), decoders })
     }

@@ -6,6 +6,7 @@ use arrow_buffer::Buffer;
 use super::RowAssignment;
 use super::stream_writer::{SLACK, StreamWriter};
 use super::varint::{put_string, varint_length};
+use crate::schema::types::ColumnType;
 
 /// The longest string that an Arrow view holds in itself.
 const INLINE: usize = 12;
@@ -33,6 +34,36 @@ pub(crate) enum ColumnData {
 }
 
 impl ColumnData {
+    /// So many `rows` of a value that any column of the plain type `ty` takes.
+    pub fn blank(ty: &ColumnType, rows: usize) -> Self {
+        let repeated = |value: &[u8]| Buffer::from_vec(value.repeat(rows));
+        let strings = |value: &str| BinaryViewArray::from_iter_values(vec![value; rows]);
+        let no_items = |items| Self::Array { offsets: vec![0; rows + 1], items: Box::new(items) };
+        match (ty, ty.width()) {
+            (ColumnType::Enum { members, .. }, Some(width)) => {
+                let first = members.first().map_or(0, |(_, number)| *number);
+                Self::Fixed { width, bytes: repeated(&first.to_le_bytes()[..width]) }
+            }
+            (_, Some(width)) => Self::Fixed { width, bytes: repeated(&vec![0; width]) },
+            (ColumnType::Nullable(value), _) => {
+                Self::Nullable { nulls: repeated(&[1]), values: Box::new(Self::blank(value, rows)) }
+            }
+            (ColumnType::Array(item), _) => no_items(Self::blank(item, 0)),
+            (ColumnType::Map(key, value), _) => {
+                no_items(Self::Tuple(vec![Self::blank(key, 0), Self::blank(value, 0)]))
+            }
+            (ColumnType::Tuple(members), _) => {
+                Self::Tuple(members.iter().map(|member| Self::blank(&member.ty, rows)).collect())
+            }
+            (ColumnType::Json(_), _) => Self::Strings(strings("{}")),
+            _ => Self::Strings(strings("")),
+        }
+    }
+
+    pub fn of_u64(numbers: impl Iterator<Item = u64>) -> Self {
+        Self::Fixed { width: 8, bytes: Buffer::from_vec(numbers.collect()) }
+    }
+
     /// The stored number of every row, for a column of at most 64 bits; 0 for a null.
     pub fn numbers(&self, signed: bool) -> Vec<i128> {
         fn read<const N: usize>(bytes: &[u8], number: impl Fn([u8; N]) -> i128) -> Vec<i128> {

@@ -8,6 +8,7 @@
 mod connection;
 mod connection_options;
 pub(crate) mod declare;
+mod delete_when;
 mod format;
 mod input;
 pub(crate) mod keys;
@@ -23,6 +24,7 @@ mod write;
 
 pub use connection::{Compression, Connection};
 pub use connection_options::ConnectionOptions;
+pub use delete_when::DeleteWhen;
 pub use format::Format;
 pub use input::InputOptions;
 pub(crate) use input::can_delimit;

@@ -158,7 +158,7 @@ impl<K: FromStr<Err: Display> + Ord> OptionValue for BTreeMap<K, String> {
 }
 
 /// Splits `NAME=VALUE`. A name that holds `=` goes in backticks.
-fn split_pair(text: &str) -> Result<(&str, &str)> {
+pub(super) fn split_pair(text: &str) -> Result<(&str, &str)> {
     let quoted = text.strip_prefix('`').and_then(|rest| rest.split_once("`="));
     quoted.or(text.split_once('=')).ok_or_else(|| Error::config("expected NAME=VALUE"))
 }

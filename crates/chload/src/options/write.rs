@@ -7,6 +7,7 @@ use std::str::FromStr;
 use serde::{Deserialize, Deserializer};
 
 use super::declare::{declare, heading};
+use super::delete_when::DeleteWhen;
 use super::mode::ModeName;
 use super::parse::{list, scalar, scalars};
 use super::staging::{Staging, url_or_table};
@@ -167,6 +168,20 @@ declare! {
         /// Show readers the whole change at once, not partition by partition.
         #[option(heading = heading::MODE, modes = &[ModeName::Replace, ModeName::Upsert])]
         atomic: bool,
+        /// Delete the old rows in the table itself, and add the new. It works beside any other writer,
+        /// but readers may see a gap.
+        #[option(heading = heading::MODE, modes = &[ModeName::Replace, ModeName::Upsert])]
+        in_place: bool,
+        /// The column whose highest value wins, in the input and against the table; by default the
+        /// version of a `ReplacingMergeTree`.
+        #[option(heading = heading::MODE, modes = &[ModeName::Upsert], value_name = "COL")]
+        version_column: Option<String>,
+        /// Rows that hold this value delete their key. The table need not have the column.
+        #[option(heading = heading::MODE, modes = &[ModeName::Upsert], value_name = "COL=VALUE")]
+        delete_when: Option<DeleteWhen>,
+        /// Let the columns that the input lacks keep their values.
+        #[option(heading = heading::MODE, modes = &[ModeName::Upsert])]
+        partial: bool,
         /// What a replace does with input rows outside its scope; by default `skip`.
         #[option(heading = heading::MODE, modes = &[ModeName::Replace])]
         outside: Outside,

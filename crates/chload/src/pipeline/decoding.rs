@@ -32,7 +32,7 @@ pub(super) fn decode_all(
             tallies => tallies?,
         };
     pass.buffer.finish()?;
-    let mut total = Tally::default();
+    let mut total = Tally { places: encoder.places.clone(), ..Tally::default() };
     for Tally { sent, outside, .. } in tallies {
         total.sent += sent;
         total.outside += outside;

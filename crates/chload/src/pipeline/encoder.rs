@@ -3,24 +3,26 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use arrow_array::{Array, ArrayRef, RecordBatch, UInt32Array};
+use arrow_array::{Array, ArrayRef};
 use arrow_buffer::Buffer;
-use arrow_schema::{DataType, Field};
+use arrow_schema::Field;
 use chrono_tz::Tz;
 
 use super::budget::MIB;
 use super::grouping;
+use super::places::Places;
+use super::selection::Selection;
 use crate::base::error::{Error, Result};
 use crate::base::time::{DAY, Moment};
-use crate::convert::{self, Misfit, render};
+use crate::convert::{self, Misfit};
 use crate::input::Chunk;
 use crate::native::{ColumnData, EncodedRows, Layout};
 use crate::options::Outside;
 use crate::options::scope::{Resolved, RowTest};
-use crate::plan::{ColumnMapping, Request, TablePlan};
+use crate::plan::{ColumnMapping, Feed, Request, TablePlan};
 use crate::schema::partition::KeyPart;
 use crate::schema::types::{ColumnType, Nested, Note};
-use crate::sql::ORDINAL;
+use crate::sql::{DELETES, ORDINAL, POSITION};
 
 /// A dry run sends its rows in forms, and a server takes none of more than 1 GiB.
 const MAX_DRY_RUN_GROUP: usize = 64 * MIB;
@@ -36,6 +38,9 @@ pub(crate) struct Encoder {
     grouping: Grouping,
     /// Whether each row is sent with its [`ORDINAL`].
     is_numbered: bool,
+    /// The rows of a feed also have their [`POSITION`] and [`DELETES`].
+    feed: Option<Feed>,
+    pub places: Places,
     /// A group of more bytes than this is encoded again, in slices.
     max_group: usize,
     pub layout: Arc<Layout>,
@@ -49,6 +54,8 @@ struct TargetColumn {
     text_zone: Option<Tz>,
     /// Whether it is in the partition key or the upsert key.
     is_key: bool,
+    /// Whether it is the version of a feed.
+    is_version: bool,
     /// Every column is checked, but a dry run sends only some.
     is_sent: bool,
 }
@@ -75,46 +82,6 @@ impl From<Error> for Refusal {
     }
 }
 
-/// The rows of a chunk that are in the scope.
-struct Selection<'a> {
-    chunk: &'a Chunk,
-    batch: RecordBatch,
-    /// Their positions in the chunk, if some were left out.
-    kept: Option<UInt32Array>,
-}
-
-impl Selection<'_> {
-    /// An input column's array, and a field that describes it in the form that it was decoded in.
-    fn input(&self, column: &TargetColumn) -> (&Field, &ArrayRef) {
-        let position = column.mapping.input;
-        (self.batch.schema_ref().field(position), self.batch.column(position))
-    }
-
-    /// The error for a value, which `explain` words from the value's text.
-    fn failure(
-        &self,
-        column: &TargetColumn,
-        row: usize,
-        explain: impl FnOnce(&str) -> String,
-    ) -> Error {
-        let (field, array) = self.input(column);
-        let mut cell = array.slice(row, 1);
-        // The cells of a text file are bytes, and are shown as the text that they are.
-        if self.chunk.origin.is_some()
-            && let Ok(text) = arrow_cast::cast(&cell, &DataType::Utf8)
-        {
-            cell = text;
-        }
-        let value = render::describe(field, &cell, 0);
-        let error = Error::data(explain(&value));
-        let mut location =
-            self.chunk.locate(self.kept.as_ref().map_or(row, |kept| kept.value(row) as usize));
-        location.column = Some(field.name().clone());
-        location.value = Some(value);
-        error.at(location)
-    }
-}
-
 impl Encoder {
     pub fn new(request: &Arc<Request>, plan: &TablePlan) -> Self {
         let table = &plan.table;
@@ -133,6 +100,10 @@ impl Encoder {
                 plain: mapping.column.ty.plain(),
                 text_zone,
                 is_key: in_partition_key || request.mode.key().contains(name),
+                is_version: plan
+                    .feed
+                    .as_ref()
+                    .is_some_and(|feed| feed.version.as_ref() == Some(name)),
                 is_sent: true,
             });
         }
@@ -145,7 +116,7 @@ impl Encoder {
         };
         let elements = KeyPart::all(table, zone).unwrap_or_default().into_iter();
         let elements = elements.map(|part| Some((position(&part.column.name)?, part))).collect();
-        let is_numbered = request.numbers_rows();
+        let is_numbered = plan.numbers_rows;
         let grouping = match elements {
             // A numbered staging table has no partitions.
             Some(elements) if !is_numbered => Grouping::Partition(elements),
@@ -153,7 +124,9 @@ impl Encoder {
         };
         Self {
             request: request.clone(),
-            layout: layout(&columns, is_numbered),
+            layout: layout(&columns, is_numbered, plan.feed.is_some()),
+            feed: plan.feed.clone(),
+            places: Places::default(),
             columns,
             scope,
             grouping,
@@ -169,7 +142,7 @@ impl Encoder {
         }
         // A block needs a column to have rows.
         self.is_numbered |= !self.columns.iter().any(|column| column.is_sent);
-        self.layout = layout(&self.columns, self.is_numbered);
+        self.layout = layout(&self.columns, self.is_numbered, self.feed.is_some());
         self.grouping =
             if self.request.mode.key().is_empty() { Grouping::None } else { Grouping::UpsertKey };
         self.max_group = MAX_DRY_RUN_GROUP;
@@ -229,11 +202,34 @@ impl Encoder {
     }
 
     fn attempt(&self, chunk: &Chunk, ordinal: u64) -> Result<Encoded, Refusal> {
-        let mut rows = Selection { chunk, batch: chunk.batch.clone(), kept: None };
-        if let Some((position, test)) = &self.scope {
-            self.keep_in_scope(&mut rows, &self.columns[*position], test)?;
+        if chunk.batch.num_rows() == 0 {
+            return Ok(Vec::new());
         }
-        let count = rows.batch.num_rows();
+        let mut encoded = Vec::new();
+        for rows in self.select(chunk)? {
+            encoded.extend(self.encode_selection(&rows, ordinal)?);
+        }
+        if self.feed.is_some() {
+            self.places.add(chunk, ordinal);
+        }
+        Ok(encoded)
+    }
+
+    /// The rows of `chunk` that are in the scope, with those that delete their keys set apart.
+    fn select<'a>(&self, chunk: &'a Chunk) -> Result<Vec<Selection<'a>>, Refusal> {
+        if let Some((position, test)) = &self.scope {
+            return Ok(vec![self.in_scope(chunk, &self.columns[*position], test)?]);
+        }
+        if let Some(Feed { delete_mark: Some(column), .. }) = &self.feed
+            && let Some(mark) = &self.request.options.delete_when
+        {
+            return Ok(Selection::split(chunk, *column, mark)?.into());
+        }
+        Ok(vec![Selection::all(chunk)])
+    }
+
+    fn encode_selection(&self, rows: &Selection<'_>, ordinal: u64) -> Result<Encoded> {
+        let count = rows.len();
         if count == 0 {
             return Ok(Vec::new());
         }
@@ -242,10 +238,16 @@ impl Encoder {
         let mut key_numbers = Vec::new();
         let mut upsert_key = Vec::new();
         for (position, column) in self.columns.iter().enumerate() {
-            let data = self.convert(&rows, column)?;
+            // A delete needs only its key and its version.
+            let is_needed = !rows.deletes || column.is_version || self.is_in_upsert_key(column);
+            let data = if is_needed {
+                self.convert(rows, column)?
+            } else {
+                ColumnData::blank(&column.plain, count)
+            };
             let micros = match column.text_zone {
-                Some(zone) => Some(self.instants(&rows, column, &data, zone)?),
-                None => None,
+                Some(zone) if is_needed => Some(self.instants(rows, column, &data, zone)?),
+                _ => None,
             };
             if let Grouping::Partition(elements) = &self.grouping {
                 for (_, part) in elements.iter().filter(|(of_column, _)| *of_column == position) {
@@ -263,9 +265,14 @@ impl Encoder {
             let key: Vec<_> = upsert_key.iter().map(|position| &sent[*position]).collect();
             key_numbers.push(grouping::key_groups(&key, count));
         }
+        let in_chunk = (0..count).map(|row| rows.in_chunk(row));
         if self.is_numbered {
-            let bytes = Buffer::from_vec((ordinal..ordinal + count as u64).collect());
-            sent.push(ColumnData::Fixed { width: 8, bytes });
+            sent.push(ColumnData::of_u64(in_chunk.clone().map(|row| ordinal + row as u64)));
+        }
+        if self.feed.is_some() {
+            sent.push(ColumnData::of_u64(in_chunk.map(|row| rows.chunk.position(row))));
+            let bytes = Buffer::from_vec(vec![u8::from(rows.deletes); count]);
+            sent.push(ColumnData::Fixed { width: 1, bytes });
         }
         let (numbers, assignment) = grouping::assign(key_numbers, count);
         Ok(numbers.into_iter().zip(EncodedRows::scatter(&sent, &assignment)).collect())
@@ -276,39 +283,34 @@ impl Encoder {
     }
 
     /// Leaves out the rows outside the scope, before their other columns are looked at.
-    fn keep_in_scope(
+    fn in_scope<'a>(
         &self,
-        rows: &mut Selection<'_>,
+        chunk: &'a Chunk,
         column: &TargetColumn,
         test: &RowTest,
-    ) -> Result<(), Refusal> {
-        let data = self.convert(rows, column)?;
+    ) -> Result<Selection<'a>, Refusal> {
+        let rows = Selection::all(chunk);
+        let data = self.convert(&rows, column)?;
         let numbers = match test.text_zone {
-            Some(zone) => self.instants(rows, column, &data, zone)?,
+            Some(zone) => self.instants(&rows, column, &data, zone)?,
             None => data.numbers(grouping::is_signed(&column.plain)),
         };
-        let is_inside = |row: &usize| !data.is_null(*row) && test.holds(numbers[*row]);
-        let Some(first_outside) = (0..numbers.len()).find(|row| !is_inside(row)) else {
-            return Ok(());
+        let is_inside = |row: usize| !data.is_null(row) && test.holds(numbers[row]);
+        let Some(first_outside) = (0..numbers.len()).find(|row| !is_inside(*row)) else {
+            return Ok(rows);
         };
         if self.request.options.outside == Outside::Error {
-            let error = rows
-                .failure(column, first_outside, |value| format!("{value} is outside the scope"));
+            let error = rows.failure(column.mapping.input, first_outside, |value| {
+                format!("{value} is outside the scope")
+            });
             let hint = "widen the scope, or leave such rows out with --outside skip";
             return Err(Refusal::Scope(error.with_hint(hint)));
         }
-        let kept = UInt32Array::from_iter_values(
-            (0..numbers.len()).filter(is_inside).map(|row| row as u32),
-        );
-        let taken = arrow_select::take::take_record_batch(&rows.batch, &kept);
-        rows.batch =
-            taken.map_err(|cause| Error::input(format!("cannot filter the input: {cause}")))?;
-        rows.kept = Some(kept);
-        Ok(())
+        Ok(Selection::of(chunk, is_inside)?)
     }
 
     fn convert(&self, rows: &Selection<'_>, column: &TargetColumn) -> Result<ColumnData> {
-        let (field, array) = rows.input(column);
+        let (field, array) = rows.input(column.mapping.input);
         self.try_convert(field, array, column).map_err(|misfit| self.explain(&misfit, rows, column))
     }
 
@@ -321,7 +323,7 @@ impl Encoder {
         if self.changes_unit(field, &column.mapping) {
             return Err(Misfit::Type("earlier batches have another unit".to_owned()));
         }
-        if self.is_in_upsert_key(column)
+        if (self.is_in_upsert_key(column) || column.is_version)
             && let Some(nulls) = array.logical_nulls()
             && let Some(row) = nulls.iter().position(|is_valid| !is_valid)
         {
@@ -338,16 +340,19 @@ impl Encoder {
     /// The error for a `misfit`, with the option that would let the value in.
     fn explain(&self, misfit: &Misfit, rows: &Selection<'_>, column: &TargetColumn) -> Error {
         let ty = &column.mapping.column.ty;
-        let (field, _) = rows.input(column);
-        let error = rows.failure(column, misfit.row().unwrap_or(0), |value| match misfit {
-            Misfit::Null { .. } if column.is_key => {
-                "the column is a key, and a key cannot be null".to_owned()
-            }
-            _ => misfit.explain(value, field.data_type(), ty),
-        });
+        let (field, _) = rows.input(column.mapping.input);
+        let error =
+            rows.failure(column.mapping.input, misfit.row().unwrap_or(0), |value| match misfit {
+                Misfit::Null { .. } if column.is_key => {
+                    "the column is a key, and a key cannot be null".to_owned()
+                }
+                Misfit::Null { .. } if column.is_version => "a version cannot be null".to_owned(),
+                _ => misfit.explain(value, field.data_type(), ty),
+            });
         let policy_would_help = !self.request.options.schema_evolution.alters() && !column.is_key;
         let wider = self.request.columns[column.mapping.input].widens(ty.base());
         match (misfit, wider) {
+            (Misfit::Null { .. }, _) if column.is_version => error,
             (Misfit::Null { .. }, _) if ty.nullable().is_none() => {
                 error.with_hint("a String column holds nested values as JSON text, nulls included")
             }
@@ -390,22 +395,26 @@ impl Encoder {
             let moment = Moment::parse_value(data.bytes(row));
             let micros = moment.map(|moment| moment.boundary(zone).div_euclid(1000));
             micros.filter(is_in_calendar).ok_or_else(|| {
-                rows.failure(column, row, |value| {
+                rows.failure(column.mapping.input, row, |value| {
                     format!("{value} is not an ISO date or time, which the partition key needs")
                 })
             })
         };
-        (0..rows.batch.num_rows()).map(instant).collect()
+        (0..rows.len()).map(instant).collect()
     }
 }
 
-fn layout(columns: &[TargetColumn], is_numbered: bool) -> Arc<Layout> {
-    let ordinal = ColumnType::uint(64);
+fn layout(columns: &[TargetColumn], is_numbered: bool, is_feed: bool) -> Arc<Layout> {
+    let number = ColumnType::uint(64);
+    let flag = ColumnType::uint(8);
     let sent = columns.iter().filter(|column| column.is_sent);
     let mut sent: Vec<_> =
         sent.map(|column| (column.mapping.column.name.as_str(), &column.plain)).collect();
     if is_numbered {
-        sent.push((ORDINAL, &ordinal));
+        sent.push((ORDINAL, &number));
+    }
+    if is_feed {
+        sent.extend([(POSITION, &number), (DELETES, &flag)]);
     }
     Arc::new(Layout::new(sent))
 }

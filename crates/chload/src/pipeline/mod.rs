@@ -10,7 +10,9 @@ mod decoding;
 mod encoder;
 mod grouping;
 mod partition_buffer;
+mod places;
 mod rejects;
+mod selection;
 mod spill;
 mod tally;
 
@@ -21,6 +23,7 @@ use tokio::sync::mpsc;
 pub(crate) use budget::Budget;
 pub(crate) use encoder::Encoder;
 pub(crate) use partition_buffer::InsertBatch;
+pub(crate) use places::Places;
 pub(crate) use rejects::RejectsFiles;
 pub(crate) use tally::{Pass, Tally};
 

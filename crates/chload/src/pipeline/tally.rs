@@ -1,5 +1,7 @@
 //! What became of an input's rows.
 
+use super::places::Places;
+
 /// How a pass over an input ended.
 pub(crate) enum Pass {
     Complete(Tally),
@@ -15,4 +17,5 @@ pub(crate) struct Tally {
     pub rejected: u64,
     /// What only showed while the rows were read.
     pub warnings: Vec<String>,
+    pub places: Places,
 }

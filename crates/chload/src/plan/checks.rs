@@ -70,9 +70,23 @@ fn check_mode(request: &Request) -> Result<()> {
         }
         _ => {}
     }
-    for name in request.mode.key() {
+    let options = &request.options;
+    if options.in_place && options.atomic && !request.mode.is_append() {
+        return Err(Error::config("give either --atomic or --in-place"));
+    }
+    if options.in_place && request.is_partial() {
+        return Err(Error::config(
+            "--partial cannot work with --in-place: a failure after the old rows are deleted would lose the values that they were to keep",
+        ));
+    }
+    let mut needed: Vec<_> = request.mode.key().iter().map(|name| (name, "--key")).collect();
+    if let Mode::Upsert { .. } = request.mode {
+        needed.extend(options.version_column.iter().map(|name| (name, "--version-column")));
+        needed.extend(options.delete_when.iter().map(|mark| (&mark.column, "--delete-when")));
+    }
+    for (name, option) in needed {
         if !request.names().any(|known| known == name) {
-            return Err(unknown_column(name, "--key", "the input", request.names()));
+            return Err(unknown_column(name, option, "the input", request.names()));
         }
     }
     Ok(())

@@ -103,6 +103,9 @@ fn mappings(request: &Request) -> Result<Vec<ColumnMapping>> {
     let mut problems = Vec::new();
     for (position, input) in request.columns.iter().enumerate() {
         let is_key = keys.iter().any(|key| key == request.name_of(input));
+        if request.is_delete_mark(input) && !is_key {
+            continue;
+        }
         let holds_nulls = match request.options.nullability() {
             _ if input.field.data_type().is_null() => true,
             Nullability::Schema => input.field.is_nullable(),
@@ -123,7 +126,7 @@ fn mappings(request: &Request) -> Result<Vec<ColumnMapping>> {
     Ok(mappings)
 }
 
-/// The columns that cannot be nullable in a new table, because a key, the engine or the TTL uses
+/// The columns that cannot be nullable in a new table, because a key, a version, the engine or the TTL uses
 /// them. `columns` are the names that `--order-by` may give without quotes.
 pub(super) fn key_columns(
     options: &WriteOptions,
@@ -132,6 +135,7 @@ pub(super) fn key_columns(
     columns: &[&str],
 ) -> Vec<String> {
     let mut keys = mode.key().to_vec();
+    keys.extend(options.version_column.clone());
     if let Some(partition_by) = &options.partition_by {
         keys.push(partition_by.column().to_owned());
     }

@@ -84,7 +84,7 @@ impl Evolution<'_> {
                 for (member, position) in members {
                     matches.push(Match { input, member: Some(member), position });
                 }
-            } else {
+            } else if !request.is_delete_mark(column) {
                 new.push(input);
             }
         }
@@ -336,7 +336,7 @@ impl Evolution<'_> {
     fn fill_or_drop_missing(&mut self, position: usize) -> Option<String> {
         let Column { name, ty, computed, .. } = self.shape.table.columns[position].clone();
         match self.policy {
-            _ if computed.is_some() => {}
+            _ if computed.is_some() || self.request.is_partial() => {}
             // No input could supply it, so it must not stand in the way of those for the rest.
             _ if !ty.is_writable() => {}
             Policy::Iceberg => {

@@ -8,6 +8,7 @@ mod checks;
 mod create;
 mod declared_types;
 mod evolve;
+mod feed;
 mod planner;
 mod request;
 mod route;
@@ -16,9 +17,10 @@ mod table_plan;
 mod ttl;
 
 pub use declared_types::declare_types;
+pub(crate) use feed::Feed;
 pub(crate) use planner::plan_table;
 pub(crate) use request::{Request, Sharding};
-pub(crate) use route::Route;
+pub(crate) use route::{Route, require_unshadowed, superseded_warning};
 pub(crate) use shape::ColumnMapping;
 pub(crate) use table_plan::TablePlan;
 

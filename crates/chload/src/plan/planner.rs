@@ -3,7 +3,7 @@
 use super::request::Request;
 use super::shape::{ColumnMapping, Problem, TableShape, refuse};
 use super::table_plan::TablePlan;
-use super::{checks, create, evolve, route};
+use super::{checks, create, evolve, feed, route};
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::convert::{self, Misfit};
 use crate::options::Mode;
@@ -26,10 +26,22 @@ pub(crate) fn plan_table(request: &Request, before: Option<&Table>) -> Result<Ta
         return Err(Error::new(ErrorKind::Schema, message));
     }
 
+    if let Some(table) = before
+        && !request.is_plain_append()
+    {
+        route::require_unshadowed(table)?;
+    }
     let route = route::choose(request, &table, before.is_none())?;
     warnings.extend(route::warning(request, &table));
+    let scope = scope(request, &table, &mappings)?;
+    if let (Some(table), Some(scope)) = (before, &scope) {
+        warnings.extend(route::superseded_warning(table, scope));
+    }
+    let feed = feed::plan(request, &table, &mappings)?;
     Ok(TablePlan {
-        scope: scope(request, &table, &mappings)?,
+        scope,
+        numbers_rows: feed.is_some() || request.keeps_last_duplicate(),
+        feed,
         codecs: request.options.codecs.clone(),
         replicates_staging: request.replication.covers_staging(&table.engine),
         before: before.cloned(),

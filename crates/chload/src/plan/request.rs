@@ -1,7 +1,7 @@
 //! What a write asks for.
 
 use super::shape::ColumnMapping;
-use crate::base::error::{Error, Result};
+use crate::base::error::{Error, RUN_AGAIN, Result};
 use crate::base::release::Release;
 use crate::convert::{Converter, InputColumn, Nulls, Rules};
 use crate::options::{Duplicates, Mode, Nullability, WriteOptions};
@@ -55,9 +55,35 @@ impl Request {
         !self.mode.is_append() || self.exactly_once
     }
 
-    /// Whether each row is staged with its position in the input, to find the last of each key.
-    pub fn numbers_rows(&self) -> bool {
+    pub(super) fn is_plain_append(&self) -> bool {
+        self.mode.is_append() && !self.exactly_once
+    }
+
+    pub fn keeps_last_duplicate(&self) -> bool {
         matches!(self.mode, Mode::Upsert { duplicates: Duplicates::Last, .. })
+    }
+
+    /// Whether this is an upsert under which the columns that the input lacks keep their values.
+    pub(super) fn is_partial(&self) -> bool {
+        self.options.partial && matches!(self.mode, Mode::Upsert { .. })
+    }
+
+    /// Whether the `input` column marks deletes, which is no reason for the table to have it.
+    pub(super) fn is_delete_mark(&self, input: &InputColumn) -> bool {
+        let mark = self.options.delete_when.as_ref();
+        matches!(self.mode, Mode::Upsert { .. })
+            && mark.is_some_and(|mark| mark.column == self.name_of(input))
+    }
+
+    /// What to do when another client's inserts have stopped the write.
+    pub fn hint_for_other_writers(&self) -> &'static str {
+        if self.is_partial() {
+            RUN_AGAIN
+        } else if self.options.atomic {
+            "run the same command again; --in-place, instead of --atomic, works beside other writers"
+        } else {
+            "run the same command again; --in-place works beside other writers"
+        }
     }
 
     pub fn sharding_key(&self) -> Option<&String> {
@@ -94,7 +120,7 @@ impl Request {
             return provisional || (by_data && self.columns.iter().any(is_unknown));
         };
         let may_change = |input: &InputColumn| match self.column_for(input, table) {
-            None => provisional,
+            None => provisional && !self.is_delete_mark(input),
             Some(column) => {
                 let may_relax = column.ty.nullable().is_some_and(|ty| ty != column.ty);
                 !provisional && may_relax && matches!(input.nulls, Nulls::Unknown | Nulls::Unstated)

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use super::feed::Feed;
 use super::request::Request;
 use super::route::Route;
 use super::shape::ColumnMapping;
@@ -10,7 +11,7 @@ use crate::options::scope::Resolved;
 use crate::options::{SchemaEvolution, WriteOptions};
 use crate::schema::lex;
 use crate::schema::name::quote;
-use crate::schema::table::{Column, Table};
+use crate::schema::table::{Column, ComputedKind, Table};
 
 #[derive(Clone, Debug)]
 pub(crate) struct TablePlan {
@@ -24,6 +25,10 @@ pub(crate) struct TablePlan {
     pub mappings: Vec<ColumnMapping>,
     /// The target's rows that the input replaces; `None` for an append.
     pub scope: Option<Resolved>,
+    pub feed: Option<Feed>,
+    /// Whether the rows are first staged with their positions in the input, to choose among those of
+    /// one key.
+    pub numbers_rows: bool,
     pub route: Route,
     /// Whether the load's tables are replicated.
     pub replicates_staging: bool,
@@ -49,11 +54,15 @@ impl TablePlan {
             (mapping.input, mapping.column.name.clone(), mapping.column.ty.clone())
         };
         self.mappings.iter().map(encoding).eq(other.mappings.iter().map(encoding))
+            && self.feed == other.feed
     }
 
     /// Whether rows that were staged under the `earlier` plan can be copied into this one's table
     /// with no value changed, and were filtered by the same scope.
     pub fn takes_rows_staged_for(&self, earlier: &Self) -> bool {
+        if self.feed != earlier.feed {
+            return false;
+        }
         if let Some(Resolved::Filter(now)) = &self.scope
             && let Some(Resolved::Filter(then)) = &earlier.scope
             && (now.column != then.column || now.params != then.params)
@@ -96,6 +105,31 @@ impl TablePlan {
         pairs
     }
 
+    /// The columns whose values a partial change keeps, each as its new and its old name.
+    pub fn kept_columns(&self) -> Vec<(String, String)> {
+        let Some(old) = &self.before else {
+            return Vec::new();
+        };
+        let mut columns = self.columns_carried_from(old);
+        columns.retain(|(name, _)| !self.follows_from_input(name));
+        columns
+    }
+
+    /// Whether the input supplies the column `name`, or the table always computes it from one that does.
+    fn follows_from_input(&self, name: &str) -> bool {
+        if self.mapping(name).is_some() {
+            return true;
+        }
+        let Some(computed) = self.table.column(name).and_then(|column| column.computed.as_ref())
+        else {
+            return false;
+        };
+        let mut sources = self.table.columns_in(&computed.expression);
+        sources.retain(|source| source.name != name);
+        computed.kind != ComputedKind::Default
+            && sources.iter().any(|source| self.follows_from_input(&source.name))
+    }
+
     /// The scope as it applies to the table before its columns are renamed or added.
     pub fn scope_before(&self) -> Option<Resolved> {
         let mut scope = self.scope.clone()?;
@@ -112,7 +146,7 @@ impl TablePlan {
     }
 
     /// `expression` with the old name of each renamed column, and the default of each added one.
-    fn in_old_columns(&self, expression: &str) -> String {
+    pub fn in_old_columns(&self, expression: &str) -> String {
         let mut sql = expression.to_owned();
         for change in &self.changes {
             match change {

@@ -6,8 +6,9 @@ use crate::coordinate::Workspace;
 use crate::schema::name::TableId;
 use crate::schema::table::Engine;
 use crate::server::catalog;
-use crate::server::snapshot::{Counts, DataPart, Mark, Snapshot};
+use crate::server::snapshot::{Counts, Mark, Snapshot};
 use crate::sql;
+use crate::sql::rows::{FIRST_BLOCK, LAST_BLOCK};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Arrival {
@@ -60,8 +61,11 @@ impl Search<'_> {
         remembers: bool,
     ) -> Result<Arrival> {
         let before = self.before;
-        if !ids.iter().any(|id| self.has_new_part(id, now)) {
+        if !ids.iter().any(|id| self.may_have_arrived(id, now)) {
             return Ok(Arrival::Absent);
+        }
+        if ids.iter().any(|id| self.may_be_cancelled(id, now)) {
+            return Ok(Arrival::Unknown);
         }
         // A swap makes the table forget the blocks of its partition.
         if remembers && ids.iter().all(|id| self.is_unswapped(id, now)) {
@@ -71,7 +75,7 @@ impl Search<'_> {
         // The new parts may be another client's insert, so they are searched for the rows. A part
         // that a merge has mixed with old rows may hold equal rows from before.
         let may_shrink = self.engine.shrinks();
-        let found = self.rows_found(ids, now, |part| part.last_block).await?;
+        let found = self.rows_found(ids, LAST_BLOCK).await?;
         // A swap carries old rows into new parts, and may have taken the staged ones out.
         let has_only_gained_parts =
             ids.iter().all(|id| before.rows(id) == 0 || self.is_unswapped(id, now));
@@ -88,14 +92,14 @@ impl Search<'_> {
         }
         if has_only_gained_parts
             && (may_shrink || ids.iter().all(|id| !self.is_short(id, &now.rows)))
-            && self.rows_found(ids, now, |part| part.first_block).await? == staged
+            && self.rows_found(ids, FIRST_BLOCK).await? == staged
         {
             return Ok(Arrival::Landed);
         }
         Ok(Arrival::Unknown)
     }
 
-    fn rows(&self, id: &str) -> u64 {
+    pub fn rows(&self, id: &str) -> u64 {
         self.staged.get(id).copied().unwrap_or(0)
     }
 
@@ -104,8 +108,16 @@ impl Search<'_> {
         now.get(id).copied().unwrap_or(0) < self.before.rows(id) + self.rows(id)
     }
 
-    pub fn has_new_part(&self, id: &str, now: &Snapshot) -> bool {
-        now.last_block(id) > self.before.block(id)
+    /// Whether the partition `id` has a new part, or may have had one.
+    pub fn may_have_arrived(&self, id: &str, now: &Snapshot) -> bool {
+        now.last_block(id) > self.before.block(id) || self.may_be_cancelled(id, now)
+    }
+
+    /// Rows that cancel those of the newest part leave, once they are merged, no trace but the lack
+    /// of that part.
+    fn may_be_cancelled(&self, id: &str, now: &Snapshot) -> bool {
+        let newest = now.last_block(id).max(now.last_mutation(id).unwrap_or(-1));
+        self.engine.collapses() && newest < self.before.block(id)
     }
 
     pub fn is_mutated(&self, id: &str, now: &Snapshot) -> bool {
@@ -119,19 +131,10 @@ impl Search<'_> {
     }
 
     /// How many staged rows are in the parts whose `block` is later than all from before.
-    async fn rows_found(
-        &self,
-        ids: &[String],
-        now: &Snapshot,
-        block: fn(&DataPart) -> i64,
-    ) -> Result<u64> {
-        let mut parts = Vec::new();
-        for id in ids {
-            let later = now.parts(id).iter().filter(|part| block(part) > self.before.block(id));
-            parts.extend(later.map(|part| part.name.clone()));
-        }
+    async fn rows_found(&self, ids: &[String], block: &str) -> Result<u64> {
+        let after: Vec<_> = ids.iter().map(|id| (id.clone(), self.before.block(id))).collect();
         let target = self.workspace.target();
-        let query = sql::rows::found_in(target, &parts, self.source, ids, self.columns);
+        let query = sql::rows::found_after(target, block, &after, self.source, self.columns);
         self.workspace.client.value(&query).await
     }
 }

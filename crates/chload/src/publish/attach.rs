@@ -8,6 +8,7 @@ use std::collections::BTreeSet;
 use super::action::Action;
 use super::arrival::{Arrival, Search};
 use super::failure::{Failure, StepResult, USE_LOAD_ID};
+use super::surplus;
 use crate::base::error::{Error, ErrorKind, Result, Retry, brief};
 use crate::base::outcome::Outcome;
 use crate::coordinate::{LoadTables, Role, Workspace};
@@ -39,6 +40,8 @@ pub(super) struct AttachProgress {
     doubtful: BTreeSet<String>,
     /// Whether looking again would not clear up that doubt.
     pub is_undecidable: bool,
+    /// Whether a statement got no reply, so that a proxy may yet deliver it.
+    was_unanswered: bool,
 }
 
 impl Action for Attach {
@@ -59,7 +62,9 @@ impl Attach {
         let source = workspace.table(self.source);
         let mut progress = self.unsent();
         let Err(error) = self.attach_pending(workspace, &source, &mut progress).await else {
-            return self.count_afterwards(workspace, &source, outcome).await;
+            // A replicated table passes over a late repeat.
+            let may_come_late = progress.was_unanswered && !self.engine.is_replicated();
+            return self.count_afterwards(workspace, may_come_late, outcome).await;
         };
         let AttachProgress { pending, doubtful, .. } = progress;
         let target = workspace.target();
@@ -142,6 +147,7 @@ impl Attach {
             for statement in sql::partitions::attach(workspace.target(), source, ids, self.dialect)
             {
                 if let Err(error) = workspace.publish(&statement).await {
+                    progress.was_unanswered |= error.retry() == Retry::Uncertain;
                     // The commands before one that is refused have run.
                     let is_refused_whole =
                         error.retry() == Retry::Never && self.dialect.attaches_at_once();
@@ -184,48 +190,62 @@ impl Attach {
         Ok(())
     }
 
-    /// The server has confirmed the rows, so a shortfall is another client's doing and only gives a
-    /// warning. But where nothing explains it, a replicated table has passed over some parts.
+    /// Checks that the target has got the confirmed rows once.
     pub(super) async fn count_afterwards(
         &self,
         workspace: &Workspace,
-        source: &TableId,
+        may_come_late: bool,
         outcome: &mut Outcome,
     ) -> StepResult {
-        if self.staged.is_empty() || self.engine.shrinks() {
+        if self.staged.is_empty() {
             return Ok(());
         }
+        let source = workspace.table(self.source);
+        let search = self.search(workspace, &source);
         let client = workspace.shard.client.impatient();
-        let target = workspace.target();
-        let search = self.search(workspace, source);
-        let mut short = snapshot::ids(&self.staged);
-        match snapshot::counts(&client, target, Some(&short)).await {
-            Ok(now) => short.retain(|id| search.is_short(id, &now)),
+        let ids = snapshot::ids(&self.staged);
+        let now = match Snapshot::take(&client, workspace.target(), Some(&ids)).await {
+            Ok(now) => now,
+            Err(error) if may_come_late => return Err(surplus::unchecked(&search, error)),
             Err(error) => {
                 let cause = error.message();
                 outcome.warnings.push(format!(
-                    "the append was confirmed, but could not be counted afterwards: {cause}"
+                    "the rows were confirmed, but could not be counted afterwards: {cause}"
                 ));
                 return Ok(());
             }
+        };
+        surplus::require_none(&search, &now).await?;
+        if may_come_late {
+            surplus::stop_late_copy(&search, self.source, &now).await?;
         }
-        if short.is_empty() {
+        self.check_shortfall(&search, &now, outcome)
+    }
+
+    /// The server has confirmed the rows, so a shortfall is another client's doing and only gives a
+    /// warning. But where nothing explains it, a replicated table has passed over some parts.
+    fn check_shortfall(
+        &self,
+        search: &Search<'_>,
+        now: &Snapshot,
+        outcome: &mut Outcome,
+    ) -> StepResult {
+        let mut short = snapshot::ids(&self.staged);
+        short.retain(|id| search.is_short(id, &now.rows));
+        if short.is_empty() || self.engine.shrinks() {
             return Ok(());
         }
-        let message = format!("{target} holds fewer rows than the append should leave");
-        if self.engine.is_replicated()
-            && let Ok(now) = Snapshot::take(&client, target, Some(&short)).await
-        {
-            short.retain(|id| {
-                let was_cleared = self.before.rows(id) > 0 && !search.is_unswapped(id, &now);
-                !was_cleared && !search.is_mutated(id, &now)
-            });
-            if !short.is_empty() {
-                let state = format!("the partitions {} may lack some of the rows", brief(&short));
-                return Err(Failure::after(Error::new(ErrorKind::Server, message), state)
-                    .in_partitions(short)
-                    .with_hint("see what they hold before running it again"));
-            }
+        let target = search.workspace.target();
+        let message = format!("{target} holds fewer rows than the write should leave");
+        short.retain(|id| {
+            let was_cleared = self.before.rows(id) > 0 && !search.is_unswapped(id, now);
+            !was_cleared && !search.is_mutated(id, now)
+        });
+        if self.engine.is_replicated() && !short.is_empty() {
+            let state = format!("the partitions {} may lack some of the rows", brief(&short));
+            return Err(Failure::after(Error::new(ErrorKind::Server, message), state)
+                .in_partitions(short)
+                .with_hint("see what they hold before running it again"));
         }
         outcome.warnings.push(format!("{message}; has another client deleted some?"));
         Ok(())

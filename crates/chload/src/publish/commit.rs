@@ -91,7 +91,7 @@ impl CommittedAppend {
             None => {
                 attach_rest(&self.attach, workspace, &workspace.tables, self.attach.unsent())
                     .await?;
-                self.attach.count_afterwards(workspace, &moves, outcome).await?;
+                self.attach.count_afterwards(workspace, false, outcome).await?;
             }
         }
         if let Err(error) = ledger.add(load, &[Record::Done]).await {
@@ -224,7 +224,7 @@ pub(crate) async fn landed_partitions(
     let mut landed = snapshot::ids(&commit.staged);
     let mut unknown = Vec::new();
     for id in pending {
-        let arrival = match search.has_new_part(id, &now) {
+        let arrival = match search.may_have_arrived(id, &now) {
             true if is_alike && has_same_columns => {
                 search.arrival(std::slice::from_ref(id), &now, false).await?
             }

@@ -55,7 +55,7 @@ impl DeleteRows {
 }
 
 /// Whether the server turned the statement down before it began.
-fn is_refusal(error: &Error) -> bool {
+pub(super) fn is_refusal(error: &Error) -> bool {
     let is_unsupported =
         matches!(error.code(), Some(code::NOT_IMPLEMENTED | code::SUPPORT_IS_DISABLED));
     error.retry() == Retry::Never && (is_unsupported || error.kind() == ErrorKind::Access)
@@ -100,7 +100,16 @@ impl Clear {
             swap.cleared.retain(|id| *id != share.id);
             outcome.partitions_cleared.remove(&share.id);
         }
-        swap.run(workspace).await?;
+        match swap.run(workspace, outcome).await {
+            // Before ClickHouse 25 nothing tells beforehand that the user may not insert.
+            Err(failure)
+                if !failure.has_changed_target() && failure.cause.kind() == ErrorKind::Access =>
+            {
+                swap.clears_from_source = false;
+                swap.run(workspace, outcome).await?;
+            }
+            cleared => cleared?,
+        }
 
         if mixed.iter().all(|share| share.meeting == 0) {
             return Ok(());

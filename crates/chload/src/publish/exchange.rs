@@ -1,16 +1,16 @@
 //! `EXCHANGE TABLES` and `RENAME TABLE`, which publish a whole table that was built as the load's
 //! `_clone`: for `--atomic`, and for a first write.
 //!
-//! Repeating an exchange would undo it, so after a lost reply the target's identity says which table
-//! it is.
+//! Repeating an exchange would undo it, so the target's identity says which table it is: after a lost
+//! reply, and again at the end, since a proxy or Keeper may have had the statement run twice.
 
 use std::collections::BTreeSet;
 
 use super::action::Action;
 use super::failure::{Failure, StepResult};
 use super::grant::Grant;
-use super::retry::{self, Unconfirmed};
-use crate::base::error::{Error, ErrorKind, Result, brief};
+use super::retry::{self, Answer, Unconfirmed};
+use crate::base::error::{Error, ErrorKind, RUN_AGAIN, Result, brief};
 use crate::base::outcome::Outcome;
 use crate::base::report::SchemaChange;
 use crate::coordinate::{LoadTables, Role, Workspace};
@@ -90,51 +90,70 @@ impl Exchange {
     }
 
     pub(super) async fn run(&self, workspace: &Workspace, outcome: &mut Outcome) -> StepResult {
-        let client = &workspace.client;
         let target = workspace.target();
-        let has_happened = || async {
-            let identity = catalog::identity(client, target).await?;
-            Ok(Some(identity.as_ref() == Some(&self.identity)))
-        };
+        let has_happened = || async { Ok(Some(self.is_in_place(workspace).await?)) };
         let statement = self.statement(&workspace.tables);
-        let mut exchanged = retry::exactly_once(client, &statement, has_happened).await;
-        if exchanged.is_ok() && self.is_replicated {
-            // An exchange that Keeper has logged runs later if its reply was lost, and so twice.
-            exchanged = match has_happened().await {
-                Ok(Some(true)) => Ok(()),
-                Ok(_) => Err(Unconfirmed::Unknown(Error::conflict("the exchange was undone"))),
-                Err(error) => Err(Unconfirmed::Unknown(error)),
-            };
-        }
-        match exchanged {
-            Ok(()) => {}
+        let answer = match retry::exactly_once(&workspace.client, &statement, has_happened).await {
+            Ok(answer) => answer,
             Err(Unconfirmed::NotRun(error)) => return Err(explain_refusal(error).into()),
-            Err(Unconfirmed::Unknown(error)) => {
-                let state = format!("it is unknown whether {target} is wholly old or wholly new");
-                let failure = Failure::after(error, state).in_partitions(self.filled.clone());
-                return Err(failure.with_rerun_hint(!self.is_append));
-            }
-        }
-
+            Err(Unconfirmed::Unknown(error)) => return Err(self.unknown(workspace, error)),
+        };
         let Some(linked) = &self.old else {
             workspace.disown(Role::Clone);
             return Ok(());
         };
-        let written = match self.written_in_old_table(workspace, linked, outcome).await {
-            Ok(written) => written,
-            Err(error) => return Err(self.keep_old_table(workspace, error).await),
+
+        let published = format!("{target} is published; the old table");
+        let written = self.written_in_old_table(workspace, linked, outcome).await;
+        let written = match (self.is_in_place(workspace).await, written) {
+            (Ok(true), Ok(written)) => written,
+            (Ok(false), _) => {
+                let state = format!("{target} is the old table again; the new one");
+                return Err(self.keep_other_table(workspace, undone(), &state).await);
+            }
+            (_, Err(error)) | (Err(error), _) => {
+                return Err(self.keep_other_table(workspace, error, &published).await);
+            }
         };
-        if written.is_empty() {
-            return Ok(());
+        if !written.is_empty() {
+            let cause = Error::conflict(format!(
+                "another client wrote to the partitions {} of the old table during the exchange",
+                brief(&written)
+            ));
+            let failure = self.keep_other_table(workspace, cause, &published).await;
+            return Err(failure.in_partitions(written));
         }
-        let cause = Error::conflict(format!(
-            "another client wrote to the partitions {} of the old table during the exchange",
-            brief(&written)
-        ));
-        Err(self.keep_old_table(workspace, cause).await.in_partitions(written))
+        if answer == Answer::AfterSilence {
+            self.stop_late_exchange(workspace).await?;
+        }
+        Ok(())
     }
 
-    /// The partitions of the old table that another client has written to since they were `linked`.
+    async fn is_in_place(&self, workspace: &Workspace) -> Result<bool> {
+        let identity = catalog::identity(&workspace.client, workspace.target()).await?;
+        Ok(identity.as_ref() == Some(&self.identity))
+    }
+
+    fn unknown(&self, workspace: &Workspace, cause: Error) -> Failure {
+        let target = workspace.target();
+        let state = format!("it is unknown whether {target} is wholly old or wholly new");
+        let failure = Failure::after(cause, state).in_partitions(self.filled.clone());
+        failure.with_rerun_hint(!self.is_append)
+    }
+
+    /// Drops the old table, which stops an exchange that a proxy still holds, and fails if one has
+    /// been delivered meanwhile.
+    async fn stop_late_exchange(&self, workspace: &Workspace) -> StepResult {
+        let unknown = |error| self.unknown(workspace, error);
+        workspace.drop_table(Role::Clone).await.map_err(unknown)?;
+        if self.is_in_place(workspace).await.map_err(unknown)? {
+            return Ok(());
+        }
+        let state = format!("{} is the old table again", workspace.target());
+        Err(Failure::after(undone(), state).with_hint(RUN_AGAIN))
+    }
+
+    /// The partitions of the old table that another client has changed since they were `linked`.
     async fn written_in_old_table(
         &self,
         workspace: &Workspace,
@@ -143,20 +162,20 @@ impl Exchange {
     ) -> Result<Vec<String>> {
         let client = &workspace.client;
         let old = workspace.table(Role::Clone);
+        let changes = |now: &Snapshot| -> BTreeSet<String> {
+            let written = now.written_since(linked, self.may_shrink);
+            written.into_iter().chain(now.mutated_since(linked)).collect()
+        };
         if self.is_replicated || !client.server().await?.release.revives_replaced_parts() {
             self.wait_for_inserts(workspace, outcome).await?;
-            return Ok(Snapshot::take(client, &old, None)
-                .await?
-                .written_since(linked, self.may_shrink));
+            return Ok(Vec::from_iter(changes(&Snapshot::take(client, &old, None).await?)));
         }
         // Attaching the table again brings back parts that were replaced earlier, so afterwards only
         // newer ones count.
-        let before = Snapshot::take(client, &old, None).await?;
-        let written = before.written_since(linked, self.may_shrink);
+        let mut written = changes(&Snapshot::take(client, &old, None).await?);
         self.wait_for_inserts(workspace, outcome).await?;
-        let mut late = Snapshot::take(client, &old, None).await?.with_parts_after(linked);
-        late.retain(|id| !written.contains(id));
-        Ok([written, late].concat())
+        written.extend(Snapshot::take(client, &old, None).await?.with_parts_after(linked));
+        Ok(Vec::from_iter(written))
     }
 
     /// An insert that began before the exchange still writes to the old table. Detaching that table
@@ -184,8 +203,9 @@ impl Exchange {
         Ok(())
     }
 
-    /// Saves the old table from being dropped, since it may hold rows that the new one lacks.
-    async fn keep_old_table(&self, workspace: &Workspace, cause: Error) -> Failure {
+    /// Saves the table that is not the target from being dropped, since it may hold rows that the target
+    /// lacks. `state` ends by naming that table.
+    async fn keep_other_table(&self, workspace: &Workspace, cause: Error, state: &str) -> Failure {
         let target = workspace.target();
         let old = workspace.table(Role::Clone);
         let mut kept = target.sibling(&format!("chload_kept_{}", workspace.load()));
@@ -195,9 +215,13 @@ impl Exchange {
             workspace.disown(self.staging);
             kept = old;
         }
-        Failure::after(cause, format!("{target} is published; the old table is kept as {kept}"))
+        Failure::after(cause, format!("{state} is kept as {kept}"))
             .with_hint(format!("copy any rows that {target} lacks from there, then drop it"))
     }
+}
+
+fn undone() -> Error {
+    Error::conflict("the exchange was delivered twice, and so undone")
 }
 
 fn explain_refusal(error: Error) -> Error {

@@ -118,7 +118,7 @@ impl Move {
         let moves = workspace.table(Role::Moves);
         let is_renamed = || async { Ok(Some(catalog::observe(client, &moves).await?.is_some())) };
         match retry::exactly_once(client, &self.rename(&workspace.tables), is_renamed).await {
-            Ok(()) => Ok(()),
+            Ok(_) => Ok(()),
             Err(Unconfirmed::NotRun(error)) => Err(error.into()),
             Err(Unconfirmed::Unknown(error)) => Err(self.unknown(error)),
         }

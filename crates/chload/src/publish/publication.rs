@@ -6,6 +6,7 @@ use super::failure::{Failure, StepResult};
 use super::grant::Grant;
 use super::guard::{self, Guard};
 use super::step::Step;
+use super::swap::Swap;
 use crate::base::error::{RUN_AGAIN, Result};
 use crate::base::outcome::Outcome;
 use crate::coordinate::{LoadTables, Role, Workspace, lease};
@@ -47,8 +48,19 @@ impl Publication {
         }
     }
 
-    pub(super) async fn check_guards(&self, workspace: &Workspace) -> Result<()> {
-        guard::check(workspace, self.guards.iter()).await
+    pub(super) async fn check_guards(&mut self, workspace: &Workspace) -> Result<()> {
+        self.check(workspace, |_| true).await
+    }
+
+    /// Checks the guards that are `wanted`. A swap goes on from what they have seen.
+    async fn check(&mut self, workspace: &Workspace, wanted: fn(&Guard) -> bool) -> Result<()> {
+        let guards: Vec<&Guard> = self.guards.iter().filter(|guard| wanted(guard)).collect();
+        if let Some(now) = guard::check(workspace, &guards).await?
+            && let Some(swap) = self.swap()
+        {
+            swap.before = now;
+        }
+        Ok(())
     }
 
     /// Runs the steps. If `is_stale`, time has passed since the publication was prepared.
@@ -84,20 +96,27 @@ impl Publication {
     /// Rewriting columns can take long enough for others to insert.
     async fn check_after_alter(&mut self, workspace: &Workspace) -> Result<()> {
         self.catch_up(workspace).await?;
-        guard::check(workspace, self.guards.iter().filter(|guard| guard.outlasts_alter())).await
+        self.check(workspace, Guard::outlasts_alter).await
     }
 
-    /// Gives a swap a new snapshot. The guards keep theirs, and must be checked after this.
+    /// A swap of all rows has no guard on its partitions, so it looks at them again by itself.
     async fn catch_up(&mut self, workspace: &Workspace) -> Result<()> {
+        match self.swap() {
+            Some(swap) if swap.replaces_all => swap.catch_up(workspace).await,
+            _ => Ok(()),
+        }
+    }
+
+    /// The step that swaps partitions of a target that exists.
+    fn swap(&mut self) -> Option<&mut Swap> {
         for step in &mut self.steps {
             match step {
-                // There is no target to look at yet.
                 Step::Create(_) => break,
-                Step::Swap(swap) => swap.catch_up(workspace).await?,
+                Step::Swap(swap) => return Some(swap),
                 _ => {}
             }
         }
-        Ok(())
+        None
     }
 
     async fn run_step(

@@ -19,11 +19,6 @@ impl Action for RecordCreation {
     fn sql(&self, _tables: &LoadTables) -> Vec<Statement> {
         Vec::new()
     }
-
-    /// A load that was paused and taken over would void its successor's records.
-    fn needs_lease_check(&self) -> bool {
-        true
-    }
 }
 
 impl RecordCreation {
@@ -31,7 +26,7 @@ impl RecordCreation {
         Ledger::join(&workspace.shard).await?;
         if let Some(ledger) = Ledger::find(&workspace.shard).await? {
             let record = if self.may_join_replicas { Record::Creating } else { Record::Created };
-            ledger.add_through(&workspace.client, workspace.load(), &[record]).await?;
+            ledger.add_creation(workspace, &record).await?;
         }
         Ok(())
     }

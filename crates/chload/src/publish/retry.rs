@@ -12,20 +12,29 @@ pub(super) enum Unconfirmed {
     Unknown(Error),
 }
 
+/// How a statement that has taken effect was answered.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Answer {
+    AtOnce,
+    /// An attempt got no reply, so a proxy may yet deliver it.
+    AfterSilence,
+}
+
 /// Runs a statement that must take effect exactly once. After a lost reply, `has_happened` looks at
 /// the tables, and gives `None` if they do not tell.
 pub(super) async fn exactly_once<F>(
     client: &Client,
     statement: &Statement,
     has_happened: impl Fn() -> F,
-) -> Result<(), Unconfirmed>
+) -> Result<Answer, Unconfirmed>
 where
     F: Future<Output = Result<Option<bool>>>,
 {
     let mut delays = client.delays();
+    let mut answer = Answer::AtOnce;
     while let Err(error) = client.run_once(statement).await {
         match error.retry() {
-            Retry::Uncertain => {}
+            Retry::Uncertain => answer = Answer::AfterSilence,
             // A `Replicated` database has run it here, and has waited in vain for another replica.
             Retry::Never
                 if matches!(error.code(), Some(code::TIMEOUT_EXCEEDED | code::UNFINISHED)) =>
@@ -36,6 +45,8 @@ where
                 };
             }
             Retry::Lost => return Err(Unconfirmed::Unknown(error)),
+            // A proxy may have sent it twice, and passed on the refusal of the second.
+            Retry::Never if matches!(has_happened().await, Ok(Some(true))) => break,
             Retry::Never | Retry::Unsent => return Err(Unconfirmed::NotRun(error)),
         }
         match has_happened().await.map_err(Unconfirmed::Unknown)? {
@@ -47,7 +58,7 @@ where
             None => return Err(Unconfirmed::Unknown(error)),
         }
     }
-    Ok(())
+    Ok(answer)
 }
 
 /// Runs a statement that is harmless to repeat, such as those of [`crate::sql::alter`].

@@ -7,6 +7,7 @@ use super::define::{Alter, Create, DefineDistributed};
 use super::delete::{Clear, DeleteRows};
 use super::exchange::Exchange;
 use super::failure::StepResult;
+use super::in_place::InPlace;
 use super::insert::Insert;
 use super::moves::Move;
 use super::record::{RecordCreation, RecordReceipt};
@@ -20,6 +21,7 @@ pub(crate) enum Step {
     Create(Create),
     Alter(Alter),
     Swap(Swap),
+    InPlace(InPlace),
     Attach(Attach),
     Move(Move),
     CommittedAppend(CommittedAppend),
@@ -38,6 +40,7 @@ impl Step {
             Self::Create(step) => step,
             Self::Alter(step) => step,
             Self::Swap(step) => step,
+            Self::InPlace(step) => step,
             Self::Attach(step) => step,
             Self::Move(step) => step,
             Self::CommittedAppend(step) => step,
@@ -56,7 +59,8 @@ impl Step {
             Self::RecordCreation(step) => step.run(workspace).await,
             Self::Create(step) => step.run(workspace).await,
             Self::Alter(step) => step.run(workspace).await,
-            Self::Swap(step) => step.run(workspace).await,
+            Self::Swap(step) => step.run(workspace, outcome).await,
+            Self::InPlace(step) => step.run(workspace, outcome).await,
             Self::Attach(step) => step.run(workspace, outcome).await,
             Self::Move(step) => step.run(workspace).await,
             Self::CommittedAppend(step) => step.run(workspace, outcome).await,
@@ -82,6 +86,7 @@ impl Step {
                 Some(format!("rows have been deleted from {target}"))
             }
             Self::Swap(_)
+            | Self::InPlace(_)
             | Self::Attach(_)
             | Self::Move(_)
             | Self::CommittedAppend(_)

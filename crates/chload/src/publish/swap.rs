@@ -4,17 +4,22 @@
 //! a lost reply, the target's parts say which partitions are done and which are as they were, and the
 //! latter are sent again. A partition that is neither is sent again only if that can repair a swap
 //! which a crash of the server has torn, or if all rows are replaced anyway.
+//!
+//! A swap also takes out what others have written since the last look. An [`Audit`] finds that out.
 
 use std::collections::BTreeSet;
 use std::time::Instant;
 
 use super::action::Action;
+use super::audit::{Audit, Findings};
 use super::failure::{Failure, StepResult};
 use super::grant::Grant;
 use crate::base::error::{Error, RUN_AGAIN, Result, Retry, brief};
 use crate::base::outcome::Outcome;
 use crate::coordinate::{LoadTables, Role, Workspace, lease};
+use crate::schema::table::Engine;
 use crate::server::catalog;
+use crate::server::parts::DataPart;
 use crate::server::snapshot::{Counts, Snapshot};
 use crate::sql::{self, PartitionDialect, Statement};
 
@@ -27,6 +32,12 @@ pub(crate) struct Swap {
     pub source: Role,
     /// What `source` holds for each partition that gets new contents.
     pub filled: Counts,
+    /// The parts that hold those rows.
+    pub parts: Vec<DataPart>,
+    /// The partitions that must be swapped before the others, in their order.
+    pub first: Vec<String>,
+    /// Whether some of the rows were carried from the target.
+    pub carries_rows: bool,
     /// The partitions that are left with no rows.
     pub cleared: Vec<String>,
     /// Whether those are replaced from `source` too. Otherwise they take a `DROP PARTITION`, which
@@ -39,21 +50,28 @@ pub(crate) struct Swap {
     pub replaces_all: bool,
     /// The target's partitions, as they were.
     pub before: Snapshot,
-    /// Whether merges alone may lessen the table's rows.
-    pub may_shrink: bool,
+    pub engine: Engine,
     pub dialect: PartitionDialect,
 }
 
 /// How far a swap has come.
+#[derive(Default)]
 struct SwapProgress {
     /// The partitions that are not known to be in place.
     pending: Vec<String>,
     may_have_changed_target: bool,
+    /// Whether a statement got no reply, so that a proxy may yet deliver it.
+    was_unanswered: bool,
+    findings: Findings,
 }
 
 impl Action for Swap {
     fn sql(&self, tables: &LoadTables) -> Vec<Statement> {
-        self.statements(tables, &self.ids())
+        let mut statements = self.statements(tables, &self.ids());
+        if self.dialect.purges && !statements.is_empty() {
+            statements.push(sql::partitions::purge(&tables.target));
+        }
+        statements
     }
 
     fn grants(&self) -> Vec<Grant> {
@@ -74,18 +92,16 @@ impl Action for Swap {
 
 impl Swap {
     fn ids(&self) -> Vec<String> {
-        self.filled.keys().chain(&self.cleared).cloned().collect()
+        let first = self.first.iter().filter(|id| self.filled.contains_key(*id));
+        let rest = self.filled.keys().filter(|id| !self.first.contains(id));
+        first.chain(rest).chain(&self.cleared).cloned().collect()
     }
 
-    /// Looks at the target again after time has passed. A swap of all rows then also clears the
-    /// partitions that are new.
+    /// For a swap of all rows: looks at the target again, to clear the partitions that are new too.
     pub(super) async fn catch_up(&mut self, workspace: &Workspace) -> Result<()> {
-        let ids = self.before.covers.as_deref();
-        self.before = workspace.snapshot(ids).await?;
-        if self.replaces_all {
-            self.cleared = self.before.rows.keys().cloned().collect();
-            self.cleared.retain(|id| !self.filled.contains_key(id));
-        }
+        self.before = workspace.snapshot(None).await?;
+        self.cleared = self.before.rows.keys().cloned().collect();
+        self.cleared.retain(|id| !self.filled.contains_key(id));
         Ok(())
     }
 
@@ -106,11 +122,11 @@ impl Swap {
         statements
     }
 
-    pub(super) async fn run(&self, workspace: &Workspace) -> StepResult {
-        let mut progress = SwapProgress { pending: self.ids(), may_have_changed_target: false };
+    pub(super) async fn run(&self, workspace: &Workspace, outcome: &mut Outcome) -> StepResult {
+        let mut progress = SwapProgress { pending: self.ids(), ..SwapProgress::default() };
         let total = progress.pending.len();
         let Err(error) = self.swap_pending(workspace, &mut progress).await else {
-            return Ok(());
+            return self.conclude(workspace, progress, outcome).await;
         };
         if !progress.may_have_changed_target {
             return Err(error.into());
@@ -121,7 +137,68 @@ impl Swap {
             workspace.target(),
             brief(&progress.pending)
         );
-        Err(Failure::after(error, state).in_partitions(progress.pending).with_hint(RUN_AGAIN))
+        let mut failure = Failure::after(error, state);
+        if !progress.findings.lost.is_empty() {
+            failure = failure.and_after(loss(&progress.findings));
+        }
+        Err(failure.in_partitions(progress.pending).with_hint(RUN_AGAIN))
+    }
+
+    /// Reports what the swap has taken from other clients, once all partitions are in place.
+    async fn conclude(
+        &self,
+        workspace: &Workspace,
+        mut progress: SwapProgress,
+        outcome: &mut Outcome,
+    ) -> StepResult {
+        let state = format!("{} is published", workspace.target());
+        if progress.was_unanswered && !self.replaces_all {
+            let late = self.audit_late_swap(workspace).await;
+            let late = late.map_err(|error| Failure::after(error, &state).with_hint(RUN_AGAIN))?;
+            progress.findings.lost.extend(late.lost);
+        }
+        let findings = progress.findings;
+        if !findings.lost.is_empty() {
+            return Err(Failure::after(Error::conflict(loss(&findings)), state)
+                .in_partitions(findings.lost.into_iter().collect())
+                .with_hint("have that client write them again; in a replace or an upsert, --in-place never takes out other clients' rows"));
+        }
+        if !findings.doubtful.is_empty() {
+            let missing = if self.before.sees_outdated {
+                "the replaced parts, which the server has removed"
+            } else {
+                "SELECT on system.parts"
+            };
+            outcome.warnings.push(format!(
+                "if another client wrote to the partitions {} just before they were swapped, its rows are lost; ruling that out needs {missing}",
+                brief(&findings.doubtful)
+            ));
+        }
+        Ok(())
+    }
+
+    /// Drops the source, which stops a statement that a proxy still holds, and looks for one that it
+    /// has delivered meanwhile.
+    async fn audit_late_swap(&self, workspace: &Workspace) -> Result<Findings> {
+        workspace.shard.sync().await?;
+        workspace.drop_table(self.source).await?;
+        let ids = self.ids();
+        let now = workspace.snapshot(Some(&ids)).await?;
+        let mut findings = Findings::default();
+        self.audit(&now, true).examine(&ids.into_iter().collect(), &mut findings);
+        Ok(findings)
+    }
+
+    fn audit<'a>(&'a self, after: &'a Snapshot, may_be_repeated: bool) -> Audit<'a> {
+        Audit {
+            before: &self.before,
+            after,
+            staged: &self.parts,
+            engine: &self.engine,
+            carries_rows: self.carries_rows,
+            keeps_outdated: !self.dialect.purges && !self.engine.is_replicated(),
+            may_be_repeated,
+        }
     }
 
     /// Sends the pending partitions and looks at the target, until none is pending.
@@ -166,13 +243,14 @@ impl Swap {
             // The statement whose reply was lost may have run after all.
             let now = now.inspect_err(|_| progress.may_have_changed_target = true)?;
             let mut changed = pending.clone();
-            changed.retain(|id| now.has_changed(id, &self.before, self.may_shrink));
+            changed.retain(|id| now.has_changed(id, &self.before, self.engine.shrinks()));
             if changed.is_empty() {
                 return Ok(());
             }
             progress.may_have_changed_target = true;
             lease::confirm(workspace).await?;
-            self.note_swapped(workspace, progress, &now, false).await?;
+            let swapped = self.note_swapped(workspace, progress, &now, false).await?;
+            self.audit(&now, true).examine(&swapped, &mut progress.findings);
             if progress.pending.is_empty() {
                 return Ok(());
             }
@@ -203,7 +281,6 @@ impl Swap {
         workspace: &Workspace,
         progress: &mut SwapProgress,
     ) -> Result<Option<Error>> {
-        let client = &workspace.shard.client;
         let mut failure = None;
         let mut reached_server = false;
         for statement in self.statements(&workspace.tables, &progress.pending) {
@@ -214,16 +291,17 @@ impl Swap {
             }
         }
 
+        progress.was_unanswered |=
+            failure.as_ref().is_some_and(|error| error.retry() == Retry::Uncertain);
+
         let observed = match &failure {
             Some(error) if matches!(error.retry(), Retry::Lost | Retry::Unsent) => {
                 Err(error.clone())
             }
-            // Keeper may have logged the statement though its reply was lost.
-            Some(_) => workspace.snapshot(Some(&progress.pending)).await,
-            None => Snapshot::take(client, workspace.target(), Some(&progress.pending)).await,
+            _ => self.look(workspace, &progress.pending, failure.is_none()).await,
         };
-        let now = match observed {
-            Ok(now) => now,
+        let (unpurged, now) = match observed {
+            Ok(snapshots) => snapshots,
             Err(error) => {
                 progress.may_have_changed_target |= reached_server;
                 return Err(failure.unwrap_or(error));
@@ -236,18 +314,48 @@ impl Swap {
         if failure.is_some() || self.drops_partitions() {
             lease::confirm(workspace).await?;
         }
-        self.note_swapped(workspace, progress, &now, failure.is_none()).await?;
+        let swapped = self.note_swapped(workspace, progress, &now, failure.is_none()).await?;
+        if !self.replaces_all {
+            let audit = self.audit(unpurged.as_ref().unwrap_or(&now), progress.was_unanswered);
+            audit.examine(&swapped, &mut progress.findings);
+        }
         Ok(failure)
     }
 
-    /// Takes the partitions that are in place `now` off the pending ones.
+    /// The partitions `ids` after a round. Where replaced parts must be purged, that is done first, and
+    /// the audit gets a snapshot of its own that still has them.
+    async fn look(
+        &self,
+        workspace: &Workspace,
+        ids: &[String],
+        was_acknowledged: bool,
+    ) -> Result<(Option<Snapshot>, Snapshot)> {
+        let client = &workspace.shard.client;
+        let target = workspace.target();
+        let mut unpurged = None;
+        if self.dialect.purges {
+            if !self.replaces_all {
+                unpurged = Some(Snapshot::take(client, target, Some(ids)).await?);
+            }
+            client.run(&sql::partitions::purge(target)).await?;
+        }
+        let now = if was_acknowledged {
+            Snapshot::take(client, target, Some(ids)).await?
+        } else {
+            // Keeper may have logged the statement though its reply was lost.
+            workspace.snapshot(Some(ids)).await?
+        };
+        Ok((unpurged, now))
+    }
+
+    /// Takes the partitions that are in place `now` off the pending ones, and gives them.
     async fn note_swapped(
         &self,
         workspace: &Workspace,
         progress: &mut SwapProgress,
         now: &Snapshot,
         was_acknowledged: bool,
-    ) -> Result<()> {
+    ) -> Result<BTreeSet<String>> {
         let mut swapped: BTreeSet<String> = progress.pending.iter().cloned().collect();
         swapped.retain(|id| self.is_swapped(id, now, was_acknowledged));
         // A partition that has lost its old parts was swapped, or emptied by a client that would have
@@ -255,7 +363,7 @@ impl Swap {
         // may be just another client's insert.
         let mut unproven = Vec::new();
         for id in self.filled.keys().filter(|id| !was_acknowledged && swapped.contains(*id)) {
-            if self.may_shrink || self.before.parts(id).is_empty() {
+            if self.engine.shrinks() || self.before.parts(id).is_empty() {
                 unproven.push(id.clone());
             }
         }
@@ -266,7 +374,7 @@ impl Swap {
             }
         }
         progress.pending.retain(|id| !swapped.contains(id));
-        Ok(())
+        Ok(swapped)
     }
 
     /// How many of the staged rows of the partitions `ids` are in the target. A swap of all rows does
@@ -283,10 +391,17 @@ impl Swap {
     /// Whether no old part is left in a partition, and all new rows are there.
     fn is_swapped(&self, id: &str, now: &Snapshot, was_acknowledged: bool) -> bool {
         let has_all_rows = now.rows(id) >= self.filled.get(id).copied().unwrap_or(0);
-        !self.has_old_part(id, now) && (has_all_rows || (was_acknowledged && self.may_shrink))
+        !self.has_old_part(id, now) && (has_all_rows || (was_acknowledged && self.engine.shrinks()))
     }
 
     fn has_old_part(&self, id: &str, now: &Snapshot) -> bool {
         now.parts(id).iter().any(|part| part.first_block <= self.before.last_block(id))
     }
+}
+
+fn loss(findings: &Findings) -> String {
+    format!(
+        "another client wrote to the partitions {} just before they were swapped, and what it wrote is lost",
+        brief(&findings.lost)
+    )
 }

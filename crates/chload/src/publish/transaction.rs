@@ -137,7 +137,7 @@ impl<P: Participant> Transaction<'_, P> {
         // The last shard has just been prepared, and the first is checked when it is run.
         let has_several = publications.len() > 1;
         let last = publications.len().saturating_sub(1);
-        for (position, publication) in publications[..last].iter().skip(1) {
+        for (position, publication) in publications[..last].iter_mut().skip(1) {
             publication.check_guards(self.turn_to(*position)).await?;
         }
         for table in tables.clone() {
@@ -193,7 +193,7 @@ impl<P: Participant> Transaction<'_, P> {
         self.current = position;
         let change = &mut self.changes[position.table];
         let participant = &mut change.shards[position.shard];
-        let publication = participant.prepare(recovery, &mut change.outcome).await?;
+        let mut publication = participant.prepare(recovery, &mut change.outcome).await?;
         if publication.follows_slow_work {
             publication.check_guards(participant.workspace()).await?;
         }

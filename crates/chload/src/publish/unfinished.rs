@@ -3,7 +3,7 @@
 
 use crate::base::error::{Error, Result};
 use crate::coordinate::{Commit, Ledger, Record, Workspace};
-use crate::server::catalog;
+use crate::server::{catalog, replicas};
 
 /// Closes what can be closed, and gives the loads whose appends have begun to land, or may have. Those
 /// that are `stuck` have their rows on this replica, and may only be paused.
@@ -40,20 +40,44 @@ async fn may_have_begun(workspace: &Workspace, commit: &Commit) -> Result<bool> 
     Ok(pending.len() < staged.len() || pending.iter().any(|id| now.block(id) != before.block(id)))
 }
 
-/// Says what became of the table that these `loads` set out to create. If it has rows, it is a replica
-/// of an older one, whose records still count. Gives whether it is new.
+/// Says what became of the table that these `loads` set out to create, and gives whether it is new.
+/// Otherwise it is one more replica of an older table, whose records still count.
 pub(super) async fn close_creations(
     workspace: &Workspace,
     ledger: &Ledger<'_>,
     loads: Vec<String>,
 ) -> Result<bool> {
-    let is_new = workspace.snapshot(None).await?.rows.is_empty();
-    let mut records: Vec<_> = loads.into_iter().map(|load| Record::Void { load }).collect();
-    if is_new {
-        records = vec![Record::Created];
+    let is_empty = workspace.snapshot(None).await?.rows.is_empty();
+    let mut replica_count = None;
+    if !is_empty {
+        replica_count = replicas::count(&workspace.client, workspace.target()).await?;
     }
+    if is_empty || replica_count == Some(1) {
+        ledger.add_creation(workspace, &Record::Created).await?;
+        return Ok(true);
+    }
+    // Given time, a new table gets replicas and other clients' rows too.
+    let has_just_joined = replica_count.is_some() && loads == [workspace.load()];
+    if !has_just_joined && ledger.has_landed_loads().await? {
+        return Err(unknown_age(workspace, &loads));
+    }
+    let records: Vec<_> = loads.into_iter().map(|load| Record::Void { load }).collect();
     ledger.add_through(&workspace.client, workspace.load(), &records).await?;
-    Ok(is_new)
+    Ok(false)
+}
+
+fn unknown_age(workspace: &Workspace, loads: &[String]) -> Error {
+    let shard = &workspace.shard;
+    let voiding: Vec<_> = loads.iter().map(|load| Ledger::voiding(shard, load)).collect();
+    Error::conflict(format!(
+        "it cannot be told whether {} was made anew or is a new replica, and so whether its earlier load ids count",
+        shard.id
+    ))
+    .with_hint(format!(
+        "if it is a new replica, run: {}; if it was made anew, run: {}",
+        voiding.join("; "),
+        Ledger::renewing(shard, workspace.load())
+    ))
 }
 
 /// The refusal of a write while the append of `load` is unfinished.

@@ -161,6 +161,18 @@ impl Engine {
         self.is_merge_tree() && self.variant() != "MergeTree"
     }
 
+    pub fn is_replacing(&self) -> bool {
+        self.variant() == "ReplacingMergeTree"
+    }
+
+    /// The columns of a `ReplacingMergeTree(version, is_deleted)`, as far as it has them.
+    pub fn version_columns(&self) -> Vec<String> {
+        if !self.is_replacing() {
+            return Vec::new();
+        }
+        self.variant_arguments().iter().flat_map(|argument| lex::identifiers(argument)).collect()
+    }
+
     /// Whether an insert may end in another table that no view names, as with `Buffer`.
     pub fn may_forward(&self) -> bool {
         let keeps_rows = ["Null", "Memory", "Log", "TinyLog", "StripeLog", "MaterializedView"];
@@ -216,6 +228,22 @@ impl Column {
 impl Table {
     pub fn has_projections(&self) -> bool {
         self.extras.iter().any(|extra| extra.starts_with("PROJECTION"))
+    }
+
+    /// A column whose name hides one of the virtual columns that tell where a row is stored.
+    pub fn shadowing_column(&self) -> Option<&Column> {
+        self.column("_partition_id").or(self.column("_part"))
+    }
+
+    /// Whether a query can tell the part and the partition of a row.
+    pub fn shows_parts(&self) -> bool {
+        self.engine.is_merge_tree() && self.shadowing_column().is_none()
+    }
+
+    /// Whether the table lets other clients use lightweight updates.
+    pub fn takes_patches(&self) -> bool {
+        let numbers_blocks = self.engine.setting("enable_block_number_column");
+        numbers_blocks.is_some_and(|value| !matches!(value, "0" | "false"))
     }
 
     pub fn column(&self, name: &str) -> Option<&Column> {

@@ -111,7 +111,12 @@ impl Cluster {
                 Err(error) => return Err(error),
             }
         }
-        Err(failure.with_hint(format!("if it is up, give its address as --shard-url {shard}=URL")))
+        let mut hint = format!("if it is up, give its address as --shard-url {shard}=URL");
+        if self.ports.get().is_some_and(Vec::is_empty) {
+            let user = quote(&connection.user);
+            hint += &format!(", or let chload ask for its port: GRANT REMOTE ON *.* TO {user}");
+        }
+        Err(failure.with_hint(hint))
     }
 
     /// A client on each replica of `shard` that can be reached.

@@ -7,6 +7,7 @@ pub(crate) mod catalog;
 pub(crate) mod cluster;
 pub(crate) mod http;
 pub(crate) mod local;
+pub(crate) mod parts;
 pub(crate) mod replicas;
 pub(crate) mod shard;
 pub(crate) mod snapshot;

@@ -35,6 +35,14 @@ pub(crate) async fn sync_within(
     }
 }
 
+/// How many replicas `table` has, if the user may see that.
+pub(crate) async fn count(client: &Client, table: &TableId) -> Result<Option<u64>> {
+    match client.column(&sql::catalog::replica_count(table)).await {
+        Err(error) if error.kind() == ErrorKind::Access => Ok(None),
+        counts => Ok(counts?.pop()),
+    }
+}
+
 /// A client for each server that the address of `client` leads to.
 pub(crate) async fn each_server(client: &Client) -> Result<Vec<Client>> {
     let servers = client.on_each_server().await?;

@@ -5,7 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 
 use super::http::Client;
-use crate::base::error::{Error, ErrorKind, Result};
+use super::parts::{self, DataPart, PartState};
+use crate::base::error::Result;
 use crate::schema::name::TableId;
 use crate::sql::{self, Condition};
 
@@ -25,22 +26,22 @@ pub(crate) async fn counts(
     Ok(client.rows(&sql::partitions::counts(table, ids)).await?.into_iter().collect())
 }
 
-/// How many rows and parts each partition of a table has.
-#[derive(Clone, Debug, Default)]
-pub(crate) struct Sizes {
-    /// Rows that a lightweight delete has masked are counted.
-    pub rows: Counts,
-    pub parts: Counts,
+/// The rows that `parts` store in each partition, masked ones included.
+pub(crate) fn stored_rows(parts: &[DataPart]) -> Counts {
+    let mut rows = Counts::new();
+    for part in parts {
+        *rows.entry(part.partition.clone()).or_default() += part.rows;
+    }
+    rows
 }
 
-pub(crate) async fn sizes(client: &Client, table: &TableId) -> Result<Sizes> {
-    let mut sizes = Sizes::default();
-    let listing = sql::partitions::parts(table, None);
-    for (id, _, rows) in client.rows::<(String, String, u64)>(&listing).await? {
-        *sizes.rows.entry(id.clone()).or_default() += rows;
-        *sizes.parts.entry(id).or_default() += 1;
+/// How many of `parts` each partition has.
+pub(crate) fn part_counts(parts: &[DataPart]) -> Counts {
+    let mut counts = Counts::new();
+    for part in parts {
+        *counts.entry(part.partition.clone()).or_default() += 1;
     }
-    Ok(sizes)
+    counts
 }
 
 /// The rows that meet `condition`.
@@ -70,38 +71,20 @@ pub(crate) async fn shares(
     client.rows(&sql::partitions::shares(table, ids, condition)).await
 }
 
-/// A part, and the block numbers that it covers. Whatever enters a partition gets a number above all
-/// before it, and merges keep the range, so the numbers tell old rows from new ones.
-#[derive(Clone, Debug)]
-pub(crate) struct DataPart {
-    pub name: String,
-    pub first_block: i64,
-    pub last_block: i64,
-    /// The number of the last mutation that rewrote it, from the same sequence.
-    mutation: Option<i64>,
-}
-
-impl DataPart {
-    /// Reads a name such as `202401_3_7_1_9`: partition, first and last block, level, mutation.
-    fn parse(partition: &str, name: &str) -> Option<Self> {
-        let numbers: Vec<&str> = name.strip_prefix(partition)?.split('_').skip(1).collect();
-        let number = |position: usize| numbers.get(position)?.parse().ok();
-        Some(Self {
-            name: name.to_owned(),
-            first_block: number(0)?,
-            last_block: number(1)?,
-            mutation: number(3),
-        })
-    }
-}
-
 /// The parts and row counts of some partitions at one time.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Snapshot {
     /// The partitions that were looked at; `None` for all.
     pub covers: Option<Vec<String>>,
     pub rows: Counts,
+    /// Whether the user may read `system.parts`, and so sees outdated parts and patches.
+    pub sees_outdated: bool,
+    /// The active parts.
     parts: BTreeMap<String, Vec<DataPart>>,
+    /// The outdated parts and the patches.
+    other_parts: BTreeMap<String, Vec<DataPart>>,
+    /// The numbers that the names of parts show, in the whole table.
+    pub numbers: BTreeSet<i64>,
     taken_at: i64,
 }
 
@@ -129,20 +112,43 @@ impl Snapshot {
     /// The state of the partitions `ids`, or of all.
     pub async fn take(client: &Client, table: &TableId, ids: Option<&[String]>) -> Result<Self> {
         let taken_at = chrono::Utc::now().timestamp();
-        let listing = sql::partitions::parts(table, ids);
-        let (names, rows) = tokio::try_join!(
-            client.rows::<(String, String, u64)>(&listing),
-            counts(client, table, ids)
-        )?;
-        let mut parts: BTreeMap<_, Vec<_>> = BTreeMap::new();
-        for (id, name, _) in names {
-            let Some(part) = DataPart::parse(&id, &name) else {
-                let message = format!("{table} has a part with the unusual name {name}");
-                return Err(Error::new(ErrorKind::Server, message));
-            };
-            parts.entry(id).or_default().push(part);
+        let (listed, rows) =
+            tokio::try_join!(parts::with_outdated(client, table, ids), counts(client, table, ids))?;
+        let mut snapshot =
+            Self { covers: ids.map(<[String]>::to_vec), rows, taken_at, ..Self::default() };
+        match listed {
+            // A row policy on `system.parts` may hide them all.
+            Some(listed) if !listed.is_empty() || snapshot.rows.is_empty() => {
+                snapshot.sees_outdated = true;
+                snapshot.add_parts(listed);
+            }
+            _ => snapshot.add_parts(parts::active(client, table).await?),
         }
-        Ok(Self { covers: ids.map(<[String]>::to_vec), rows, parts, taken_at })
+        Ok(snapshot)
+    }
+
+    pub fn add_parts(&mut self, parts: Vec<DataPart>) {
+        for part in parts {
+            self.numbers.extend([part.first_block, part.last_block]);
+            self.numbers.extend(part.mutation);
+            let by_partition = match part.state {
+                PartState::Active => &mut self.parts,
+                PartState::Outdated | PartState::Patch => &mut self.other_parts,
+            };
+            by_partition.entry(part.partition.clone()).or_default().push(part);
+        }
+        if let Some(ids) = self.covers.take() {
+            self.narrow(ids);
+        }
+    }
+
+    /// Forgets all partitions but `ids`.
+    pub fn narrow(&mut self, ids: Vec<String>) {
+        let kept: BTreeSet<&String> = ids.iter().collect();
+        self.rows.retain(|id, _| kept.contains(id));
+        self.parts.retain(|id, _| kept.contains(id));
+        self.other_parts.retain(|id, _| kept.contains(id));
+        self.covers = Some(ids);
     }
 
     pub fn rows(&self, id: &str) -> u64 {
@@ -151,6 +157,16 @@ impl Snapshot {
 
     pub fn parts(&self, id: &str) -> &[DataPart] {
         self.parts.get(id).map_or(&[], Vec::as_slice)
+    }
+
+    /// The outdated parts and the patches of the partition `id`.
+    pub fn other_parts(&self, id: &str) -> &[DataPart] {
+        self.other_parts.get(id).map_or(&[], Vec::as_slice)
+    }
+
+    /// The highest number that any part of the partition `id` shows.
+    pub fn highest_number(&self, id: &str) -> Option<i64> {
+        self.parts(id).iter().chain(self.other_parts(id)).map(DataPart::highest_number).max()
     }
 
     pub fn last_block(&self, id: &str) -> i64 {
@@ -202,23 +218,28 @@ impl Snapshot {
         self.parts.keys().filter(|id| Some(self.last_block(id)) > newest).cloned().collect()
     }
 
-    /// Whether the partition `id` has another newest block or a later mutation than in `before`, or
+    /// Whether the partition `id` has another newest block than in `before`, has been mutated, or has
     /// other rows although the table cannot shrink by itself.
     pub fn has_changed(&self, id: &str, before: &Self, may_shrink: bool) -> bool {
         self.last_block(id) != before.last_block(id)
-            || self.last_mutation(id) > before.last_mutation(id)
+            || self.is_mutated(id, before)
             || (!may_shrink && self.rows(id) != before.rows(id))
     }
 
-    /// Whether a mutation has rewritten a part in the partitions of `before` since.
-    pub fn is_mutated_since(&self, before: &Self) -> bool {
-        let last_mutation = |snapshot: &Self| {
-            let ids: Vec<&String> = match &before.covers {
-                Some(ids) => ids.iter().collect(),
-                None => snapshot.parts.keys().collect(),
-            };
-            ids.into_iter().filter_map(|id| snapshot.last_mutation(id)).max()
+    /// The partitions of `before` whose rows have been changed or removed since.
+    pub fn mutated_since(&self, before: &Self) -> Vec<String> {
+        before.parts.keys().filter(|id| self.is_mutated(id, before)).cloned().collect()
+    }
+
+    /// Whether the partition `id` has got a mutation or a patch since `before`, or has lost a part, as
+    /// by `TRUNCATE` or `DROP PARTITION`.
+    fn is_mutated(&self, id: &str, before: &Self) -> bool {
+        let is_new_patch = |part: &DataPart| {
+            part.state == PartState::Patch && Some(part.last_block) > before.highest_number(id)
         };
-        last_mutation(self) > last_mutation(before)
+        let is_lost = |old: &DataPart| !self.parts(id).iter().any(|part| part.covers(old));
+        self.last_mutation(id) > before.last_mutation(id)
+            || self.other_parts(id).iter().any(is_new_patch)
+            || before.parts(id).iter().any(is_lost)
     }
 }

@@ -112,6 +112,20 @@ pub(crate) fn pending_mutations(id: &TableId) -> Statement {
     )
 }
 
+pub(crate) fn rows_of_patches(id: &TableId) -> Statement {
+    about(
+        id,
+        "SELECT sum(rows) FROM system.parts WHERE database = {database:String} AND table = {table:String} AND active AND startsWith(name, 'patch-')",
+    )
+}
+
+pub(crate) fn replica_count(id: &TableId) -> Statement {
+    about(
+        id,
+        "SELECT total_replicas FROM system.replicas WHERE database = {database:String} AND table = {table:String}",
+    )
+}
+
 /// Text that differs from one server to the next, for the names of folders in a bucket.
 pub(crate) fn server_identity() -> Statement {
     Statement::new("SELECT concat(hostName(), toString(serverUUID()))")

@@ -27,11 +27,16 @@ impl Condition {
             Resolved::All => None,
             Resolved::Filter(filter) => Some(Self::new(filter.sql.clone(), filter.params.clone())),
             Resolved::Matching { target, input: values } => {
-                let target = target.join(", ");
-                let values = values.join(", ");
-                Some(Self::new(format!("({target}) IN (SELECT {values} FROM {input})"), Vec::new()))
+                Some(Self::among(target, values, input))
             }
         }
+    }
+
+    /// Holds where the `expressions` have what some row of `input` has as `values`.
+    pub fn among(expressions: &[String], values: &[String], input: &str) -> Self {
+        let expressions = expressions.join(", ");
+        let values = values.join(", ");
+        Self::new(format!("({expressions}) IN (SELECT {values} FROM {input})"), Vec::new())
     }
 
     /// Holds for the last row of each `key` in `numbered`, a table that has the [`ORDINAL`] column.
@@ -41,7 +46,7 @@ impl Condition {
         Self { bare: sql.clone(), sql, params: Vec::new() }
     }
 
-    fn new(bare: String, params: Vec<(String, String)>) -> Self {
+    pub(super) fn new(bare: String, params: Vec<(String, String)>) -> Self {
         Self { sql: format!("ifNull({bare}, 0)"), bare, params }
     }
 

@@ -1,6 +1,7 @@
 //! Creating, altering, renaming and dropping.
 
 use super::condition::ORDINAL;
+use super::feed::{DELETES, POSITION};
 use super::statement::{Statement, WIDE};
 use crate::plan::{ColumnMapping, TablePlan};
 use crate::schema::lex;
@@ -24,6 +25,8 @@ const ANY_TYPE: &[(&str, &str)] = &[
     ("allow_suspicious_primary_key", "1"),
     ("allow_suspicious_ttl_expressions", "1"),
     ("allow_suspicious_indices", "1"),
+    ("allow_experimental_variant_type", "1"),
+    ("allow_experimental_dynamic_type", "1"),
 ];
 
 /// The settings of a staging table. No merges: they would spend the server's time, and make counts
@@ -90,8 +93,9 @@ pub(crate) fn create_replica(original: &str) -> Statement {
 pub(crate) fn create_staging(id: &TableId, plan: &TablePlan, comment: &str) -> Vec<Statement> {
     let comment = format!("\nCOMMENT {}", literal(comment));
     if plan.copies_own_disk() {
-        let settings = format!("ALTER TABLE {} MODIFY SETTING {}", id.sql(), STAGING.join(", "));
-        return vec![like_target(id, plan, &comment), definition(settings)];
+        // The LTS versions cannot change a setting of such a table.
+        let no_merges = Statement::new(format!("SYSTEM STOP MERGES {}", id.sql()));
+        return vec![like_target(id, plan, &comment), no_merges];
     }
     let engine = staging_engine(&plan.table.engine, plan.replicates_staging).sql();
     vec![like_target(id, plan, &format!("\nENGINE = {engine}{comment}"))]
@@ -134,7 +138,7 @@ fn staging_engine(target: &Engine, is_replicated: bool) -> Engine {
     let name = |setting: &str| setting.split('=').next().unwrap_or_default().trim().to_owned();
     engine.settings.retain(|setting| !ours.iter().any(|ours| name(ours) == name(setting)));
     if target.has_own_disk() && target.is_replicated() {
-        // Such a target copies parts from any disk.
+        // Such a target attaches parts from any disk, and is never swapped.
         engine.settings.retain(|setting| name(setting) != "disk");
     }
     engine.settings.extend(ours.into_iter().map(str::to_owned));
@@ -145,13 +149,17 @@ fn unsorted_engine() -> Engine {
     Engine::parse("MergeTree ORDER BY tuple()")
 }
 
-/// A table of just the supplied columns and each row's number, for choosing among duplicates.
+/// A table of just the supplied columns and each row's number, for choosing among the rows of a key.
 pub(crate) fn create_numbered(id: &TableId, plan: &TablePlan, comment: &str) -> Statement {
     let columns = plan.mappings.iter().map(|ColumnMapping { column, .. }| {
         format!("{} {}, ", quote(&column.name), column.ty.plain())
     });
+    let of_feed = match plan.feed {
+        Some(_) => format!(", {POSITION} UInt64, {DELETES} UInt8"),
+        None => String::new(),
+    };
     definition(format!(
-        "CREATE TABLE IF NOT EXISTS {} ({}{ORDINAL} UInt64) ENGINE = {} COMMENT {}",
+        "CREATE TABLE IF NOT EXISTS {} ({}{ORDINAL} UInt64{of_feed}) ENGINE = {} COMMENT {}",
         id.sql(),
         columns.collect::<String>(),
         staging_engine(&unsorted_engine(), plan.replicates_staging).sql(),

@@ -64,6 +64,25 @@ pub(crate) fn insert(ledger: &TableId) -> Statement {
     ))
 }
 
+/// Adds a row of `kind` without key or value, unless `load` has one. The statement fails once the
+/// load's `lease` table is gone, however long it was held up on its way.
+pub(crate) fn insert_under_lease(
+    ledger: &TableId,
+    lease: &TableId,
+    [target, kind, load]: [&str; 3],
+) -> Statement {
+    let ledger = ledger.sql();
+    Statement::new(format!(
+        "INSERT INTO {ledger} (target, kind, key, value, load) \
+         SELECT {{target:String}}, {{kind:String}}, '', '', {{load:String}} FROM (SELECT count() FROM {}) \
+         WHERE (SELECT count() FROM {ledger} WHERE kind = {{kind:String}} AND load = {{load:String}}) = 0",
+        lease.sql()
+    ))
+    .bind("target", target)
+    .bind("kind", kind)
+    .bind("load", load)
+}
+
 /// The statement by which a person adds a `row`: its target, kind, key, value and load.
 pub(crate) fn insert_by_hand(ledger: &TableId, row: [&str; 5]) -> String {
     format!(
@@ -122,6 +141,15 @@ pub(crate) fn open_ends(tables: &LedgerTables, target: &TableId) -> Statement {
         is_not_void(&rows)
     );
     Statement::new(text).bind("target", &target.table)
+}
+
+/// How many loads are done since the last `created`.
+pub(crate) fn landed_loads(tables: &LedgerTables, target: &TableId) -> Statement {
+    let rows = tables.rows();
+    Statement::new(format!(
+        "SELECT count() FROM {rows} WHERE kind = 'done' AND at > (SELECT max(at) FROM {rows} WHERE kind = 'created')"
+    ))
+    .bind("target", &target.table)
 }
 
 fn is_not_void(rows: &str) -> String {

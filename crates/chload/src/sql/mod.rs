@@ -9,6 +9,8 @@ pub(crate) mod claims;
 pub(crate) mod cluster;
 mod condition;
 pub(crate) mod define;
+pub(crate) mod feed;
+pub(crate) mod in_place;
 pub(crate) mod ledger;
 pub(crate) mod partitions;
 pub(crate) mod pull;
@@ -16,5 +18,6 @@ pub(crate) mod rows;
 mod statement;
 
 pub(crate) use condition::{Condition, ORDINAL};
+pub(crate) use feed::{DELETES, POSITION};
 pub(crate) use partitions::PartitionDialect;
 pub(crate) use statement::Statement;

@@ -16,7 +16,7 @@ pub(crate) struct PartitionDialect {
     /// The commands in one `ALTER`.
     batch: usize,
     /// Whether replaced parts must be taken off the disk at once.
-    purges: bool,
+    pub purges: bool,
     has_attach_all: bool,
 }
 
@@ -52,10 +52,14 @@ impl PartitionDialect {
 
 /// The condition for being in one of `ids`, or in any partition.
 pub(super) fn within(ids: Option<&[String]>) -> String {
+    among("_partition_id", ids)
+}
+
+fn among(column: &str, ids: Option<&[String]>) -> String {
     match ids {
         None => "1".to_owned(),
         Some([]) => "0".to_owned(),
-        Some(ids) => format!("_partition_id IN ({})", literals(ids)),
+        Some(ids) => format!("{column} IN ({})", literals(ids)),
     }
 }
 
@@ -87,21 +91,59 @@ fn counting(table: &TableId, counts: &str, filter: &str) -> Statement {
     ))
 }
 
-/// Each part's partition, name and rows. In this form the server answers from memory, and needs no
-/// grant on `system.parts`.
-pub(crate) fn parts(table: &TableId, ids: Option<&[String]>) -> Statement {
-    let text = format!(
-        "SELECT _partition_id, _part, count() FROM {} WHERE {} GROUP BY _partition_id, _part",
-        table.sql(),
-        within(ids)
-    );
+/// Each active part's name and rows. In this form the server answers from memory, and needs no grant
+/// on `system.parts`.
+pub(crate) fn active_parts(table: &TableId) -> Statement {
+    let text = format!("SELECT _part, count() FROM {} GROUP BY _part", table.sql());
     stored(text).set("apply_deleted_mask", "0")
 }
 
-/// The partitions that hold a row which meets `condition`.
-pub(crate) fn holding(table: &TableId, condition: &Condition) -> Statement {
-    stored(format!("SELECT DISTINCT _partition_id FROM {} WHERE {}", table.sql(), condition.bare))
-        .under(Some(condition))
+/// Each part's name and rows, whether it is active, and its checksum. The parts that are not active
+/// are those of the partitions `ids` or of all, and patches.
+pub(crate) fn all_parts(table: &TableId, ids: Option<&[String]>) -> Statement {
+    let text = format!(
+        "SELECT name, rows, active, hash_of_all_files FROM system.parts \
+         WHERE database = {{database:String}} AND table = {{table:String}} \
+         AND (active OR startsWith(name, 'patch-') OR {})",
+        among("partition_id", ids)
+    );
+    Statement::new(text).bind("database", &table.database).bind("table", &table.table)
+}
+
+/// How many rows meet `condition` in each partition, and how many values of the expressions `key` those
+/// rows have.
+pub(crate) fn holding(table: &TableId, condition: &Condition, key: &[String]) -> Statement {
+    let keys = match key {
+        [] => "0".to_owned(),
+        _ => format!("uniqExact(tuple({}))", key.join(", ")),
+    };
+    stored(format!(
+        "SELECT sumMap(map(toString(_partition_id), toUInt64(1))), {keys} FROM {} WHERE {}",
+        table.sql(),
+        condition.bare
+    ))
+    .under(Some(condition))
+}
+
+/// Each pair of two partitions between which a row moves: from the one that has its key in `table`, as
+/// the expressions `old_key`, to the one that has it in `staging`, as `new_key`.
+pub(crate) fn moves(
+    table: &TableId,
+    old_key: &[String],
+    staging: &TableId,
+    new_key: &[String],
+) -> Statement {
+    let old_key = old_key.join(", ");
+    let new_key = new_key.join(", ");
+    let staging = staging.sql();
+    stored(format!(
+        "SELECT DISTINCT source, destination FROM (\
+         SELECT arrayJoin(groupArrayIf(_chload_id, _chload_old)) AS source, anyIf(_chload_id, NOT _chload_old) AS destination FROM (\
+         SELECT tuple({new_key}) AS _chload_key, _partition_id AS _chload_id, false AS _chload_old FROM {staging} \
+         UNION ALL SELECT tuple({old_key}), _partition_id, true FROM {} WHERE ({old_key}) IN (SELECT {new_key} FROM {staging})\
+         ) GROUP BY _chload_key) WHERE source != destination",
+        table.sql()
+    ))
 }
 
 /// Like [`hits`], and apart for each value of `expressions`, which is given as a hash.
@@ -166,15 +208,14 @@ pub(crate) fn replace(
     dialect: PartitionDialect,
 ) -> Vec<Statement> {
     let command = |id| format!("REPLACE PARTITION ID {id} FROM {}", source.sql());
-    let mut statements = Vec::new();
-    for mut statement in for_each(table, ids, dialect, command) {
-        if dialect.purges {
-            // No partition has this id, but any drop ends by removing the table's inactive parts.
-            statement.text += ", DROP PARTITION ID 'none'";
-        }
-        statements.push(statement.set(REPLACE_FROM_EMPTY, "1"));
-    }
-    statements
+    let statements = for_each(table, ids, dialect, command).into_iter();
+    statements.map(|statement| statement.set(REPLACE_FROM_EMPTY, "1")).collect()
+}
+
+/// Takes replaced parts off the disk. No partition has this id, but any drop ends by removing the
+/// table's outdated parts.
+pub(crate) fn purge(table: &TableId) -> Statement {
+    alter(table, &["DROP PARTITION ID 'none'".to_owned()])
 }
 
 /// Like [`replace`], but each statement waits until all active replicas have its partition. It then
@@ -207,6 +248,11 @@ pub(crate) fn attach(
         return vec![alter(table, &[format!("ATTACH PARTITION ALL FROM {source}")])];
     }
     for_each(table, ids, dialect, |id| format!("ATTACH PARTITION ID {id} FROM {source}"))
+}
+
+/// Adds the partition `id` of `source`, on any version.
+pub(crate) fn attach_one(table: &TableId, source: &TableId, id: &str) -> Statement {
+    alter(table, &[format!("ATTACH PARTITION ID {} FROM {}", literal(id), source.sql())])
 }
 
 pub(crate) fn move_to(table: &TableId, source: &TableId, ids: &[String]) -> Vec<Statement> {

@@ -5,9 +5,13 @@ use super::define::WAIT;
 use super::partitions::{stored, within};
 use super::statement::{Statement, WIDE};
 use crate::native::Layout;
-use crate::schema::name::{TableId, literals, quote, quote_all};
+use crate::schema::name::{TableId, literal, literals, quote, quote_all};
 use crate::schema::table::{Column, Engine, Table};
 use crate::schema::types::ColumnType;
+
+/// The block numbers in the name of a row's part.
+pub(crate) const FIRST_BLOCK: &str = "toInt64(splitByChar('_', _part)[2])";
+pub(crate) const LAST_BLOCK: &str = "toInt64(splitByChar('_', _part)[3])";
 
 /// Keeps the `JSON` type from turning strings into dates, and mixed arrays into one type.
 const EXACT_JSON: &[(&str, &str)] = &[
@@ -61,7 +65,8 @@ pub(super) fn into_staging(text: String, layout: &Layout, token: &str) -> Statem
 
 /// Rows to be copied by `INSERT … SELECT`. Computed columns keep the values that they have.
 pub(crate) struct RowCopy<'a> {
-    pub from: &'a TableId,
+    /// A table or a subquery, as SQL.
+    pub from: String,
     /// The engine of the table that the rows belong to.
     pub engine: &'a Engine,
     /// Each column's name in the table that gets the rows, and its name in `from`.
@@ -76,7 +81,8 @@ impl RowCopy<'_> {
     /// Copies the rows into a staging table, without folding those of a collapsing engine.
     pub fn to_staging(&self, staging: &TableId) -> Statement {
         let condition = self.condition.map_or("1", |condition| &condition.sql);
-        let filter = format!("{} AND {condition}", within(self.partitions));
+        let filter =
+            format!("{} AND {condition} AND {}", within(self.partitions), not_yet_copied(staging));
         self.statement(staging, &filter).set("optimize_on_insert", "0").under(self.condition)
     }
 
@@ -86,7 +92,7 @@ impl RowCopy<'_> {
             into.sql(),
             quote_all(self.columns.iter().map(|(new, _)| new)),
             quote_all(self.columns.iter().map(|(_, old)| old)),
-            self.from.sql()
+            self.from
         );
         let statement =
             stored(text).with(WIDE).with(KEEP_ALL).set("insert_allow_materialized_columns", "1");
@@ -98,11 +104,20 @@ impl RowCopy<'_> {
     }
 }
 
+/// The parameter of [`not_yet_copied`].
+pub(crate) const ROWS_BEFORE: &str = "rows_before";
+
+/// Holds while `table` has no more rows than before a copy into it. So a copy that a proxy repeats, or
+/// delivers late, adds nothing.
+pub(super) fn not_yet_copied(table: &TableId) -> String {
+    format!("(SELECT count() FROM {}) <= {{{ROWS_BEFORE}:UInt64}}", table.sql())
+}
+
 /// Copies all staged rows into the target as any insert would, so that its views see them.
 pub(crate) fn insert_staged(target: &Table, staging: &TableId) -> Statement {
     let stored = target.columns.iter().filter(|column| column.is_stored());
     let copy = RowCopy {
-        from: staging,
+        from: staging.sql(),
         engine: &target.engine,
         columns: stored.map(|column| (column.name.clone(), column.name.clone())).collect(),
         partitions: None,
@@ -113,8 +128,12 @@ pub(crate) fn insert_staged(target: &Table, staging: &TableId) -> Statement {
         .unset("insert_quorum")
 }
 
-/// An item of a `SELECT` that stands for `column`, with the SQL `value`.
-pub(crate) fn computed(column: &Column, value: &str) -> String {
+/// An item of a `SELECT` that stands for `column`, with the value that an insert without it gives.
+pub(crate) fn computed(column: &Column) -> String {
+    let value = match &column.computed {
+        Some(computed) => computed.expression.clone(),
+        None => format!("defaultValueOfTypeName({})", literal(&column.ty.to_string())),
+    };
     format!("CAST({value} AS {}) AS {}", column.ty, quote(&column.name))
 }
 
@@ -146,18 +165,26 @@ pub(crate) fn example(rows: &str, column: &str, condition: &Condition) -> Statem
     stored(text).under(Some(condition))
 }
 
-/// How many rows in the partitions `ids` of `staging` have their equal in these `parts` of `table`.
-pub(crate) fn found_in(
+/// How many rows in some partitions of `staging` have their equal in the newer parts of `table`. Those
+/// are the parts whose `block`, which is [`FIRST_BLOCK`] or [`LAST_BLOCK`], is above the number that
+/// `after` has for their partition. Their names would not do, since a merge may change those.
+pub(crate) fn found_after(
     table: &TableId,
-    parts: &[String],
+    block: &str,
+    after: &[(String, i64)],
     staging: &TableId,
-    ids: &[String],
     columns: &[String],
 ) -> Statement {
-    let among =
-        if parts.is_empty() { "0".to_owned() } else { format!("_part IN ({})", literals(parts)) };
-    let found = count_found(table, &among, columns);
-    stored(format!("SELECT {found} FROM {} WHERE {}", staging.sql(), within(Some(ids))))
+    let ids: Vec<String> = after.iter().map(|(id, _)| id.clone()).collect();
+    let numbers: Vec<String> = after.iter().map(|(_, number)| number.to_string()).collect();
+    let partitions = within(Some(&ids));
+    let newer = format!(
+        "{partitions} AND {block} > [{}][indexOf([{}], _partition_id)]",
+        numbers.join(", "),
+        literals(&ids)
+    );
+    let found = count_found(table, &newer, columns);
+    stored(format!("SELECT {found} FROM {} WHERE {partitions}", staging.sql()))
 }
 
 /// For each of the partitions `ids` of `staging`, how many rows have their equal in `table`.
@@ -172,6 +199,23 @@ pub(crate) fn found_by_partition(
         "SELECT _partition_id, {} FROM {} WHERE {among} GROUP BY _partition_id",
         count_found(table, &among, columns),
         staging.sql()
+    ))
+}
+
+/// How many rows of the partition `id` of `table`, in parts that reach past `block`, have their equal
+/// in `staging`.
+pub(crate) fn copies_after(
+    table: &TableId,
+    block: i64,
+    staging: &TableId,
+    id: &str,
+    columns: &[String],
+) -> Statement {
+    let partition = within(Some(&[id.to_owned()]));
+    let found = count_found(staging, &partition, columns);
+    stored(format!(
+        "SELECT {found} FROM {} WHERE {partition} AND {LAST_BLOCK} > {block}",
+        table.sql()
     ))
 }
 
@@ -192,6 +236,15 @@ pub(crate) fn delete(table: &Table, condition: &Condition) -> Statement {
         format!("ALTER TABLE {} DELETE WHERE {}", table.id.sql(), condition.bare)
     };
     Statement::new(text).under(Some(condition)).with(WAIT)
+}
+
+/// Masks the rows of one of a load's tables that meet `condition`. The masks are in the parts
+/// themselves, so they go wherever those are attached.
+pub(crate) fn mask(table: &TableId, condition: &Condition) -> Statement {
+    Statement::new(format!("DELETE FROM {} WHERE {}", table.sql(), condition.bare))
+        .under(Some(condition))
+        .with(WAIT)
+        .set("lightweight_delete_mode", "alter_update")
 }
 
 /// Reads `expressions` as an Arrow stream.

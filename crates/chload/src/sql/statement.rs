@@ -44,6 +44,8 @@ const OWN_WORK: &[(&str, &str)] = &[
     ("parallel_distributed_insert_select", "0"),
     ("prefer_localhost_replica", "1"),
     ("select_sequential_consistency", "0"),
+    // Rows that are copied have their lightweight updates.
+    ("apply_patch_parts", "1"),
     // A replica that is down holds nothing up.
     ("insert_quorum", "0"),
     ("distributed_ddl_output_mode", "throw_only_active"),

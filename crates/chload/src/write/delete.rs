@@ -1,5 +1,5 @@
-//! Deleting the rows of a scope. Partitions that lie wholly in it are cleared, which is quick and
-//! atomic, and the others get a `DELETE`.
+//! Deleting the rows of a scope. Partitions that lie wholly in it are cleared, which is quick. The
+//! others get a `DELETE`, during which readers may see some of their rows go before others.
 
 use std::time::Instant;
 
@@ -16,6 +16,7 @@ use crate::convert::Rules;
 use crate::coordinate::{LoadTables, Workspace};
 use crate::options::WriteOptions;
 use crate::options::scope::Scope;
+use crate::plan::{require_unshadowed, superseded_warning};
 use crate::publish::recover::Recovery;
 use crate::publish::transaction::{self, Participant, TableChange};
 use crate::publish::{Failure, Publication, grant, require_all_visible};
@@ -82,7 +83,7 @@ impl Delete {
         let mut publications = Vec::new();
         for (index, shard) in shards.iter().enumerate() {
             let deletion = shard.observe().await?;
-            outcome.rows_deleted += deletion.rows;
+            deletion.describe(&mut outcome);
             transcript.stage(index, deletion.create_empty_source(&shard.shard, &tables(shard)));
             publications.push(deletion.publication());
         }
@@ -156,7 +157,7 @@ impl Participant for ShardDelete {
             self.observe().await
         };
         let mut deletion = self.monitor.unless_cancelled(observing).await?;
-        outcome.rows_deleted += deletion.rows;
+        deletion.describe(outcome);
         grant::require(client, id, &deletion.publication().grants()).await?;
 
         let steps = deletion.create_empty_source(&self.shard, &self.workspace.tables);
@@ -179,10 +180,13 @@ impl ShardDelete {
                 "cannot delete from {id}, whose engine is {engine}"
             )));
         }
-        let in_scope = Condition::of(&self.scope.resolve_stored(&table, &self.rules)?);
+        require_unshadowed(&table)?;
+        let scope = self.scope.resolve_stored(&table, &self.rules)?;
+        let in_scope = Condition::of(&scope);
         require_all_visible(client, id).await?;
         let hits = snapshot::hits(client, id, in_scope.as_ref()).await?;
         let mut deletion = Deletion {
+            warning: superseded_warning(&table, &scope),
             table,
             release: client.server().await?.release,
             in_scope,

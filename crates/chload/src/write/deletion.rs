@@ -2,6 +2,7 @@
 //! here does I/O.
 
 use super::staging_step::StagingStep;
+use crate::base::outcome::Outcome;
 use crate::base::release::Release;
 use crate::coordinate::{LoadTables, Role};
 use crate::publish::{Clear, DeleteRows, Publication, Step, Swap};
@@ -24,6 +25,7 @@ pub(super) struct Deletion {
     /// Whether `whole` is cleared by a swap with an empty table. A process that takes the lease over
     /// drops that table, and so stops the swap; it could not stop a `DROP PARTITION`.
     pub clears_from_source: bool,
+    pub warning: Option<String>,
 }
 
 /// What it takes to delete some rows of `table`, or of a new one.
@@ -36,6 +38,11 @@ pub(super) fn privileges(table: Option<&Table>, release: Release) -> Vec<&'stati
 }
 
 impl Deletion {
+    pub fn describe(&self, outcome: &mut Outcome) {
+        outcome.rows_deleted += self.rows;
+        outcome.warnings.extend(self.warning.clone());
+    }
+
     pub fn create_empty_source(&self, shard: &Shard, tables: &LoadTables) -> Vec<StagingStep> {
         if !self.clears_from_source {
             return Vec::new();
@@ -72,12 +79,15 @@ impl Deletion {
             let swap = Swap {
                 source: Role::Stage,
                 filled: Counts::new(),
+                parts: Vec::new(),
+                first: Vec::new(),
+                carries_rows: false,
                 cleared: self.whole.clone(),
                 clears_from_source: self.clears_from_source,
                 columns: Vec::new(),
                 replaces_all: false,
                 before: Snapshot::default(),
-                may_shrink: self.table.engine.shrinks(),
+                engine: self.table.engine.clone(),
                 dialect: PartitionDialect::of(&self.table.engine, self.release),
             };
             publication.steps.push(Step::Clear(Clear {

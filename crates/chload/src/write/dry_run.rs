@@ -1,7 +1,6 @@
 //! Showing a write without doing it. The statements come from the functions that the run calls, in
 //! the run's order, with predicted counts in place of observed ones.
 
-use super::distributed;
 use super::partitions::BuiltClone;
 use super::planned::{Planned, Work};
 use super::predict::{Prediction, Predictor};
@@ -10,6 +9,7 @@ use super::shard_plan::{ShardPlan, total};
 use super::transcript::Transcript;
 use super::verify;
 use super::via_bucket::BucketRelay;
+use super::{carry, distributed};
 use crate::base::dry_run::Plan;
 use crate::base::error::Result;
 use crate::base::monitor::Phase;
@@ -90,11 +90,16 @@ async fn finishing(planned: &Planned, load: &str) -> Result<Plan> {
 async fn loading(planned: &Planned, tally: Tally, predictions: Vec<Prediction>) -> Result<Plan> {
     let has_rows = tally.sent > 0;
     let mut outcome = planned.outcome();
-    verify::add_tally(&mut outcome, tally);
-    for prediction in &predictions {
+    verify::add_tally(&mut outcome, tally, &planned.shards[0]);
+    for (prediction, shard) in predictions.iter().zip(&planned.shards) {
+        if shard.plan.feed.is_some() {
+            prediction.totals.describe(&shard.plan, &mut outcome);
+            continue;
+        }
+        outcome.rows_updated += prediction.totals.updated;
         let left_out = prediction.rows_sent - total(&prediction.partitions.staged);
         outcome.rows_written -= left_out;
-        if !planned.request.numbers_rows() {
+        if !shard.plan.numbers_rows {
             outcome.rows_outside += left_out;
         }
     }
@@ -155,7 +160,8 @@ async fn check_target(
     require_all_visible(client, &target.id).await?;
     let Prediction { partitions, held, .. } = prediction;
     let links = shard.plan.route == Route::Exchange && !partitions.unaffected(held).is_empty();
-    if partitions.carried.is_empty() && !links {
+    let needs_settled_table = shard.plan.route == Route::InPlace || shard.plan.feed.is_some();
+    if partitions.carried.is_empty() && !links && !needs_settled_table {
         return Ok(None);
     }
     require_no_mutation(client, &target.id).await
@@ -196,9 +202,15 @@ fn rehearse(
             publications.push(Default::default());
             continue;
         }
-        let Prediction { partitions, held, .. } = &predictions[index];
+        let Prediction { partitions, held, totals, .. } = &predictions[index];
         outcome.warnings.extend(shard.plan.warnings.iter().cloned());
-        transcript.stage(index, shard.carry(partitions));
+        transcript.stage(index, shard.judge());
+        transcript.stage(index, shard.apply_verdicts(totals.written, totals.completed));
+        if shard.plan.route == Route::InPlace {
+            transcript.stage(index, shard.create_latch());
+        } else {
+            transcript.stage(index, carry::steps(shard, partitions));
+        }
         if shard.plan.route == Route::Exchange {
             transcript
                 .stage(index, shard.build_clone(&partitions.unaffected(held), &partitions.filled));

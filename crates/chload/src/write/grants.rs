@@ -39,7 +39,7 @@ pub(super) fn for_staging(engine: &Engine, replication: Replication) -> Vec<Gran
         grants.push(Grant::Engine(name.to_owned()));
     }
     if engine.has_own_disk() && !engine.is_replicated() {
-        grants.push(Grant::OnLoadTables("ALTER SETTINGS"));
+        grants.push(Grant::OnLoadTables("SYSTEM MERGES"));
     }
     grants
 }

@@ -10,12 +10,15 @@
 //! `ShardPlan` and of counted partitions, and a dry run calls the same ones with predicted counts.
 //! A [`Delete`] has only the last two steps. Start at [`Prepared`].
 
+mod carry;
 mod delete;
 mod deletion;
 mod description;
 mod distributed;
 mod dry_run;
+mod feed;
 mod grants;
+mod masking;
 mod part_limits;
 mod participant;
 mod partitions;

@@ -5,9 +5,9 @@ use super::partitions::Partitions;
 use super::shard_plan::total;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::plan::{Route, TablePlan};
-use crate::server::catalog;
 use crate::server::http::Client;
 use crate::server::snapshot::{self, Counts};
+use crate::server::{catalog, parts};
 
 const IN_TABLE: &str = "max_parts_in_total";
 const IN_PARTITION: &str = "parts_to_throw_insert";
@@ -20,25 +20,26 @@ const USUAL_IN_PARTITION: u64 = 3000;
 /// The server's limits are asked for only from this many parts on, which saves small writes the time.
 const FEW_PARTS: u64 = 100;
 
-/// The target has `held` parts, and each partition of the staging table has `staged`.
+/// The target has `held` parts.
 pub(super) async fn require_room(
     client: &Client,
     plan: &TablePlan,
     partitions: &Partitions,
     held: u64,
-    staged: &Counts,
 ) -> Result<()> {
     let engine = &plan.table.engine;
+    let staged = &snapshot::part_counts(&partitions.parts);
     let has_own_limit = engine.setting(IN_TABLE).or(engine.setting(IN_PARTITION)).is_some();
-    if !engine.is_merge_tree() || (held + total(staged) < FEW_PARTS && !has_own_limit) {
+    if !plan.table.shows_parts() || (held + total(staged) < FEW_PARTS && !has_own_limit) {
         return Ok(());
     }
     let target = &plan.table.id;
     let mut before = Counts::new();
     if plan.before.is_some() {
-        before = snapshot::sizes(client, target).await?.parts;
+        before = snapshot::part_counts(&parts::active(client, target).await?);
     }
-    let mut after = partitions.unaffected(&before);
+    let mut after =
+        if plan.route == Route::InPlace { before.clone() } else { partitions.unaffected(&before) };
     for (id, parts) in staged {
         // An insert forms its own parts, and at least one in each partition.
         *after.entry(id.clone()).or_default() +=

@@ -6,19 +6,26 @@ use super::planned::{Planned, Work};
 use super::publication::publication;
 use super::shard_plan::{ShardPlan, total};
 use super::staging_step::run_all;
-use super::{distributed, part_limits};
+use super::{carry, distributed, feed, part_limits};
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::monitor::Monitor;
 use crate::base::outcome::Outcome;
 use crate::coordinate::{Commit, Ledger, LoadStatus, Receipt, Role, Workspace, lease};
+use crate::options::Mode;
 use crate::plan::{Route, plan_table};
 use crate::publish::recover::Recovery;
 use crate::publish::transaction::{Participant, TableChange};
-use crate::publish::{Failure, Publication, commit, require_no_mutation};
+use crate::publish::{Failure, Publication, commit, require_no_mutation, wait_for_mutations};
+use crate::schema::partition::key_elements;
 use crate::schema::table::Table;
 use crate::server::catalog;
+use crate::server::parts::{self, DataPart};
 use crate::server::snapshot::{self, Counts, Snapshot};
 use crate::server::topology::DistributedTable;
+use crate::sql;
+
+/// The most keys whose rows a write in place deletes. They are listed in the client, and in statements.
+const MOST_KEYS_IN_PLACE: u64 = 1_000_000;
 
 /// Past this many partitions, a table's inserts and restarts get slow.
 const MANY_PARTITIONS: usize = 1000;
@@ -29,7 +36,7 @@ pub(super) struct StagedShard {
     /// The input's rows in the staging table, when they were last counted.
     pub staged: Counts,
     /// The parts in the staging table.
-    staged_parts: Counts,
+    staged_parts: Vec<DataPart>,
     /// Whether nothing is staged, because an earlier run has only to be finished.
     only_finishes: bool,
     receipt: Receipt,
@@ -48,7 +55,7 @@ pub(super) fn table_change(planned: &Planned) -> TableChange<StagedShard> {
             shard: shard.clone(),
             workspace: Workspace::new(server, shard.tables.clone()),
             staged: Counts::new(),
-            staged_parts: Counts::new(),
+            staged_parts: Vec::new(),
             only_finishes: matches!(planned.work, Work::Finish { .. }),
             receipt: planned.receipt.clone(),
             distributed: planned.topology.distributed.clone(),
@@ -112,9 +119,18 @@ impl Participant for StagedShard {
 impl StagedShard {
     /// Counts the rows in the staging table, and gives their total.
     pub async fn count_staged(&mut self) -> Result<u64> {
-        let sizes = snapshot::sizes(&self.workspace.client, &self.shard.staging_table()).await?;
-        self.staged = sizes.rows;
-        self.staged_parts = sizes.parts;
+        let client = &self.workspace.client;
+        let staging = self.shard.staging_table();
+        let table = &self.shard.plan.table;
+        if table.shadowing_column().is_some() {
+            let key = key_elements(&table.partition_key);
+            let query = sql::partitions::predicted_shares(&staging.sql(), "0", &key, None);
+            let shares: Vec<(usize, String, u64, u64)> = client.rows(&query).await?;
+            self.staged = shares.into_iter().map(|(_, id, rows, _)| (id, rows)).collect();
+        } else {
+            self.staged_parts = parts::with_checksums(client, &staging).await?;
+            self.staged = snapshot::stored_rows(&self.staged_parts);
+        }
         Ok(total(&self.staged))
     }
 
@@ -155,16 +171,18 @@ impl StagedShard {
         outcome.warnings.extend(self.shard.plan.warnings.iter().cloned());
         let monitor = self.monitor.clone();
         let mut partitions = monitor.unless_cancelled(self.fill_partitions(outcome)).await?;
-        self.staged_parts.retain(|id, _| !earlier.landed.contains(id));
+        partitions.parts.retain(|part| !earlier.landed.contains(&part.partition));
         partitions.earlier = earlier;
         let client = &self.workspace.client;
-        part_limits::require_room(client, &self.shard.plan, &partitions, parts, &self.staged_parts)
-            .await?;
+        part_limits::require_room(client, &self.shard.plan, &partitions, parts).await?;
 
         let mut clone = BuiltClone::default();
         if self.shard.plan.route == Route::Exchange {
             // This is not cancelled half-way: a clone that outlived the cleanup would have no owner.
             clone = self.build_clone(&partitions, outcome).await?;
+        }
+        if self.shard.plan.route == Route::InPlace {
+            run_all(self.shard.create_latch(), &self.workspace).await?;
         }
         let is_new = |id: &&String| partitions.before.rows(id) == 0;
         self.new_partitions = partitions.staged.keys().filter(is_new).count();
@@ -195,31 +213,97 @@ impl StagedShard {
 
     /// Finds the affected partitions, and carries their rows that lie outside the scope into staging.
     async fn fill_partitions(&mut self, outcome: &mut Outcome) -> Result<Partitions> {
-        let Self { shard, workspace, staged, staged_parts, .. } = self;
-        let client = &workspace.client;
-        let target = workspace.target();
-        if shard.plan.before.is_some() {
-            workspace.shard.sync().await?;
+        if self.shard.plan.before.is_some() {
+            self.workspace.shard.sync().await?;
         }
-        let mut partitions =
-            Partitions::observe(client, &shard.plan, &shard.keys_table(), staged.clone()).await?;
-        if partitions.carried.is_empty() {
-            return Ok(partitions);
-        }
-
-        outcome.warnings.extend(require_no_mutation(client, target).await?);
-        run_all(shard.carry(&partitions), workspace).await?;
-        let sizes = snapshot::sizes(client, &shard.staging_table()).await?;
-        partitions.filled = sizes.rows;
-        *staged_parts = sizes.parts;
-        if let Some(id) = partitions.filled.keys().find(|id| !partitions.affected.contains(*id)) {
-            let message = format!(
-                "rows of {target} now fall into the partition {id}, which is not the one they are stored in"
+        let mut partitions = match self.shard.plan.feed {
+            Some(_) => self.observe_feed(outcome).await?,
+            None => self.observe(outcome).await?,
+        };
+        partitions.parts.clone_from(&self.staged_parts);
+        if self.shard.plan.route == Route::InPlace {
+            if partitions.matched_keys > MOST_KEYS_IN_PLACE {
+                let message =
+                    format!("--in-place replaces the rows of at most {MOST_KEYS_IN_PLACE} keys");
+                return Err(
+                    Error::config(message).with_hint("split the input, or leave the option out")
+                );
+            }
+            outcome.warnings.extend(
+                require_no_mutation(&self.workspace.client, self.workspace.target()).await?,
             );
-            return Err(Error::new(ErrorKind::Server, message)
-                .with_hint("has the server's time zone changed?"));
+        } else if !partitions.carried.is_empty() {
+            self.require_settled(&partitions.before, outcome).await?;
+            let carrying = carry::run(&mut self.shard, &self.workspace, &mut partitions).await;
+            carrying.map_err(|error| match error.kind() {
+                ErrorKind::Conflict => error.with_hint(self.shard.request.hint_for_other_writers()),
+                _ => error,
+            })?;
         }
         Ok(partitions)
+    }
+
+    async fn look(&self, earlier: Option<Snapshot>) -> Result<Partitions> {
+        let Self { shard, workspace, staged, .. } = self;
+        Partitions::observe(
+            &workspace.client,
+            &shard.plan,
+            shard.in_scope(),
+            staged.clone(),
+            earlier,
+        )
+        .await
+    }
+
+    /// Looks at the target, and again after any mutation that the write has to wait for.
+    async fn observe(&self, outcome: &mut Outcome) -> Result<Partitions> {
+        let Self { shard, workspace, .. } = self;
+        let mut partitions = self.look(None).await?;
+        let takes_whole_table = matches!(shard.plan.route, Route::Exchange | Route::InPlace);
+        let must_wait =
+            !partitions.carried.is_empty() || (takes_whole_table && shard.plan.before.is_some());
+        if must_wait && wait_for_mutations(&workspace.client, workspace.target()).await? {
+            partitions = self.look(None).await?;
+        }
+        if let Mode::Upsert { .. } = shard.request.mode {
+            outcome.rows_updated += partitions.matched_keys;
+        }
+        Ok(partitions)
+    }
+
+    /// Turns the staged changes into the rows that are to be written, and then looks at the target.
+    async fn observe_feed(&mut self, outcome: &mut Outcome) -> Result<Partitions> {
+        let mut judged = None;
+        if self.shard.plan.before.is_some() {
+            let client = &self.workspace.client;
+            let target = self.workspace.target();
+            wait_for_mutations(client, target).await?;
+            let snapshot = Snapshot::take(client, target, None).await?;
+            self.require_settled(&snapshot, outcome).await?;
+            judged = Some(snapshot);
+        }
+        feed::apply(&mut self.shard, &self.workspace).await?.describe(&self.shard.plan, outcome);
+        self.count_staged().await?;
+
+        let mut partitions = self.look(judged).await?;
+        let is_piecewise = self.shard.plan.route == Route::Swap && partitions.affected.len() > 1;
+        if self.shard.request.options.partial && is_piecewise {
+            partitions.first = feed::order_of_swaps(&self.shard, &self.workspace.client).await?;
+        }
+        Ok(partitions)
+    }
+
+    /// Refuses to take rows from the target, as it was in this `snapshot`, that a mutation is yet to
+    /// change. It warns of changes that this user could not see.
+    async fn require_settled(&self, snapshot: &Snapshot, outcome: &mut Outcome) -> Result<()> {
+        let target = self.workspace.target();
+        outcome.warnings.extend(require_no_mutation(&self.workspace.client, target).await?);
+        if self.shard.plan.table.takes_patches() && !snapshot.sees_outdated {
+            outcome.warnings.push(format!(
+                "a lightweight update of {target} during this write would be undone unseen, since finding one needs SELECT on system.parts"
+            ));
+        }
+        Ok(())
     }
 
     async fn build_clone(
@@ -235,7 +319,7 @@ impl StagedShard {
         }
         let linked = partitions.unaffected(&target.rows);
         if !linked.is_empty() {
-            outcome.warnings.extend(require_no_mutation(client, workspace.target()).await?);
+            self.require_settled(&target, outcome).await?;
         }
         run_all(shard.build_clone(&linked, &partitions.filled), workspace).await?;
 
@@ -247,9 +331,8 @@ impl StagedShard {
         let mut expected = partitions.filled.clone();
         expected.extend(linked.clone());
         if held != expected && !shard.plan.table.engine.shrinks() {
-            return Err(Error::conflict(
-                "another client wrote to the table meanwhile, so its copy does not hold the rows that were counted",
-            ));
+            let message = "another client wrote to the table meanwhile, so its copy does not hold the rows that were counted";
+            return Err(Error::conflict(message).with_hint(shard.request.hint_for_other_writers()));
         }
         Ok(BuiltClone { identity: identity.ok_or_else(lease::lost)?, target, linked })
     }

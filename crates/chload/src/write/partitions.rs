@@ -3,10 +3,11 @@
 use std::collections::BTreeSet;
 
 use crate::base::error::Result;
+use crate::options::scope::Resolved;
 use crate::plan::{Route, TablePlan};
 use crate::publish::require_all_visible;
-use crate::schema::name::TableId;
 use crate::server::http::Client;
+use crate::server::parts::DataPart;
 use crate::server::snapshot::{self, Counts, Snapshot};
 use crate::sql::{self, Condition};
 
@@ -20,7 +21,15 @@ pub(super) struct Partitions {
     pub carried: Counts,
     /// What the staging table holds once those rows are carried into it.
     pub filled: Counts,
-    /// The affected partitions of the target, as they were. A dry run has none.
+    /// The parts that hold those. A dry run has none.
+    pub parts: Vec<DataPart>,
+    /// The carried partitions that are linked into staging and masked there. The others are copied.
+    pub masked: Vec<String>,
+    /// The partitions that must be swapped before the others, in their order.
+    pub first: Vec<String>,
+    /// How many of the input's keys, or of its values under `--present`, the target has.
+    pub matched_keys: u64,
+    /// The affected partitions of the target, as they were.
     pub before: Snapshot,
     pub earlier: EarlierRuns,
 }
@@ -53,31 +62,31 @@ impl Partitions {
     pub fn predicted(staged: Counts, held: &Counts, in_scope: &Counts) -> Self {
         let mut partitions = Self::added(staged);
         partitions.affected = partitions.staged.keys().chain(in_scope.keys()).cloned().collect();
-        for id in &partitions.affected {
-            let rows = |counts: &Counts| counts.get(id).copied().unwrap_or(0);
+        for id in partitions.affected.clone() {
+            let rows = |counts: &Counts| counts.get(&id).copied().unwrap_or(0);
             let outside = rows(held).saturating_sub(rows(in_scope));
             if outside > 0 {
-                partitions.carried.insert(id.clone(), outside);
-                *partitions.filled.entry(id.clone()).or_default() += outside;
+                partitions.carry(id, outside);
             }
         }
         partitions
     }
 
-    /// Looks at the target. `keys` is the table that has the keys of the whole input. Until the carry
-    /// is counted, `filled` has only the input's rows.
+    /// Looks at the target, whose rows `in_scope`, or else all, are to be replaced. The guards go by the
+    /// `earlier` snapshot of the whole target, if the staged rows rest on one.
     pub async fn observe(
         client: &Client,
         plan: &TablePlan,
-        keys: &TableId,
+        in_scope: Option<Condition>,
         staged: Counts,
+        earlier: Option<Snapshot>,
     ) -> Result<Self> {
         let mut partitions = Self::added(staged);
         let Some(target) = plan.before.as_ref().map(|table| &table.id) else {
             return Ok(partitions);
         };
         let Some(scope) = plan.scope_before() else {
-            if plan.route == Route::Attach {
+            if plan.route != Route::Move && plan.table.shows_parts() {
                 let ids = snapshot::ids(&partitions.staged);
                 // What a replicated table remembers depends on the inserts into all its partitions.
                 let ids = if plan.table.engine.is_replicated() { None } else { Some(&ids[..]) };
@@ -86,7 +95,7 @@ impl Partitions {
             return Ok(partitions);
         };
         partitions.affected = partitions.staged.keys().cloned().collect();
-        let Some(in_scope) = Condition::against(&scope, &keys.sql()) else {
+        let Some(in_scope) = in_scope else {
             let (visible, before) = tokio::join!(
                 require_all_visible(client, target),
                 Snapshot::take(client, target, None)
@@ -98,21 +107,62 @@ impl Partitions {
         };
 
         // The target is always asked, since a key that clamps puts 1931 into the partition of 1970.
-        let holding = sql::partitions::holding(target, &in_scope);
-        let ((), with_rows_in_scope) = tokio::try_join!(
+        let key = if let Resolved::Matching { target, .. } = &scope { &target[..] } else { &[] };
+        let holding = sql::partitions::holding(target, &in_scope, key);
+        let ((), (hits, matched_keys)) = tokio::try_join!(
             require_all_visible(client, target),
-            client.column::<String>(&holding)
+            client.row::<(Counts, u64)>(&holding)
         )?;
-        partitions.affected.extend(with_rows_in_scope);
+        partitions.matched_keys = matched_keys;
+        partitions.affected.extend(hits.keys().cloned());
         let ids: Vec<String> = partitions.affected.iter().cloned().collect();
         // The snapshot comes before the count, so that the guards see any row that the count missed.
-        partitions.before = Snapshot::take(client, target, Some(&ids)).await?;
-        for share in snapshot::shares(client, target, Some(&ids), &in_scope.negated()).await? {
-            if share.meeting > 0 {
-                partitions.carried.insert(share.id, share.meeting);
+        partitions.before = match earlier {
+            Some(mut snapshot) => {
+                snapshot.narrow(ids.clone());
+                snapshot
+            }
+            None => Snapshot::take(client, target, Some(&ids)).await?,
+        };
+        let mut uncounted = Vec::new();
+        for id in ids {
+            let rows = partitions.before.rows(&id);
+            let replaced = hits.get(&id).copied().unwrap_or(0);
+            // Where most rows stay, they are surely carried, and carrying counts them again.
+            if rows > 2 * replaced {
+                partitions.carry(id, rows - replaced);
+            } else {
+                uncounted.push(id);
+            }
+        }
+        if !uncounted.is_empty() {
+            let outside = in_scope.negated();
+            for share in snapshot::shares(client, target, Some(&uncounted), &outside).await? {
+                if share.meeting > 0 {
+                    partitions.carry(share.id, share.meeting);
+                }
             }
         }
         Ok(partitions)
+    }
+
+    fn carry(&mut self, id: String, rows: u64) {
+        *self.filled.entry(id.clone()).or_default() += rows;
+        self.carried.insert(id, rows);
+    }
+
+    /// The carried rows of the partitions that are masked.
+    pub fn linked(&self) -> Counts {
+        let mut rows = self.carried.clone();
+        rows.retain(|id, _| self.masked.contains(id));
+        rows
+    }
+
+    /// The carried rows that are copied.
+    pub fn copied(&self) -> Counts {
+        let mut rows = self.carried.clone();
+        rows.retain(|id, _| !self.masked.contains(id));
+        rows
     }
 
     /// The affected partitions that are left with no rows.

@@ -15,7 +15,7 @@ use crate::input::bucket::Stores;
 use crate::input::{Input, Survey, Workers};
 use crate::options::{Mode, WriteOptions, fragment};
 use crate::pipeline::{Budget, RejectsFiles};
-use crate::plan::{Request, Sharding, plan_table};
+use crate::plan::{Request, Route, Sharding, plan_table};
 use crate::schema::name::{TableId, random_id};
 use crate::schema::table::Replication;
 use crate::server::catalog;
@@ -49,7 +49,7 @@ pub(super) enum Work {
     Finish {
         load: String,
     },
-    /// Nothing, since the input has landed.
+    /// Nothing, since the input has landed or is an empty list of changes.
     Skip,
 }
 
@@ -60,7 +60,10 @@ impl Planned {
         let started = Instant::now();
         let stores = Stores::of(&options);
         let workers = Workers::new(&options, &monitor);
-        let opening = on_thread(move || Input::open(source, &stores, &workers));
+        // An empty list of changes has no columns, and changes nothing.
+        let is_upsert = matches!(mode, Mode::Upsert { .. });
+        let open = if is_upsert { Input::open_even_if_blank } else { Input::open };
+        let opening = on_thread(move || open(source, &stores, &workers));
         let observing = async {
             let rules = catalog::rules(client, options.timezone.as_deref(), options.cast).await?;
             let topology = Topology::of(client, target, &options).await?;
@@ -110,7 +113,7 @@ impl Planned {
             started,
         };
         // An input that has landed is skipped, even if it no longer suits the table.
-        if let LoadStatus::Landed { .. } = status {
+        if matches!(status, LoadStatus::Landed { .. }) || input.columns.is_empty() {
             return Ok(planned);
         }
         if needs_survey {
@@ -201,6 +204,12 @@ impl Planned {
             }
             let client = &shard.client;
             let plan = plan_table(&request, shard.table.as_ref())?;
+            if plan.route == Route::InPlace && !server.allows(sql::in_place::SUBQUERIES_AT_ONCE) {
+                return Err(Error::config(format!(
+                    "--in-place needs the setting {}, which this user may not change",
+                    sql::in_place::SUBQUERIES_AT_ONCE
+                )));
+            }
             if shards.first().is_some_and(|first| !first.plan.takes_same_rows_as(&plan)) {
                 let message = format!("the shards' tables {} differ in their columns", shard.id);
                 return Err(Error::new(ErrorKind::Schema, message));

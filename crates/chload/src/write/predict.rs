@@ -7,21 +7,23 @@
 use std::collections::{BTreeSet, HashMap};
 use std::sync::{Arc, Mutex};
 
+use super::feed::Totals;
 use super::partitions::Partitions;
 use super::planned::Planned;
 use super::shard_plan::ShardPlan;
-use super::verify;
+use super::{masking, verify};
 use crate::base::error::Result;
 use crate::base::thread::lock;
 use crate::input::Input;
-use crate::native::Layout;
 use crate::options::Outside;
 use crate::options::scope::Resolved;
 use crate::pipeline::{self, Budget, Encoder, InsertBatch, Pass};
+use crate::plan::Route;
 use crate::schema::name::quote;
 use crate::schema::partition::key_elements;
 use crate::server::http::Client;
-use crate::server::snapshot::{self, Counts};
+use crate::server::snapshot::{self, Counts, Snapshot};
+use crate::sql::feed::{FeedSql, WrittenRows};
 use crate::sql::{self, Condition, Statement};
 
 /// The name of the table that goes with each query.
@@ -35,6 +37,8 @@ pub(super) struct Prediction {
     pub partitions: Partitions,
     /// The target's rows now.
     pub held: Counts,
+    /// For an upsert. A plain one has only `updated`.
+    pub totals: Totals,
 }
 
 /// What the server has said about one shard's rows so far.
@@ -46,6 +50,7 @@ struct Answers {
     matched: Counts,
     /// The same for `--present`, by partition and value, since a value recurs in many batches.
     matched_values: HashMap<(String, String), u64>,
+    totals: Totals,
 }
 
 pub(super) struct Predictor<'a> {
@@ -67,7 +72,13 @@ pub(super) struct Predictor<'a> {
 impl<'a> Predictor<'a> {
     pub fn new(planned: &'a Planned) -> Self {
         let first = &planned.shards[0];
-        let (wanted, computed) = deciding_columns(first);
+        let supplied: Vec<String> =
+            first.plan.mappings.iter().map(|mapping| mapping.column.name.clone()).collect();
+        let (mut wanted, computed) = deciding_columns(first, &supplied);
+        if first.plan.feed.is_some() {
+            // Whole rows are compared, with each other and with the target's.
+            wanted.extend(supplied);
+        }
         let mut slots = Vec::new();
         if let Some(distributed) = &planned.topology.distributed {
             for (shard, weight) in distributed.weights().iter().enumerate() {
@@ -94,14 +105,15 @@ impl<'a> Predictor<'a> {
         if !request.mode.key().is_empty() {
             budget = budget.keeping_groups_whole();
         }
-        let ask = |batch| self.ask(batch, &encoder.layout);
+        let ask = |batch| self.ask(batch, &encoder);
         let monitor = &self.planned.monitor;
         pipeline::run(input.clone(), encoder.clone(), budget, None, monitor, ask).await
     }
 
     /// All rows of one upsert key are in one batch, so each batch is judged alone. That holds for up
     /// to about 64 GiB of keys; see [`Budget::keeping_groups_whole`].
-    async fn ask(&self, batch: InsertBatch, layout: &Arc<Layout>) -> Result<()> {
+    async fn ask(&self, batch: InsertBatch, encoder: &Encoder) -> Result<()> {
+        let layout = &encoder.layout;
         if self.wanted.is_empty()
             && self.slots.is_empty()
             && self.first.plan.table.partition_key.is_empty()
@@ -119,21 +131,100 @@ impl<'a> Predictor<'a> {
         let with_rows =
             |query: Statement| query.with_table(BATCH_TABLE, &structure, "Native", native.clone());
 
-        verify::require_distinct_keys(self.client, &self.first.request, &self.rows, with_rows)
-            .await?;
+        verify::require_distinct_keys(
+            self.client,
+            self.first,
+            &self.rows,
+            &encoder.places,
+            with_rows,
+        )
+        .await?;
+        if self.first.plan.feed.is_some() {
+            return self.judge(with_rows).await;
+        }
         self.place(with_rows).await?;
         self.match_targets(with_rows).await
+    }
+
+    /// The SQL for a row's place in `slots`.
+    fn slot(&self) -> String {
+        match self.first.request.sharding_key() {
+            Some(key) if !key.is_empty() && !self.slots.is_empty() => {
+                sql::cluster::slot(key, self.slots.len())
+            }
+            _ => "0".to_owned(),
+        }
+    }
+
+    /// Judges a batch of a feed on each shard, and finds the partitions that lose and get rows.
+    async fn judge(&self, with_rows: impl Fn(Statement) -> Statement) -> Result<()> {
+        for (index, shard) in self.planned.shards.iter().enumerate() {
+            let Some(feed) = FeedSql::of(&shard.plan) else {
+                continue;
+            };
+            let client = &self.planned.topology.shards[index].client;
+            let verdicts = format!("({})", feed.judge(BATCH_TABLE, None));
+            let judged: Totals = client.row(&with_rows(feed.totals(&verdicts))).await?;
+
+            let whole = feed.whole_rows(BATCH_TABLE, &verdicts);
+            let completed = feed.completed_rows(BATCH_TABLE, &verdicts);
+            let whole = self.place_on(index, &whole, &with_rows).await?;
+            let completed = match &completed {
+                Some(rows) => self.place_on(index, rows, &with_rows).await?,
+                None => 0,
+            };
+            let totals = Totals { written: whole + completed, completed, ..judged };
+            lock(&self.answers)[index].totals.add(totals);
+            self.match_keys(index, &feed.replaced_keys(&verdicts), &with_rows).await?;
+        }
+        Ok(())
+    }
+
+    /// Finds the partitions of those `rows` that go to the shard `index`, and gives their number.
+    async fn place_on(
+        &self,
+        index: usize,
+        rows: &WrittenRows,
+        with_rows: impl Fn(Statement) -> Statement,
+    ) -> Result<u64> {
+        let (_, computed) = deciding_columns(self.first, &rows.columns);
+        let rows = sql::rows::extended(&rows.sql, &computed);
+        let key = key_elements(&self.first.plan.table.partition_key);
+        let query = with_rows(sql::partitions::predicted_shares(&rows, &self.slot(), &key, None));
+        let client = &self.planned.topology.shards[index].client;
+        let mut placed = 0;
+        for (slot, id, rows, _) in client.rows::<(usize, String, u64, u64)>(&query).await? {
+            if self.slots.get(slot).copied().unwrap_or(0) == index {
+                add(&mut lock(&self.answers)[index].staged, id, rows);
+                placed += rows;
+            }
+        }
+        Ok(placed)
+    }
+
+    /// Counts the rows of the shard `index` that have one of the `keys`.
+    async fn match_keys(
+        &self,
+        index: usize,
+        keys: &str,
+        with_rows: impl Fn(Statement) -> Statement,
+    ) -> Result<()> {
+        let plan = &self.planned.shards[index].plan;
+        let (Some(target), Some(scope)) = (&plan.before, plan.scope_before()) else {
+            return Ok(());
+        };
+        let client = &self.planned.topology.shards[index].client;
+        let query = sql::partitions::hits(&target.id, Condition::against(&scope, keys).as_ref());
+        for (id, rows) in client.rows(&with_rows(query)).await? {
+            add(&mut lock(&self.answers)[index].matched, id, rows);
+        }
+        Ok(())
     }
 
     /// Finds the shard and the partition of each row.
     async fn place(&self, with_rows: impl Fn(Statement) -> Statement) -> Result<()> {
         let ShardPlan { request, plan, .. } = self.first;
-        let slot = match request.sharding_key() {
-            Some(key) if !key.is_empty() && !self.slots.is_empty() => {
-                sql::cluster::slot(key, self.slots.len())
-            }
-            _ => "0".to_owned(),
-        };
+        let slot = self.slot();
         let filter = self.first.filter(&self.rows);
         let key = key_elements(&plan.table.partition_key);
         let query = sql::partitions::predicted_shares(&self.rows, &slot, &key, filter.as_ref());
@@ -178,10 +269,10 @@ impl<'a> Predictor<'a> {
                 let values = &mut lock(&self.answers)[index].matched_values;
                 values.extend(hits.into_iter().map(|(id, value, rows)| ((id, value), rows)));
             } else {
-                let query = sql::partitions::hits(&target.id, Some(&matching));
-                for (id, rows) in client.rows(&with_rows(query)).await? {
-                    add(&mut lock(&self.answers)[index].matched, id, rows);
-                }
+                self.match_keys(index, &self.rows, &with_rows).await?;
+                let query = sql::partitions::holding(&target.id, &matching, expressions);
+                let (_, keys): (Counts, u64) = client.row(&with_rows(query)).await?;
+                lock(&self.answers)[index].totals.updated += keys;
             }
         }
         Ok(())
@@ -210,12 +301,13 @@ impl<'a> Predictor<'a> {
 }
 
 async fn predict(client: &Client, shard: &ShardPlan, answers: Answers) -> Result<Prediction> {
-    let Answers { rows_sent, staged, mut matched, matched_values } = answers;
+    let Answers { rows_sent, staged, mut matched, matched_values, totals } = answers;
     let (Some(target), Some(scope)) = (&shard.plan.before, shard.plan.scope_before()) else {
         return Ok(Prediction {
             rows_sent,
             partitions: Partitions::added(staged),
             held: Counts::new(),
+            totals,
         });
     };
     let held = snapshot::counts(client, &target.id, None).await?;
@@ -231,12 +323,18 @@ async fn predict(client: &Client, shard: &ShardPlan, answers: Answers) -> Result
             matched
         }
     };
-    Ok(Prediction { rows_sent, partitions: Partitions::predicted(staged, &held, &in_scope), held })
+    let mut partitions = Partitions::predicted(staged, &held, &in_scope);
+    if !partitions.carried.is_empty() && shard.plan.route != Route::InPlace {
+        let ids = snapshot::ids(&partitions.carried);
+        partitions.before = Snapshot::take(client, &target.id, Some(&ids)).await?;
+        partitions.masked = masking::choose(&shard.plan, &partitions);
+    }
+    Ok(Prediction { rows_sent, partitions, held, totals })
 }
 
 /// The columns that the partition key, the sharding key and the scope depend on, and as SQL those
-/// among them that the server would compute.
-fn deciding_columns(shard: &ShardPlan) -> (BTreeSet<String>, Vec<String>) {
+/// among them that the server would compute for rows that have the columns `given`.
+fn deciding_columns(shard: &ShardPlan, given: &[String]) -> (BTreeSet<String>, Vec<String>) {
     let plan = &shard.plan;
     let mut expressions = vec![plan.table.partition_key.clone()];
     expressions.extend(shard.request.sharding_key().cloned());
@@ -249,11 +347,9 @@ fn deciding_columns(shard: &ShardPlan) -> (BTreeSet<String>, Vec<String>) {
     let mut computed = Vec::new();
     while let Some(expression) = expressions.pop() {
         for column in plan.table.columns_in(&expression) {
-            if wanted.insert(column.name.clone()) && plan.mapping(&column.name).is_none() {
-                let value =
-                    column.computed.as_ref().map_or("NULL", |computed| &computed.expression);
-                computed.push(sql::rows::computed(column, value));
-                expressions.push(value.to_owned());
+            if wanted.insert(column.name.clone()) && !given.contains(&column.name) {
+                computed.push(sql::rows::computed(column));
+                expressions.extend(column.computed.iter().map(|value| value.expression.clone()));
             }
         }
     }

@@ -1,17 +1,23 @@
 //! The planning rules: from a shard's plan and its partitions to the steps that publish them.
 //! Nothing here does I/O.
 
+use super::deletion;
 use super::partitions::{BuiltClone, Partitions};
-use super::shard_plan::ShardPlan;
+use super::shard_plan::{ShardPlan, total};
 use crate::coordinate::{Receipt, Role};
 use crate::options::scope::Resolved;
 use crate::plan::Route;
 use crate::publish::{
     Alter, Attach, CommittedAppend, Create, Exchange, Guard, Insert, Move, Publication,
 };
-use crate::publish::{RecordCreation, RecordReceipt, Step, Swap};
+use crate::publish::{InPlace, RecordCreation, RecordReceipt, Removal, Step, Swap};
 use crate::schema::table::Replication;
 use crate::server::snapshot;
+use crate::sql::feed::FeedSql;
+use crate::sql::{self, Condition};
+
+/// Counting so many rows takes long enough for the guards to be checked afterwards.
+const MANY_ROWS: u64 = 100_000;
 
 /// `clone` matters only on the route [`Route::Exchange`].
 pub(super) fn publication(
@@ -40,11 +46,14 @@ pub(super) fn publication(
     }
     // A replica learns of another's inserts late, unless it asks.
     let may_lag = plan.table.engine.is_replicated() && plan.scope.is_some();
+    let has_counted = plan.scope.as_ref().is_some_and(|scope| *scope != Resolved::All);
     Publication {
         guards: guards(shard, partitions, clone),
         steps,
         follows_slow_work: plan.route == Route::Exchange
+            || plan.feed.is_some()
             || !partitions.carried.is_empty()
+            || (has_counted && total(&partitions.before.rows) >= MANY_ROWS)
             || may_lag,
         partitions: snapshot::ids(&partitions.staged),
     }
@@ -61,16 +70,22 @@ fn step_for_rows(
     let staged = partitions.staged.clone();
     let may_shrink = plan.table.engine.shrinks();
     let columns = plan.recognised_columns();
+    let before = partitions.before.mark(&snapshot::ids(&staged));
     let mut attach = Attach {
         source,
         staged: staged.clone(),
-        before: partitions.before.mark(&snapshot::ids(&staged)),
+        before: before.clone(),
         columns: columns.clone(),
         engine: plan.table.engine.clone(),
         dialect: shard.dialect,
     };
-    let insert_from =
-        |source| Insert { source, staged: partitions.staged.clone(), table: plan.table.clone() };
+    let insert_from = |source| Insert {
+        source,
+        staged: partitions.staged.clone(),
+        table: plan.table.clone(),
+        before: if plan.table.shows_parts() { Some(before.clone()) } else { None },
+        columns: plan.recognised_columns(),
+    };
     if shard.request.exactly_once && plan.table.engine.is_replicated() {
         attach.source = Role::Moves;
         attach.staged.retain(|id, _| !partitions.earlier.landed.contains(id));
@@ -87,13 +102,24 @@ fn step_for_rows(
         Route::Swap => Step::Swap(Swap {
             source,
             filled: partitions.filled.clone(),
+            parts: partitions.parts.clone(),
+            first: partitions.first.clone(),
+            carries_rows: keeps_values(shard, partitions),
             cleared: partitions.cleared(),
             clears_from_source: shard.replaces_from_empty,
             columns,
             replaces_all: plan.scope == Some(Resolved::All),
             before: partitions.before.clone(),
-            may_shrink,
+            engine: plan.table.engine.clone(),
             dialect: shard.dialect,
+        }),
+        Route::InPlace => Step::InPlace(InPlace {
+            table: plan.table.clone(),
+            removal: removal(shard),
+            privileges: deletion::privileges(Some(&plan.table), shard.request.release),
+            attach,
+            filled: snapshot::ids(&partitions.filled),
+            cleared: partitions.cleared(),
         }),
         Route::Attach => Step::Attach(attach),
         Route::Move => Step::Move(Move { source, staged, receipt: receipt.clone(), insert: None }),
@@ -116,6 +142,29 @@ fn step_for_rows(
     }
 }
 
+/// Whether the staged partitions have values that were taken from the target, or rest on its versions.
+fn keeps_values(shard: &ShardPlan, partitions: &Partitions) -> bool {
+    !partitions.carried.is_empty() || shard.plan.feed.is_some()
+}
+
+/// The rows that a write in place deletes, once the target has its new columns.
+fn removal(shard: &ShardPlan) -> Removal {
+    let plan = &shard.plan;
+    if let Some(feed) = FeedSql::of(plan)
+        && let Some(version) = &feed.feed.version
+    {
+        let verdicts = shard.tables.get(Role::Verdicts).sql();
+        let listing = feed.outdated_marks(&verdicts, version);
+        return Removal::Marked { expressions: feed.marked_columns(), listing };
+    }
+    let Some(Resolved::Matching { target, input }) = &plan.scope else {
+        return Removal::Where(plan.scope.as_ref().and_then(Condition::of));
+    };
+    let in_scope = Condition::among(target, input, &shard.scope_values());
+    let listing = sql::in_place::marks(&plan.table.id, target, &in_scope);
+    Removal::Marked { expressions: target.clone(), listing }
+}
+
 fn guards(shard: &ShardPlan, partitions: &Partitions, clone: &BuiltClone) -> Vec<Guard> {
     let plan = &shard.plan;
     let mut guards = Vec::new();
@@ -123,20 +172,21 @@ fn guards(shard: &ShardPlan, partitions: &Partitions, clone: &BuiltClone) -> Vec
         return guards;
     };
     guards.push(Guard::Unaltered { table: Box::new(table.clone()) });
-    // An append replaces no rows, so other clients may write as they like.
-    if plan.scope.is_none() {
+    // Only a swap or an exchange can take other clients' rows, so otherwise they may write as they like.
+    if plan.scope.is_none() || plan.route == Route::InPlace {
         return guards;
     }
     let may_shrink = plan.table.engine.shrinks();
+    let hint = shard.request.hint_for_other_writers();
     // A swap of all rows keeps none, so it has none to lose: see `Swap::replaces_all`.
     if plan.scope != Some(Resolved::All) || plan.route == Route::Exchange {
-        guards.push(Guard::Unwritten { since: partitions.before.clone(), may_shrink });
+        guards.push(Guard::Unwritten { since: partitions.before.clone(), may_shrink, hint });
     }
-    if !partitions.carried.is_empty() {
+    if keeps_values(shard, partitions) {
         guards.push(Guard::Unmutated { since: partitions.before.clone() });
     }
     if plan.route == Route::Exchange {
-        guards.push(Guard::Unwritten { since: clone.target.clone(), may_shrink });
+        guards.push(Guard::Unwritten { since: clone.target.clone(), may_shrink, hint });
         if !clone.linked.is_empty() {
             guards.push(Guard::Unmutated { since: clone.target.clone() });
         }

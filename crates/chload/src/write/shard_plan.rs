@@ -13,8 +13,9 @@ use crate::schema::name::TableId;
 use crate::schema::table::Table;
 use crate::server::snapshot::{self, Counts};
 use crate::server::topology::DistributedTable;
+use crate::sql::feed::{FeedSql, WrittenRows};
 use crate::sql::rows::RowCopy;
-use crate::sql::{self, Condition, ORDINAL, PartitionDialect, Statement};
+use crate::sql::{self, Condition, DELETES, ORDINAL, PartitionDialect, Statement};
 
 /// The methods that take `&mut self` give steps which leave the rows in the other staging table.
 #[derive(Clone, Debug)]
@@ -49,11 +50,28 @@ impl ShardPlan {
         }
     }
 
+    /// The table or subquery that has the values by which a scope finds the target's rows.
+    pub fn scope_values(&self) -> String {
+        match FeedSql::of(&self.plan) {
+            Some(feed) => feed.replaced_keys(&self.tables.get(Role::Verdicts).sql()),
+            None => self.keys_table().sql(),
+        }
+    }
+
+    /// The target's rows that the write replaces; `None` for all, and in an append.
+    pub fn in_scope(&self) -> Option<Condition> {
+        Condition::against(&self.plan.scope_before()?, &self.scope_values())
+    }
+
     /// Completes an `insert` of the input's rows.
     pub fn inserting(&self, insert: Statement) -> Statement {
         // A collapsing engine must not merge rows yet. An upsert's duplicates must be there to be
-        // found, and a row outside the scope must not take the place of one inside it.
-        if matches!(self.request.mode, Mode::Upsert { .. }) || self.stages_rows_outside_scope() {
+        // found, and a row outside the scope must not take the place of one inside it. On a disk of
+        // its own, only the count shows a block that has landed twice.
+        if matches!(self.request.mode, Mode::Upsert { .. })
+            || self.stages_rows_outside_scope()
+            || self.plan.copies_own_disk()
+        {
             return insert.set("optimize_on_insert", "0");
         }
         insert
@@ -74,23 +92,23 @@ impl ShardPlan {
             steps
                 .push(StagingStep::Run(sql::define::create_database(&self.tables.target.database)));
         }
-        if self.request.numbers_rows() {
+        if self.plan.numbers_rows {
             let table = self.staging_table();
             let create = sql::define::create_numbered(&table, &self.plan, &self.tables.comment());
             steps.push(StagingStep::Create(self.staging, create));
         } else {
-            steps.extend(self.create_like_new_target());
+            steps.extend(self.create_like_new_target(self.staging));
         }
         steps
     }
 
-    /// Creates the staging table as a copy of the target's definition, and gives it the new columns.
-    fn create_like_new_target(&self) -> Vec<StagingStep> {
-        let table = self.staging_table();
+    /// Creates the table for `role` as a copy of the target's definition, and gives it the new columns.
+    pub fn create_like_new_target(&self, role: Role) -> Vec<StagingStep> {
+        let table = self.tables.get(role);
         let mut creating =
             sql::define::create_staging(&table, &self.plan, &self.tables.comment()).into_iter();
         let mut steps = Vec::new();
-        steps.extend(creating.next().map(|create| StagingStep::Create(self.staging, create)));
+        steps.extend(creating.next().map(|create| StagingStep::Create(role, create)));
         steps.extend(creating.map(StagingStep::Run));
         steps.extend(sql::alter::empty_table(&table, &self.plan).into_iter().map(StagingStep::Run));
         steps
@@ -98,7 +116,7 @@ impl ShardPlan {
 
     fn switch_staging(&mut self) -> Vec<StagingStep> {
         self.staging = if self.staging == Role::Stage { Role::Spare } else { Role::Stage };
-        self.create_like_new_target()
+        self.create_like_new_target(self.staging)
     }
 
     /// Creates a table that sends rows to all shards' staging tables, by the target's sharding key.
@@ -123,11 +141,16 @@ impl ShardPlan {
         if self.request.sharding.is_none() {
             return Vec::new();
         }
-        let named = self.plan.table.columns_in(&input.join(", "));
+        let feed = FeedSql::of(&self.plan);
+        let values = feed.map_or(input.clone(), FeedSql::marked_columns);
+        let named = self.plan.table.columns_in(&values.join(", "));
         let mut columns: Vec<_> =
             named.iter().map(|column| (column.name.clone(), column.ty.to_string())).collect();
-        if self.request.numbers_rows() {
+        if self.plan.numbers_rows {
             columns.push((ORDINAL.to_owned(), "UInt64".to_owned()));
+        }
+        if feed.is_some() {
+            columns.push((DELETES.to_owned(), "UInt8".to_owned()));
         }
         let keys = self.keys_table();
         let create = sql::cluster::create_keys(
@@ -141,10 +164,11 @@ impl ShardPlan {
     }
 
     /// What a staged row must meet to be published, where `keys` is the SQL for the rows of the whole
-    /// input: being the last of its key, or lying in the scope.
+    /// input: being the last of its key, or lying in the scope. A feed's rows are chosen later.
     pub fn filter(&self, keys: &str) -> Option<Condition> {
         match &self.plan.scope {
-            _ if self.request.numbers_rows() => {
+            _ if self.plan.feed.is_some() => None,
+            _ if self.plan.numbers_rows => {
                 Some(Condition::last_of_each_key(keys, self.request.mode.key()))
             }
             Some(scope @ Resolved::Filter(_)) => Condition::of(scope),
@@ -154,21 +178,27 @@ impl ShardPlan {
 
     /// Leaves out the staged rows that fail [`Self::filter`]. Of `rows` rows, `kept` pass it.
     pub fn filter_staged(&mut self, rows: u64, kept: u64) -> Vec<StagingStep> {
-        let filter = self.filter(&self.keys_table().sql());
+        let Some(filter) = self.filter(&self.keys_table().sql()) else {
+            return Vec::new();
+        };
         let table = self.plan.table.clone();
-        if self.request.numbers_rows() {
+        if self.plan.numbers_rows {
             // A numbered table is not like the target, so even without duplicates it must be left.
-            return self.restage(&table, self.plan.supplied_columns(), filter.as_ref(), kept);
+            return self.restage(&table, self.plan.supplied_columns(), Some(&filter), kept);
         }
         if kept == rows {
             return Vec::new();
         }
-        self.restage(&table, self.plan.columns_carried_from(&table), filter.as_ref(), kept)
+        self.restage(&table, self.plan.columns_carried_from(&table), Some(&filter), kept)
     }
 
     /// Takes `plan` in place of the one under which `rows` rows were staged, and reshapes those.
     pub fn replace_plan(&mut self, plan: TablePlan, rows: u64) -> Vec<StagingStep> {
         let earlier = std::mem::replace(&mut self.plan, plan);
+        if self.plan.feed.is_some() {
+            // Its rows are yet to be copied out of their numbered table.
+            return Vec::new();
+        }
         self.restage(&earlier.table, self.plan.supplied_columns(), None, rows)
     }
 
@@ -181,7 +211,7 @@ impl ShardPlan {
         rows: u64,
     ) -> Vec<StagingStep> {
         let old = self.staging;
-        let from = &self.staging_table();
+        let from = self.staging_table().sql();
         let copy = RowCopy { from, engine: &table.engine, columns, partitions: None, condition };
         let mut steps = self.switch_staging();
         steps.push(self.copy(&copy, Some(0), Some(rows)));
@@ -189,20 +219,66 @@ impl ShardPlan {
         steps
     }
 
-    /// Completes the staged partitions with the target's rows that lie outside the scope.
-    pub fn carry(&mut self, partitions: &Partitions) -> Vec<StagingStep> {
-        let (Some(target), Some(scope)) = (self.plan.before.clone(), self.plan.scope_before())
-        else {
+    /// Judges each key of a feed against the target, into the table of verdicts.
+    pub fn judge(&self) -> Vec<StagingStep> {
+        let Some(feed) = FeedSql::of(&self.plan) else {
             return Vec::new();
         };
-        if partitions.carried.is_empty() {
+        let verdicts = self.tables.get(Role::Verdicts);
+        let create = sql::cluster::create_keys(
+            &verdicts,
+            &feed.verdict_columns(),
+            self.plan.replicates_staging,
+            &self.tables.comment(),
+        );
+        let all_keys = self.request.sharding.as_ref().map(|_| self.keys_table().sql());
+        let judging = feed.judge(&self.staging_table().sql(), all_keys.as_deref());
+        let statement = feed.record_verdicts(&verdicts, &judging);
+        let record =
+            CountedCopy { statement, into: Role::Verdicts, rows_before: Some(0), rows: None };
+        vec![StagingStep::Create(Role::Verdicts, create), StagingStep::Copy(record)]
+    }
+
+    /// Stages what the verdicts say is to be written: so many `rows`, of which some are `completed` with
+    /// the target's values.
+    pub fn apply_verdicts(&mut self, rows: u64, completed: u64) -> Vec<StagingStep> {
+        let plan = self.plan.clone();
+        let Some(feed) = FeedSql::of(&plan) else {
             return Vec::new();
+        };
+        let numbered = self.staging;
+        let changes = self.staging_table().sql();
+        let verdicts = self.tables.get(Role::Verdicts).sql();
+        let mut steps = self.switch_staging();
+        let mut copy = |WrittenRows { sql, columns }, rows_before, rows| {
+            let copy = RowCopy {
+                from: sql,
+                engine: &plan.table.engine,
+                columns: columns.into_iter().map(|name| (name.clone(), name)).collect(),
+                partitions: None,
+                condition: None,
+            };
+            steps.push(self.copy(&copy, Some(rows_before), Some(rows)));
+        };
+        let whole = rows - completed;
+        copy(feed.whole_rows(&changes, &verdicts), 0, whole);
+        if let Some(completed_rows) = feed.completed_rows(&changes, &verdicts) {
+            copy(completed_rows, whole, completed);
         }
-        let outside =
-            Condition::against(&scope, &self.keys_table().sql()).map(|inside| inside.negated());
-        let ids = snapshot::ids(&partitions.carried);
+        steps.push(StagingStep::Drop(numbered));
+        steps
+    }
+
+    /// Completes the staged partitions with copies of the target's rows that lie outside the scope.
+    pub fn carry(&mut self, partitions: &Partitions) -> Vec<StagingStep> {
+        let copied = partitions.copied();
+        let Some(target) = self.plan.before.clone().filter(|_| !copied.is_empty()) else {
+            return Vec::new();
+        };
+        let outside = self.in_scope().map(|inside| inside.negated());
+        let ids = snapshot::ids(&copied);
         let old_rows = RowCopy {
-            from: &target.id,
+            from: target.id.sql(),
             engine: &target.engine,
             columns: self.plan.columns_carried_from(&target),
             partitions: Some(&ids),
@@ -210,14 +286,14 @@ impl ShardPlan {
         };
         let staged = total(&partitions.staged);
         // Merges may thin such a table out between the count and the copy.
-        let carried = if target.engine.shrinks() { None } else { Some(total(&partitions.carried)) };
+        let carried = if target.engine.shrinks() { None } else { Some(total(&copied)) };
         if !target.engine.collapses() {
             return vec![self.copy(&old_rows, Some(staged), carried)];
         }
 
         // Among rows with one key the later wins, so a new staging table gets the old rows first.
         let new_rows = RowCopy {
-            from: &self.staging_table(),
+            from: self.staging_table().sql(),
             engine: &target.engine,
             columns: self.plan.columns_carried_from(&self.plan.table),
             partitions: None,
@@ -232,6 +308,14 @@ impl ShardPlan {
     fn copy(&self, copy: &RowCopy<'_>, rows_before: Option<u64>, rows: Option<u64>) -> StagingStep {
         let statement = copy.to_staging(&self.staging_table());
         StagingStep::Copy(CountedCopy { statement, into: self.staging, rows_before, rows })
+    }
+
+    /// Creates the table that a write in place names in its deletes.
+    pub fn create_latch(&self) -> Vec<StagingStep> {
+        let latch = self.tables.get(Role::Latch);
+        let comment = self.tables.comment();
+        let create = sql::define::create_marker(&latch, &comment, self.plan.replicates_staging);
+        vec![StagingStep::Create(Role::Latch, create)]
     }
 
     /// Builds the table that is to take the target's name, from the target's `linked` partitions and

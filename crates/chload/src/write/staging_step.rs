@@ -3,6 +3,7 @@
 use crate::base::error::{Error, Result, Retry};
 use crate::coordinate::{LoadTables, Role, Workspace};
 use crate::publish::retry;
+use crate::sql::rows::ROWS_BEFORE;
 use crate::sql::{self, Statement};
 
 #[derive(Debug)]
@@ -14,7 +15,7 @@ pub(super) enum StagingStep {
     Drop(Role),
 }
 
-/// An `INSERT … SELECT`, which counts the rows that it adds.
+/// An `INSERT … SELECT` or an `ATTACH PARTITION`, which counts the rows that it adds.
 #[derive(Debug)]
 pub(super) struct CountedCopy {
     pub statement: Statement,
@@ -29,7 +30,7 @@ impl StagingStep {
     pub fn sql(&self, tables: &LoadTables) -> Statement {
         match self {
             Self::Create(_, statement) | Self::Run(statement) => statement.clone(),
-            Self::Copy(copy) => copy.statement.clone(),
+            Self::Copy(copy) => copy.sql(copy.rows_before),
             Self::Drop(role) => sql::define::drop_table(&tables.get(*role)),
         }
     }
@@ -48,6 +49,16 @@ pub(super) async fn run_all(steps: Vec<StagingStep>, workspace: &Workspace) -> R
 }
 
 impl CountedCopy {
+    fn sql(&self, rows_before: Option<u64>) -> Statement {
+        let statement = self.statement.clone();
+        match rows_before {
+            Some(rows) if statement.text.contains(ROWS_BEFORE) => {
+                statement.bind(ROWS_BEFORE, &rows.to_string())
+            }
+            _ => statement,
+        }
+    }
+
     /// After a lost reply, the statement is sent again only if it added nothing.
     async fn run(&self, workspace: &Workspace) -> Result<()> {
         let client = &workspace.client;
@@ -56,9 +67,10 @@ impl CountedCopy {
             Some(rows) => rows,
             None => client.value(&count).await?,
         };
+        let statement = self.sql(Some(before));
         let mut delays = client.delays();
         loop {
-            let lost_reply = match client.run_once(&self.statement).await {
+            let lost_reply = match client.run_once(&statement).await {
                 Ok(_) => None,
                 Err(error) if error.retry() == Retry::Uncertain => Some(error),
                 Err(error) => return Err(error),

@@ -1,18 +1,20 @@
 //! The third step of a write: checking the staged rows, and the rules that need all of them at once.
 
+use super::feed;
 use super::participant::StagedShard;
 use super::planned::Planned;
-use super::shard_plan::total;
+use super::shard_plan::{ShardPlan, total};
 use super::staging_step::run_all;
 use crate::base::error::{Error, ErrorKind, RUN_AGAIN, Result, counted};
 use crate::base::outcome::Outcome;
 use crate::options::scope::Resolved;
 use crate::options::{Duplicates, Mode, Outside};
-use crate::pipeline::Tally;
+use crate::pipeline::{Places, Tally};
 use crate::plan::Request;
 use crate::publish::transaction::TableChange;
 use crate::server::http::Client;
 use crate::server::snapshot;
+use crate::sql::feed::FeedSql;
 use crate::sql::{self, Condition, Statement};
 
 pub(super) async fn verify(
@@ -33,11 +35,13 @@ pub(super) async fn verify(
         let message = format!("{sent} were sent, but the staging table holds {stored}");
         return Err(Error::new(ErrorKind::Server, message).with_hint(RUN_AGAIN));
     }
-    add_tally(outcome, tally);
 
     let entry = first.shard.entry_table().sql();
-    let distinct = require_distinct_keys(&first.workspace.client, request, &entry, |query| query);
+    let client = &first.workspace.client;
+    let distinct =
+        require_distinct_keys(client, &first.shard, &entry, &tally.places, |query| query);
     monitor.unless_cancelled(distinct).await?;
+    add_tally(outcome, tally, &first.shard);
     // Every shard must have the keys before any drops its first staging table.
     for StagedShard { shard, workspace, .. } in shards.iter() {
         run_all(shard.gather_keys(), workspace).await?;
@@ -48,8 +52,12 @@ pub(super) async fn verify(
     check_totals(request, outcome)
 }
 
-pub(super) fn add_tally(outcome: &mut Outcome, tally: Tally) {
-    outcome.rows_written = tally.sent;
+pub(super) fn add_tally(outcome: &mut Outcome, tally: Tally, shard: &ShardPlan) {
+    outcome.rows_staged = tally.sent;
+    // How many of a feed's rows are written is known only once they are judged.
+    if shard.plan.feed.is_none() {
+        outcome.rows_written = tally.sent;
+    }
     outcome.rows_outside = tally.outside;
     outcome.rows_rejected = tally.rejected;
     outcome.warnings.extend(tally.warnings);
@@ -99,17 +107,23 @@ pub(super) fn outside_scope(rows: u64, example: &str, column: &str) -> Error {
         .with_hint("widen the scope, or leave such rows out with --outside skip")
 }
 
-/// Fails if two of `rows` have one key, where the request forbids that. `complete` gives the query
+/// Fails if two of `rows` have one key, where the request forbids that and no version decides. `complete` gives the query
 /// anything else that it needs.
 pub(super) async fn require_distinct_keys(
     client: &Client,
-    request: &Request,
+    shard: &ShardPlan,
     rows: &str,
+    places: &Places,
     complete: impl FnOnce(Statement) -> Statement,
 ) -> Result<()> {
-    let Mode::Upsert { key, duplicates: Duplicates::Error } = &request.mode else {
+    let Mode::Upsert { key, duplicates: Duplicates::Error } = &shard.request.mode else {
         return Ok(());
     };
+    if let Some(feed) = FeedSql::of(&shard.plan)
+        && feed.feed.version.is_some()
+    {
+        return feed::require_no_conflict(client, feed, rows, places, complete).await;
+    }
     let query = complete(sql::rows::duplicate_key(rows, key));
     let Some((value, count)) = client.rows::<(String, u64)>(&query).await?.pop() else {
         return Ok(());

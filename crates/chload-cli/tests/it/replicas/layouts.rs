@@ -147,3 +147,21 @@ fn a_table_that_was_moved_to_another_database_names_what_must_follow_it() {
     }
     assert_eq!(db.load(&append)["skipped"], true);
 }
+
+#[test]
+fn a_replicated_table_on_a_disk_of_its_own_is_written_in_place() {
+    let disk = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
+    let db = Cluster::shared().db(Database::Ordinary);
+    db.sql(&format!(
+        "CREATE TABLE t ({COLUMNS}) ENGINE = ReplicatedMergeTree('/tables/{{database}}/t', 'r') {LAYOUT} \
+        SETTINGS disk = disk(type = local, path = '{}/');
+        INSERT INTO t VALUES {OLD_ROWS}",
+        disk.path().display()
+    ));
+    input(&db, "in.csv", "2,2024-01-21,1");
+    db.refuses("upsert t in.csv --key id", &["disk(…)", "--in-place"]);
+    db.load("append t in.csv --load-id a");
+    db.load("upsert t in.csv --key id --in-place");
+    db.load("delete t --value 2024-02");
+    assert_eq!(db.rows(), "1 2024-01-01 0 | 2 2024-01-21 1");
+}

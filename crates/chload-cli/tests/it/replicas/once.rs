@@ -239,3 +239,41 @@ fn a_first_write_that_died_after_creating_its_table_is_not_skipped() {
     assert_eq!(db.load(&append)["rows_written"], 1);
     assert_eq!(db.load(&append)["skipped"], true);
 }
+
+#[test]
+fn another_clients_row_in_a_table_that_was_made_anew_revives_no_load_id() {
+    for has_second_replica in [false, true] {
+        let mut db = Cluster::shared().db(Database::Ordinary);
+        input(&db, "in.csv", "1,2024-01-01,1");
+        let engine = "ReplicatedMergeTree('/tables/{database}/t', '{replica}')";
+        let append = format!("{APPEND} --engine \"{engine}\"");
+        db.load(&append);
+        db.sql("DROP TABLE t SYNC");
+        db.kill_at(&append, "`.`t` (", When::After);
+        db.sql("INSERT INTO t VALUES (9, '2024-01-01', 9)");
+        db.shorten_lease(3);
+        if has_second_replica {
+            db.sql_on(&db.peers[0], &db.sql("SHOW CREATE TABLE t").replace("\\n", " "));
+            let rerun = db.run(&append);
+            rerun.fails(1, &["cannot be told whether", "if it is a new replica"]);
+            db.sql(rerun.stderr.split("made anew, run: ").nth(1).unwrap().trim());
+        }
+        assert_eq!(db.load(&append)["rows_written"], 1);
+        assert_eq!(db.sql("SELECT id FROM t ORDER BY id"), "1 | 9");
+    }
+}
+
+#[test]
+fn an_append_that_cancelled_its_partition_is_not_repeated() {
+    let db = after_death(When::After, |db| {
+        let engine = "ReplicatedSummingMergeTree('/tables/{database}/t', '{replica}')";
+        db.define(&format!(
+            "CREATE TABLE t (id Int32, d Date, n Int32) ENGINE = {engine} ORDER BY id"
+        ));
+        db.sql("INSERT INTO t VALUES (1, '2024-01-01', 5)");
+        input(db, "in.csv", "1,2024-01-01,-5");
+    });
+    db.sql("OPTIMIZE TABLE t FINAL");
+    db.run(&db.by(1, APPEND)).fails(3, &["cannot be told how far"]);
+    assert_eq!(db.agreed("SELECT sum(n) FROM t"), "0");
+}

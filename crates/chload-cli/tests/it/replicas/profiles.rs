@@ -90,3 +90,16 @@ fn a_read_into_a_slow_pipe_outlasts_the_send_timeout() {
     Run::of(read).ok();
     assert_eq!(rows.lines().count(), 40000);
 }
+
+#[test]
+fn a_quorum_that_cannot_be_lifted_works_once_each_replica_has_been_written_to() {
+    let db = Cluster::shared().db(Database::Ordinary);
+    create_table(&db);
+    create_user(&db, "SETTINGS insert_quorum = 2 CONST");
+    on_all(&db, &format!("GRANT CURRENT GRANTS ON *.* TO {}", db.name));
+    input(&db, "in.csv", "2,2024-01-21,1");
+    let upsert = format!("upsert t in.csv --key id --user {}", db.name);
+    db.run(&upsert).fails(1, &["fixes insert_quorum", "once on each replica"]);
+    db.load(&format!("{upsert} --url {}", db.peers[0].url));
+    assert_every_write_works(&db);
+}

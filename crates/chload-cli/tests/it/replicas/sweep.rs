@@ -10,12 +10,13 @@ use std::sync::{Arc, LazyLock, mpsc};
 use super::{create_table, input};
 use crate::rig::{Cluster, Database, Db, Dice, Fault, Proxy, Run, await_signal};
 
-const COMMANDS: [&str; 6] = [
+const COMMANDS: [&str; 7] = [
     "append t in.csv",
     "append t in.csv --load-id a",
     "replace t in.csv --from 2024-01-15 --to 2024-03",
     "replace t wider.csv --from 2024-01-15 --to 2024-03 --schema-evolution add",
     "upsert t in.csv --key id",
+    "upsert t in.csv --key id --in-place",
     "delete t --from 2024-01-15 --to 2024-02",
 ];
 
@@ -279,7 +280,8 @@ impl Baseline {
         let now = contents(db);
         let context = format!("{now:?} after {context}");
         for id in self.old.keys().chain(self.new.keys()).chain(now.keys()) {
-            assert!([self.old.get(id), self.new.get(id)].contains(&now.get(id)), "torn: {context}");
+            let is_whole = [self.old.get(id), self.new.get(id)].contains(&now.get(id));
+            assert!(is_whole || self.command.contains("--in-place"), "torn: {context}");
         }
         assert!(self.command != ATOMIC || now == self.old || now == self.new, "mixed: {context}");
         match run.status {

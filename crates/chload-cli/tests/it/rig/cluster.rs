@@ -86,9 +86,11 @@ fn config(ports: &[u16], position: usize, keeper: u16) -> String {
          <interserver_listen_host>127.0.0.1</interserver_listen_host>\
          <zookeeper><node><host>127.0.0.1</host><port>{keeper}</port></node>\
          <session_timeout_ms>8000</session_timeout_ms></zookeeper>\
+         <custom_local_disks_base_directory>{disks}/</custom_local_disks_base_directory>\
          <distributed_ddl><path>/ddl/{first}</path></distributed_ddl>\
          <macros><shard>{shard}</shard><replica>r{replica}</replica><cluster>main</cluster></macros>\
          <remote_servers><main>{shards}</main></remote_servers>",
+        disks = env!("CARGO_TARGET_TMPDIR"),
         tcp = ports[position],
         interserver = free_port(),
         first = ports[0],

@@ -62,7 +62,7 @@ pub struct Launcher {
 }
 
 pub enum Process {
-    Local(LocalServer),
+    Local(Box<LocalServer>),
     Daemon(Daemon),
 }
 
@@ -88,9 +88,8 @@ impl Launcher {
             Engine::V26_3 => self.run(include_str!("front.py"), "26.3"),
             Engine::Current => {
                 let local = Local::new(&self.folder).port(self.port).timezone(self.zone);
-                Process::Local(
-                    local.config_xml(&self.config).users_xml(&self.users).start().unwrap(),
-                )
+                let local = local.config_xml(&self.config).users_xml(&self.users);
+                Process::Local(Box::new(local.start().unwrap()))
             }
         }
     }

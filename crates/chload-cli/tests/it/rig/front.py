@@ -18,7 +18,7 @@ from pathlib import Path
 from urllib.parse import parse_qsl, urlsplit
 
 sys.path.insert(0, sys.argv[1])
-from chdb import _chdb  # noqa: E402
+from chdb import _chdb
 
 DATA = Path("data").absolute()
 running_queries = {}
@@ -42,7 +42,7 @@ class Query:
         self.engine = cleanup.enter_context(closing(_chdb.connect(str(DATA))))
 
     def save(self, data):
-        file = self.cleanup.enter_context(tempfile.NamedTemporaryFile(buffering=0))
+        file = self.cleanup.enter_context(tempfile.NamedTemporaryFile(buffering=0))  # noqa: SIM115
         file.write(data)
         return literal(file.name)
 

@@ -17,6 +17,11 @@ pub enum Fault {
     Truncate(usize),
     /// The proxy itself answers with this status.
     Answer(u16),
+    /// The server runs it twice, and the second reply is passed on.
+    Twice,
+    /// The proxy answers with 504, and delivers it after so many more requests, or at
+    /// [`Proxy::deliver_late`].
+    Late(usize),
     /// Each `name=value` of the URL is replaced by what this gives, or dropped.
     Rewrite(fn(&str) -> Option<String>),
 }
@@ -27,7 +32,30 @@ pub struct Proxy {
     pub url: String,
     /// The proxy in front of a second shard, which shares the rule and the numbers of the requests.
     second_url: Option<String>,
-    seen: Arc<Mutex<Vec<String>>>,
+    traffic: Arc<Traffic>,
+}
+
+#[derive(Default)]
+struct Traffic {
+    seen: Mutex<Vec<String>>,
+    held: Mutex<Vec<HeldRequest>>,
+}
+
+struct HeldRequest {
+    /// The number of the request that it is delivered before.
+    due: usize,
+    upstream: String,
+    request: Request,
+}
+
+impl Traffic {
+    /// Delivers the held requests that are due before the one of this `number`.
+    fn deliver(&self, number: usize) {
+        let mut held = self.held.lock().unwrap();
+        for late in held.extract_if(.., |late| late.due <= number) {
+            let _ = TcpStream::connect(late.upstream).and_then(|server| late.request.send(server));
+        }
+    }
 }
 
 impl Proxy {
@@ -48,10 +76,10 @@ impl Proxy {
     }
 
     fn in_front_of(first: &super::Server, second: Option<&super::Server>, rule: Arc<Rule>) -> Self {
-        let seen = Arc::default();
-        let url = listen(first, &seen, &rule);
-        let second_url = second.map(|second| listen(second, &seen, &rule));
-        Self { url, second_url, seen }
+        let traffic = Arc::default();
+        let url = listen(first, &traffic, &rule);
+        let second_url = second.map(|second| listen(second, &traffic, &rule));
+        Self { url, second_url, traffic }
     }
 
     /// The flags that send a command's requests through the proxy.
@@ -81,63 +109,74 @@ impl Proxy {
 
     /// A proxy that has another client run `sql` just before the first statement that holds `text`.
     pub fn intruding(db: &super::Db, text: &'static str, sql: &'static str) -> Self {
+        Self::intruding_with(db, text, sql, Fault::Pass)
+    }
+
+    /// The same, where that statement then meets `fault`.
+    pub fn intruding_with(
+        db: &super::Db,
+        text: &'static str,
+        sql: &'static str,
+        fault: Fault,
+    ) -> Self {
         let server = db.server.clone();
         let database = db.name.clone();
         Self::once(&db.server, text, move || {
             server.query(&database, sql).unwrap();
-            Fault::Pass
+            fault
         })
     }
 
     /// The statements so far.
     pub fn seen(&self) -> Vec<String> {
-        self.seen.lock().unwrap().clone()
+        self.traffic.seen.lock().unwrap().clone()
+    }
+
+    /// Delivers all requests that [`Fault::Late`] still holds.
+    pub fn deliver_late(&self) {
+        self.traffic.deliver(usize::MAX);
     }
 }
 
 /// Wakes the accepting thread, which then ends and lets go of what the rule holds.
 impl Drop for Proxy {
     fn drop(&mut self) {
-        self.seen = Arc::default();
+        self.traffic = Arc::default();
         for url in [&self.url].into_iter().chain(&self.second_url) {
             let _ = TcpStream::connect(url.trim_start_matches("http://"));
         }
     }
 }
 
-/// Serves on a new port for as long as `seen` lives, and gives the URL.
-fn listen(upstream: &super::Server, seen: &Arc<Mutex<Vec<String>>>, rule: &Arc<Rule>) -> String {
+/// Serves on a new port for as long as `traffic` lives, and gives the URL.
+fn listen(upstream: &super::Server, traffic: &Arc<Traffic>, rule: &Arc<Rule>) -> String {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let url = format!("http://{}", listener.local_addr().unwrap());
     let upstream = upstream.address();
-    let seen = Arc::downgrade(seen);
+    let traffic = Arc::downgrade(traffic);
     let rule = rule.clone();
     std::thread::spawn(move || {
         for client in listener.incoming().flatten() {
-            let Some(seen) = seen.upgrade() else { return };
+            let Some(traffic) = traffic.upgrade() else { return };
             let upstream = upstream.clone();
             let rule = rule.clone();
-            std::thread::spawn(move || serve(client, &upstream, &seen, &*rule));
+            std::thread::spawn(move || serve(client, &upstream, &traffic, &*rule));
         }
     });
     url
 }
 
 /// Serves one request, and closes the connection.
-fn serve(
-    mut client: TcpStream,
-    upstream: &str,
-    seen: &Mutex<Vec<String>>,
-    rule: &Rule,
-) -> io::Result<()> {
+fn serve(mut client: TcpStream, upstream: &str, traffic: &Traffic, rule: &Rule) -> io::Result<()> {
     let mut request = Request::read(&mut BufReader::new(&client))?;
     let start = &request.body[..request.body.len().min(2000)];
     let statement = String::from_utf8_lossy(start).into_owned();
     let number = {
-        let mut seen = seen.lock().unwrap();
+        let mut seen = traffic.seen.lock().unwrap();
         seen.push(statement.clone());
         seen.len() - 1
     };
+    traffic.deliver(number);
     let forward = |request: &Request| request.send(TcpStream::connect(upstream)?);
     match rule(number, &statement) {
         Fault::Pass => client.write_all(&forward(&request)?),
@@ -145,14 +184,26 @@ fn serve(
         Fault::CutAfter => forward(&request).map(drop),
         Fault::CutAfterDoing(action) => forward(&request).map(|_| action()),
         Fault::Truncate(length) => client.write_all(&forward(&request)?[..length]),
-        Fault::Answer(status) => {
-            write!(client, "HTTP/1.1 {status} No\r\nContent-Length: 0\r\nConnection: close\r\n\r\n")
+        Fault::Answer(status) => answer(client, status),
+        Fault::Twice => {
+            forward(&request)?;
+            client.write_all(&forward(&request)?)
+        }
+        Fault::Late(requests) => {
+            let due = number + 1 + requests;
+            let late = HeldRequest { due, upstream: upstream.to_owned(), request };
+            traffic.held.lock().unwrap().push(late);
+            answer(client, 504)
         }
         Fault::Rewrite(change) => {
             request.rewrite_parameters(change);
             client.write_all(&forward(&request)?)
         }
     }
+}
+
+fn answer(mut client: TcpStream, status: u16) -> io::Result<()> {
+    write!(client, "HTTP/1.1 {status} No\r\nContent-Length: 0\r\nConnection: close\r\n\r\n")
 }
 
 /// A request's head without its framing, and its whole body.

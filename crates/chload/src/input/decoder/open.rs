@@ -47,7 +47,9 @@ pub(in crate::input) fn open(
     }
     if let [Decoder::Text(text)] = &mut opened.decoders[..] {
         text.complete_columns(&mut opened.columns, workers)?;
-        columns::check(&opened.columns).map_err(|error| error.in_file(&opened.first_file))?;
+        if !opened.columns.is_empty() {
+            columns::check(&opened.columns).map_err(|error| error.in_file(&opened.first_file))?;
+        }
     }
     Ok(opened)
 }

@@ -61,14 +61,18 @@ impl TextDecoder {
         for name in profiles.names() {
             keys.add(name);
         }
-        if keys.names.is_empty() {
-            let first = self.files.input_files().next().map_or("", |file| &file.name);
-            return Err(Error::input("no record has a key, so there are no columns").in_file(first));
+        if keys.names.is_empty() && profiles.rows > 0 {
+            return Err(self.no_keys());
         }
         let columns = keys.names.iter().map(|name| text_column(name)).collect();
         self.files.set_keys(keys);
         self.json_profiles = Some(profiles);
         Ok(columns)
+    }
+
+    pub fn no_keys(&self) -> Error {
+        let first = self.files.input_files().next().map_or("", |file| &file.name);
+        Error::input("no record has a key, so there are no columns").in_file(first)
     }
 
     /// Decides the types, notations and nulls of `columns`, and counts the rows.

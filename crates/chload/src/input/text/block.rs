@@ -64,8 +64,12 @@ impl Block {
         }
     }
 
-    /// The line of the record that starts at `offset`.
     pub fn locate(&self, offset: usize) -> Location {
+        line_location(&self.file, self.line(offset))
+    }
+
+    /// The line of the record that starts at `offset`.
+    pub fn line(&self, offset: usize) -> u64 {
         let mut last = lock(&self.last_located);
         if last.offset <= offset {
             last.line += count_line_breaks(&self.bytes[last.offset..offset]) as u64;
@@ -73,6 +77,6 @@ impl Block {
             last.line -= count_line_breaks(&self.bytes[offset..last.offset]) as u64;
         }
         last.offset = offset;
-        line_location(&self.file, last.line)
+        last.line
     }
 }

@@ -36,6 +36,10 @@ impl Origin {
         self.block.locate(self.rows[row].start)
     }
 
+    pub fn line(&self, row: usize) -> u64 {
+        self.block.line(self.rows[row].start)
+    }
+
     /// The record of `row`, as it was written.
     pub fn text(&self, row: usize) -> String {
         self.written(self.rows[row].clone())

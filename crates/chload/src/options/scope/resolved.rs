@@ -2,6 +2,8 @@
 
 use chrono_tz::Tz;
 
+use crate::schema::lex;
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Resolved {
     All,
@@ -16,6 +18,15 @@ pub(crate) enum Resolved {
 impl Resolved {
     pub fn matching(expressions: Vec<String>) -> Self {
         Self::Matching { target: expressions.clone(), input: expressions }
+    }
+
+    /// The names in the scope's SQL, among which are the columns that it depends on.
+    pub fn names(&self) -> Vec<String> {
+        match self {
+            Self::All => Vec::new(),
+            Self::Filter(filter) => vec![filter.column.clone()],
+            Self::Matching { target, .. } => lex::identifiers(&target.join(", ")),
+        }
     }
 }
 

@@ -18,6 +18,7 @@ pub(crate) mod code {
     pub const QUERY_IS_RUNNING: u32 = 216;
     pub const TABLE_IS_DROPPED: u32 = 218;
     pub const REPLICA_ALREADY_EXISTS: u32 = 253;
+    pub const TOO_FEW_LIVE_REPLICAS: u32 = 285;
     pub const UNFINISHED: u32 = 341;
     pub const SUPPORT_IS_DISABLED: u32 = 344;
     pub const SESSION_NOT_FOUND: u32 = 372;

@@ -1,6 +1,7 @@
 //! What is learned about a server when first connecting.
 
 use std::collections::HashMap;
+use std::sync::OnceLock;
 
 use chrono_tz::Tz;
 use serde::Deserialize;
@@ -26,6 +27,8 @@ pub(crate) struct Server {
     pub calendar: Calendar,
     /// Whether it replicates anything, so that its address may also lead to other servers.
     pub may_have_replicas: bool,
+    /// Set once it has refused this user `system.parts`, so that it is asked only once.
+    pub denies_system_parts: OnceLock<()>,
     /// What a proxy before it was seen to do to requests.
     pub(super) tampering: Option<&'static str>,
     /// Each setting that chload may send, by its name.
@@ -71,6 +74,7 @@ impl Server {
                 Calendar::NARROW
             },
             may_have_replicas: greeting.uses_keeper == 1,
+            denies_system_parts: OnceLock::new(),
             tampering: None,
             settings,
         };
