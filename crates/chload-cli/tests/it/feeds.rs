@@ -61,6 +61,63 @@ fn the_engines_version_counts_unasked_and_its_tombstones_stay_dead() {
 }
 
 #[test]
+fn a_version_that_the_table_computes_from_the_input_counts_too() {
+    for kind in ["MATERIALIZED", "DEFAULT"] {
+        let db = Db::new();
+        db.sql(&format!(
+            "CREATE TABLE t (id Int32, day Date, v UInt32 {kind} toYYYYMMDD(day)) ENGINE = ReplacingMergeTree(v) ORDER BY id;
+            INSERT INTO t (id, day) VALUES (1, '2024-05-01'), (2, '2024-05-01'), (3, '2024-05-01')"
+        ));
+        input(&db, "id,day,op 1,2024-01-01,u 2,2024-06-01,u 3,2024-06-01,d");
+        for flag in ["--dry-run", ""] {
+            let report = db.load(&format!("upsert t in.csv --key id --delete-when op=d {flag}"));
+            assert_eq!(counts(&report), [0, 1, 1, 1]);
+        }
+        assert_eq!(db.sql("SELECT id, v FROM t ORDER BY id"), "1 20240501 | 2 20240601");
+    }
+}
+
+#[test]
+fn a_change_of_the_same_version_replaces_the_columns_that_it_lacks() {
+    let db = table("ReplacingMergeTree(v)");
+    db.sql("ALTER TABLE t MODIFY COLUMN s DEFAULT 'reset'");
+    input(&db, "id,p,v 1,1,5");
+    db.load("upsert t in.csv --key id");
+    assert_eq!(db.sql("SELECT s FROM t WHERE id = 1"), "reset");
+}
+
+#[test]
+fn versions_that_cannot_be_compared_are_refused() {
+    let db = Db::new();
+    db.sql("CREATE TABLE t (id Int32, v Float64) ENGINE = MergeTree ORDER BY id;\nINSERT INTO t VALUES (1, nan)");
+    let command = "upsert t in.csv --key id --version-column v --in-place";
+    input(&db, "id,v 2,1 1,nan");
+    db.refuses(command, &["line 3", "NaN"]);
+    input(&db, "id,v 1,1");
+    db.load(command);
+    assert_eq!(db.rows(), "1 1");
+
+    let summing = table("SummingMergeTree");
+    input(&summing, "id,p,v,s,op 1,1,6,x,u");
+    summing.refuses(FEED, &["combines several"]);
+}
+
+#[test]
+fn a_batch_of_only_deletes_needs_no_other_column_and_alters_none() {
+    for policy in ["none", "add", "iceberg"] {
+        let db = table("MergeTree");
+        let columns = db.columns();
+        let command = format!("{FEED} --schema-evolution {policy}");
+        input(&db, "id,v,op 1,6,d 2,6,u");
+        db.refuses(&command, &["line 3", "`p`", "--partial"]);
+        input(&db, "id,v,op 1,6,d");
+        db.load(&command);
+        assert_eq!(db.rows(), "2 1 5 b | 3 2 5 c");
+        assert_eq!(db.columns(), columns);
+    }
+}
+
+#[test]
 fn a_stale_delete_keeps_its_row_and_a_stale_change_revives_a_deleted_key() {
     let db = table("MergeTree");
     input(&db, "id,p,v,s,op 1,,4,,d 2,,6,,d 3,,6,,d 3,2,7,back,c");

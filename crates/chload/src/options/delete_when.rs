@@ -27,19 +27,22 @@ impl DeleteWhen {
     /// Whether a `cell` holds the value. Numbers and booleans count in any spelling, since one feed
     /// has `1` as Parquet, `1.0` from pandas, and `True` from Python.
     pub(crate) fn matches(&self, cell: &str) -> bool {
-        let cell = cell.trim();
-        cell == self.value || number(cell).is_some_and(|found| Some(found) == number(&self.value))
+        plain(cell.trim()) == plain(&self.value)
     }
 }
 
-fn number(text: &str) -> Option<f64> {
+/// A boolean as 1 or 0, and a whole number without zero decimals. Other text stays as it is.
+fn plain(text: &str) -> &str {
     let is_one_of = |words: [&str; 2]| words.iter().any(|word| text.eq_ignore_ascii_case(word));
     if is_one_of(["true", "t"]) {
-        Some(1.0)
-    } else if is_one_of(["false", "f"]) {
-        Some(0.0)
-    } else {
-        text.parse().ok()
+        return "1";
+    }
+    if is_one_of(["false", "f"]) {
+        return "0";
+    }
+    match text.split_once('.') {
+        Some((whole, "0")) if whole.parse::<i128>().is_ok() => whole,
+        _ => text,
     }
 }
 
@@ -82,7 +85,7 @@ mod tests {
     #[test]
     fn a_value_matches_in_any_spelling_of_its_number() {
         let matching = |value: &str| {
-            let cells = ["d", "D", " d ", "1", "1.0", "True", "t", "0", "false", "", "nan"];
+            let cells = ["d", "D", " d ", "1", "1.0", "True", "t", "0", "false", "", "nan", "01"];
             let mark = DeleteWhen::new("op", value);
             cells.into_iter().filter(|cell| mark.matches(cell)).collect::<Vec<_>>()
         };

@@ -103,7 +103,7 @@ impl Encoder {
                 is_version: plan
                     .feed
                     .as_ref()
-                    .is_some_and(|feed| feed.version.as_ref() == Some(name)),
+                    .is_some_and(|feed| feed.version_sources.contains(name)),
                 is_sent: true,
             });
         }
@@ -232,6 +232,16 @@ impl Encoder {
         let count = rows.len();
         if count == 0 {
             return Ok(Vec::new());
+        }
+
+        if let Some(Feed { lacking, .. }) = &self.feed
+            && let Some(name) = lacking.first()
+            && !rows.deletes
+        {
+            return Err(Error::data("the input lacks this column, and the row is no delete")
+                .at(rows.chunk.locate(rows.in_chunk(0)))
+                .in_column(name)
+                .with_hint("--partial lets such columns keep their values"));
         }
 
         let mut sent = Vec::with_capacity(self.columns.len());

@@ -337,6 +337,8 @@ impl Evolution<'_> {
         let Column { name, ty, computed, .. } = self.shape.table.columns[position].clone();
         match self.policy {
             _ if computed.is_some() || self.request.is_partial() => {}
+            // The input may hold only deletes, which need no other column: see `Feed::lacking`.
+            _ if self.request.marks_deletes() => {}
             // No input could supply it, so it must not stand in the way of those for the rest.
             _ if !ty.is_writable() => {}
             Policy::Iceberg => {

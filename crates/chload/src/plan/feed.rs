@@ -3,7 +3,7 @@
 use super::request::Request;
 use super::shape::ColumnMapping;
 use crate::base::error::{Error, Result};
-use crate::options::Mode;
+use crate::options::{Mode, SchemaEvolution};
 use crate::schema::table::{Column, Table};
 use crate::schema::types::ColumnType;
 
@@ -12,6 +12,10 @@ use crate::schema::types::ColumnType;
 pub(crate) struct Feed {
     pub key: Vec<String>,
     pub version: Option<String>,
+    /// The input's columns that make the version: itself, or those that the table computes it from.
+    pub version_sources: Vec<String>,
+    /// The columns that the input lacks and that cannot be null, so that it may hold only deletes.
+    pub lacking: Vec<String>,
     /// The position of the input's column that marks deletes.
     pub delete_mark: Option<usize>,
     pub is_partial: bool,
@@ -34,17 +38,25 @@ pub(super) fn plan(
         columns.find(|column| column.name == name && column.is_stored())
     };
     let mut of_engine = table.engine.version_columns().into_iter();
-    // A version that the table computes, such as `now()`, is always the highest.
-    let mut version = of_engine.next().filter(|name| supplied(name).is_some());
+    let mut version = None;
+    let mut version_sources = Vec::new();
+    if let Some(name) = of_engine.next() {
+        version_sources = sources(&name, table, |name| supplied(name).is_some());
+        if !version_sources.is_empty() {
+            version = Some(name);
+        }
+    }
     if let Some(name) = &options.version_column {
         check_version(name, supplied(name), table)?;
         version = Some(name.clone());
+        version_sources = vec![name.clone()];
     }
     let mark = options.delete_when.as_ref();
     let delete_mark = mark.and_then(|mark| request.names().position(|name| name == mark.column));
-    if options.partial && table.engine.collapses() && !table.engine.is_replacing() {
+    let reads_old_rows = options.partial || version.is_some();
+    if reads_old_rows && table.engine.collapses() && !table.engine.is_replacing() {
         return Err(Error::config(format!(
-            "--partial needs one row for each key, and {} combines several",
+            "--partial and --version-column need one row for each key, and {} combines several",
             table.engine.name
         )));
     }
@@ -52,13 +64,37 @@ pub(super) fn plan(
         return Ok(None);
     }
     let tombstone = of_engine.next();
+    let mut lacking = Vec::new();
+    if delete_mark.is_some() && !options.partial {
+        for column in table.columns.iter().filter(|column| supplied(&column.name).is_none()) {
+            let may_be_null =
+                column.ty.is_nullable() && options.schema_evolution != SchemaEvolution::None;
+            if column.computed.is_none() && column.ty.is_writable() && !may_be_null {
+                lacking.push(column.name.clone());
+            }
+        }
+    }
     Ok(Some(Feed {
         key: key.clone(),
         version,
+        version_sources,
+        lacking,
         delete_mark,
         is_partial: options.partial,
         tombstone,
     }))
+}
+
+/// The supplied columns from which `name` follows. A version such as `now()` has none, and is always the
+/// highest.
+fn sources(name: &str, table: &Table, is_supplied: impl Fn(&str) -> bool) -> Vec<String> {
+    if is_supplied(name) {
+        return vec![name.to_owned()];
+    }
+    let computed = table.column(name).and_then(|column| column.computed.as_ref());
+    let columns = table.columns_in(computed.map_or("", |computed| &computed.expression));
+    let names: Vec<String> = columns.iter().map(|column| column.name.clone()).collect();
+    if names.iter().all(|name| is_supplied(name)) { names } else { Vec::new() }
 }
 
 fn check_version(name: &str, column: Option<&Column>, table: &Table) -> Result<()> {

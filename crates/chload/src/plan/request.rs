@@ -68,11 +68,14 @@ impl Request {
         self.options.partial && matches!(self.mode, Mode::Upsert { .. })
     }
 
+    pub(super) fn marks_deletes(&self) -> bool {
+        self.options.delete_when.is_some() && matches!(self.mode, Mode::Upsert { .. })
+    }
+
     /// Whether the `input` column marks deletes, which is no reason for the table to have it.
     pub(super) fn is_delete_mark(&self, input: &InputColumn) -> bool {
         let mark = self.options.delete_when.as_ref();
-        matches!(self.mode, Mode::Upsert { .. })
-            && mark.is_some_and(|mark| mark.column == self.name_of(input))
+        self.marks_deletes() && mark.is_some_and(|mark| mark.column == self.name_of(input))
     }
 
     /// What to do when another client's inserts have stopped the write.

@@ -48,6 +48,12 @@ impl TablePlan {
         self.before.is_some() && engine.has_own_disk() && !engine.is_replicated()
     }
 
+    /// The version of a feed, if the table computes it from the input.
+    pub fn computed_version(&self) -> Option<&Column> {
+        let name = self.feed.as_ref()?.version.as_ref()?;
+        if self.mapping(name).is_some() { None } else { self.table.column(name) }
+    }
+
     /// Whether the same encoded rows suit both tables.
     pub fn takes_same_rows_as(&self, other: &Self) -> bool {
         let encoding = |mapping: &ColumnMapping| {

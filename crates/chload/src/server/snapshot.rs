@@ -238,8 +238,10 @@ impl Snapshot {
             part.state == PartState::Patch && Some(part.last_block) > before.highest_number(id)
         };
         let is_lost = |old: &DataPart| !self.parts(id).iter().any(|part| part.covers(old));
+        // A part whose rows are all masked may go by itself.
+        let has_fewer_rows = self.rows(id) < before.rows(id);
         self.last_mutation(id) > before.last_mutation(id)
             || self.other_parts(id).iter().any(is_new_patch)
-            || before.parts(id).iter().any(is_lost)
+            || (has_fewer_rows && before.parts(id).iter().any(is_lost))
     }
 }

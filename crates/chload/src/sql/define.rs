@@ -154,10 +154,13 @@ pub(crate) fn create_numbered(id: &TableId, plan: &TablePlan, comment: &str) -> 
     let columns = plan.mappings.iter().map(|ColumnMapping { column, .. }| {
         format!("{} {}, ", quote(&column.name), column.ty.plain())
     });
-    let of_feed = match plan.feed {
-        Some(_) => format!(", {POSITION} UInt64, {DELETES} UInt8"),
-        None => String::new(),
-    };
+    let mut of_feed = String::new();
+    if plan.feed.is_some() {
+        of_feed = format!(", {POSITION} UInt64, {DELETES} UInt8");
+    }
+    if let Some(version) = plan.computed_version() {
+        of_feed += &format!(", {}", column(version, plan));
+    }
     definition(format!(
         "CREATE TABLE IF NOT EXISTS {} ({}{ORDINAL} UInt64{of_feed}) ENGINE = {} COMMENT {}",
         id.sql(),
@@ -175,6 +178,11 @@ pub(crate) fn create_marker(id: &TableId, comment: &str, replicated: bool) -> St
         if replicated { "Replicated" } else { "" },
         literal(comment)
     ))
+}
+
+/// Has the server look at once for parts of `id` to mutate.
+pub(crate) fn wake_merges(id: &TableId) -> Statement {
+    Statement::new(format!("SYSTEM START MERGES {}", id.sql()))
 }
 
 pub(crate) fn heartbeat(id: &TableId) -> Statement {

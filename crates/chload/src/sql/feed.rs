@@ -10,6 +10,7 @@ use super::rows::{LAST_BLOCK, not_yet_copied};
 use super::statement::Statement;
 use crate::plan::{Feed, TablePlan};
 use crate::schema::name::{TableId, quote, quote_all};
+use crate::schema::table::Column;
 use crate::schema::types::ColumnType;
 
 /// The column of a feed's staging table that has each row's line or number in its file.
@@ -75,10 +76,28 @@ impl<'a> FeedSql<'a> {
             .map_or("0".to_owned(), |name| format!("assumeNotNull({})", quote(name)))
     }
 
+    /// The ordinal and the position of the first of the input's `rows` whose version is not a number.
+    pub fn nan_version(self, rows: &str) -> Option<Statement> {
+        if !self.has_float_version() {
+            return None;
+        }
+        let version = self.new_version();
+        Some(stored(format!(
+            "SELECT {ORDINAL}, {POSITION} FROM {rows} WHERE isNaN({version}) ORDER BY {ORDINAL} LIMIT 1"
+        )))
+    }
+
+    fn has_float_version(self) -> bool {
+        let column = self.feed.version.as_ref().and_then(|name| self.plan.table.column(name));
+        column.is_some_and(|column| {
+            matches!(column.ty.base(), ColumnType::Float32 | ColumnType::Float64)
+        })
+    }
+
     /// A hash of the exact values that the input supplies for a row, and of whether it `deletes`.
     fn row_hash(self, deletes: &str) -> String {
         let mut values = vec![format!("toUInt8({deletes})")];
-        for mapping in self.plan.mappings.iter().filter(|mapping| mapping.column.is_stored()) {
+        for mapping in &self.plan.mappings {
             let name = quote(&mapping.column.name);
             // Only as text does a document have its paths in a set order.
             let is_json = mapping.column.ty.any(&|ty| matches!(ty, ColumnType::Json(_)));
@@ -162,19 +181,32 @@ impl<'a> FeedSql<'a> {
         )
     }
 
-    /// Rows are compared with the target's only if they have versions, and the same columns.
+    /// Rows are compared with the target's only if they have versions, and if equal values of the supplied
+    /// columns mean that writing them would change nothing.
     fn hash_if_compared(self, deletes: &str) -> String {
-        if self.feed.version.is_some() && self.plan.changes.is_empty() {
+        let TablePlan { mappings, changes, table, .. } = self.plan;
+        let is_reset = |column: &Column| {
+            column.is_stored()
+                && column.is_insertable()
+                && self.plan.mapping(&column.name).is_none()
+        };
+        let is_comparable = changes.is_empty()
+            && mappings.iter().all(|mapping| mapping.column.is_stored())
+            && (self.feed.is_partial || !table.columns.iter().any(is_reset));
+        if self.feed.version.is_some() && is_comparable {
             self.row_hash(deletes)
         } else {
             "''".to_owned()
         }
     }
 
-    /// The target, if it exists. Where the feed has no versions, the engine says which rows are superseded.
+    /// The target, if it exists. Unless the feed goes by the engine's version, the engine says which rows are
+    /// superseded.
     fn old_table(self) -> Option<String> {
         let table = self.plan.before.as_ref()?;
-        let is_left_to_engine = self.feed.version.is_none() && table.engine.is_replacing();
+        let shares_version = self.feed.version.is_some()
+            && self.feed.version.as_ref() == table.engine.version_columns().first();
+        let is_left_to_engine = table.engine.is_replacing() && !shares_version;
         let modifier = if is_left_to_engine { " FINAL" } else { "" };
         Some(format!("{}{modifier}", table.id.sql()))
     }
@@ -184,7 +216,8 @@ impl<'a> FeedSql<'a> {
         let target = self.old_table()?;
         let key = self.old_key().join(", ");
         let version = match &self.feed.version {
-            Some(name) => format!("assumeNotNull({0}), isNotNull({0})", self.old(name)),
+            // Neither a null nor a NaN equals itself.
+            Some(name) => format!("assumeNotNull({0}), ifNull({0} = {0}, 0)", self.old(name)),
             None => "0, 0".to_owned(),
         };
         let is_tombstone = self.feed.tombstone.as_ref().map_or("0".to_owned(), |name| quote(name));
@@ -298,7 +331,7 @@ impl<'a> FeedSql<'a> {
         stored(format!(
             "SELECT DISTINCT _chload_id, _chload_mark FROM \
              (SELECT _partition_id AS _chload_id, {mark} AS _chload_mark, {}, {} AS _chload_old_version FROM {} WHERE {}) AS _chload_old \
-             ALL INNER JOIN ({}) AS _chload_new ON {} WHERE ifNull(_chload_old_version <= _chload_version, 1)",
+             ALL INNER JOIN ({}) AS _chload_new ON {} WHERE NOT ifNull(_chload_old_version > _chload_version, 0)",
             aliased(&key, &old_key),
             quote(version),
             self.plan.table.id.sql(),

@@ -58,6 +58,25 @@ impl Totals {
     }
 }
 
+/// Fails if one of `rows` has a version that cannot be compared.
+pub(super) async fn require_versions(
+    client: &Client,
+    feed: FeedSql<'_>,
+    rows: &str,
+    places: &Places,
+    complete: impl FnOnce(Statement) -> Statement,
+) -> Result<()> {
+    let Some(query) = feed.nan_version(rows) else {
+        return Ok(());
+    };
+    match client.rows(&complete(query)).await?.pop() {
+        Some((ordinal, position)) => {
+            Err(Error::data("a version cannot be NaN").at(places.locate(ordinal, position)))
+        }
+        None => Ok(()),
+    }
+}
+
 /// Fails if two of `rows` differ though they have one key and version. `complete` gives the query
 /// anything else that it needs.
 pub(super) async fn require_no_conflict(

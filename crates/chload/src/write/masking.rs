@@ -4,6 +4,8 @@
 //! scope there. That reads only the scope's columns and writes only the masks. The target is not
 //! touched, and the linked parts are then swapped in like copied ones.
 
+use std::time::Duration;
+
 use super::partitions::Partitions;
 use super::shard_plan::ShardPlan;
 use super::staging_step::{CountedCopy, StagingStep, run_all};
@@ -21,6 +23,10 @@ const FEWEST_ROWS: u64 = 100_000;
 /// Masked rows take disk and slow readers down until a merge, so past this share a copy removes them.
 const MOST_MASKED_PERCENT: u64 = 20;
 
+/// The server masks so many parts at once. For each further one it may pause as long as it takes to
+/// copy [`FEWEST_ROWS`].
+const FEW_PARTS: usize = 5;
+
 /// Each round adds a part and may interrupt merges, so past this many a copy joins them.
 const MOST_PARTS: usize = 50;
 
@@ -34,7 +40,8 @@ pub(super) fn choose(plan: &TablePlan, partitions: &Partitions) -> Vec<String> {
         let parts = partitions.before.parts(id);
         let stored: u64 = parts.iter().map(|part| part.rows).sum();
         let masked = stored.saturating_sub(*carried);
-        if *carried >= FEWEST_ROWS
+        let pauses = parts.len().saturating_sub(FEW_PARTS) as u64;
+        if *carried >= FEWEST_ROWS * (1 + pauses)
             && masked * 100 <= stored * MOST_MASKED_PERCENT
             && parts.len() <= MOST_PARTS
         {
@@ -138,7 +145,24 @@ async fn link_and_mask(
         let outside = shard.in_scope().map(|in_scope| in_scope.negated());
         expected = snapshot::hits(client, &links, outside.as_ref()).await?;
     }
-    run_all(mask(shard), workspace).await?;
+    let parts = partitions.masked.iter().map(|id| partitions.before.parts(id).len());
+    let has_many_parts = parts.sum::<usize>() > FEW_PARTS;
+    tokio::select! {
+        masked = run_all(mask(shard), workspace) => masked?,
+        () = cut_pauses_short(workspace), if has_many_parts => {}
+    }
     let left = snapshot::counts(client, &links, None).await?;
     Ok(if left == expected { Some(left) } else { None })
+}
+
+/// Keeps waking the server's work on the links, if the user may. It never ends.
+async fn cut_pauses_short(workspace: &Workspace) {
+    const INTERVAL: Duration = Duration::from_millis(20);
+    let client = workspace.client.with_retries(0);
+    let waking = sql::define::wake_merges(&workspace.table(Role::Links));
+    tokio::time::sleep(INTERVAL).await;
+    while client.run(&waking).await.is_ok() {
+        tokio::time::sleep(INTERVAL).await;
+    }
+    std::future::pending().await
 }

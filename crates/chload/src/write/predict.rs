@@ -62,6 +62,8 @@ pub(super) struct Predictor<'a> {
     wanted: BTreeSet<String>,
     /// A batch's rows as SQL, with those wanted columns that the server would compute.
     rows: String,
+    /// A batch of a feed as SQL, as its staging table would have it.
+    changes: String,
     /// The shard of each slot of [`sql::cluster::slot`].
     slots: Vec<usize>,
     answers: Mutex<Vec<Answers>>,
@@ -79,6 +81,7 @@ impl<'a> Predictor<'a> {
             // Whole rows are compared, with each other and with the target's.
             wanted.extend(supplied);
         }
+        let version = first.plan.computed_version().map(sql::rows::computed);
         let mut slots = Vec::new();
         if let Some(distributed) = &planned.topology.distributed {
             for (shard, weight) in distributed.weights().iter().enumerate() {
@@ -91,6 +94,7 @@ impl<'a> Predictor<'a> {
             client: &planned.topology.shards[0].client,
             wanted,
             rows: sql::rows::extended(BATCH_TABLE, &computed),
+            changes: sql::rows::extended(BATCH_TABLE, version.as_slice()),
             slots,
             answers: Mutex::new(vec![Answers::default(); planned.shards.len()]),
             example_outside: Mutex::default(),
@@ -131,15 +135,16 @@ impl<'a> Predictor<'a> {
         let with_rows =
             |query: Statement| query.with_table(BATCH_TABLE, &structure, "Native", native.clone());
 
+        let is_feed = self.first.plan.feed.is_some();
         verify::require_distinct_keys(
             self.client,
             self.first,
-            &self.rows,
+            if is_feed { &self.changes } else { &self.rows },
             &encoder.places,
             with_rows,
         )
         .await?;
-        if self.first.plan.feed.is_some() {
+        if is_feed {
             return self.judge(with_rows).await;
         }
         self.place(with_rows).await?;
@@ -163,11 +168,11 @@ impl<'a> Predictor<'a> {
                 continue;
             };
             let client = &self.planned.topology.shards[index].client;
-            let verdicts = format!("({})", feed.judge(BATCH_TABLE, None));
+            let verdicts = format!("({})", feed.judge(&self.changes, None));
             let judged: Totals = client.row(&with_rows(feed.totals(&verdicts))).await?;
 
-            let whole = feed.whole_rows(BATCH_TABLE, &verdicts);
-            let completed = feed.completed_rows(BATCH_TABLE, &verdicts);
+            let whole = feed.whole_rows(&self.changes, &verdicts);
+            let completed = feed.completed_rows(&self.changes, &verdicts);
             let whole = self.place_on(index, &whole, &with_rows).await?;
             let completed = match &completed {
                 Some(rows) => self.place_on(index, rows, &with_rows).await?,

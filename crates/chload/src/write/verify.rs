@@ -114,8 +114,11 @@ pub(super) async fn require_distinct_keys(
     shard: &ShardPlan,
     rows: &str,
     places: &Places,
-    complete: impl FnOnce(Statement) -> Statement,
+    complete: impl Fn(Statement) -> Statement,
 ) -> Result<()> {
+    if let Some(feed) = FeedSql::of(&shard.plan) {
+        feed::require_versions(client, feed, rows, places, &complete).await?;
+    }
     let Mode::Upsert { key, duplicates: Duplicates::Error } = &shard.request.mode else {
         return Ok(());
     };
