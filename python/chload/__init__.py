@@ -30,8 +30,9 @@ if TYPE_CHECKING:
         TableNotFoundError,
     )
     from .progress import Progress
+    from .query import Query
     from .reader import Reader
-    from .results import Check, Cleaned, Plan, Report, SchemaChange
+    from .results import Check, Cleaned, HistoryEntry, Plan, Refresh, Report, SchemaChange
     from .subscribers import Subscriber, Tables, subscriber, watch
 
     __version__: str
@@ -40,6 +41,7 @@ else:
         "errors",
         "results",
         "progress",
+        "query",
         "reader",
         "destination",
         "connection",
@@ -75,13 +77,16 @@ __all__ = [
     "DataError",
     "Destination",
     "Error",
+    "HistoryEntry",
     "InputError",
     "InternalError",
     "LoadWarning",
     "PartialWriteError",
     "Plan",
     "Progress",
+    "Query",
     "Reader",
+    "Refresh",
     "Report",
     "SchemaChange",
     "SchemaError",

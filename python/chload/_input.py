@@ -7,9 +7,10 @@ import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, Literal, Protocol, TypeAlias
 
-from . import _pandas, _values
+from . import _keywords, _pandas, _values
 from ._extras import is_instance, require
 from .errors import ConfigError, InputError
+from .query import Query
 
 
 class ArrowStream(Protocol):
@@ -22,7 +23,7 @@ Data: TypeAlias = "ArrowStream | str | os.PathLike[str] | Iterable[Any] | Any"
 
 # `table` is in memory and can be read twice; `stream` is pulled by the library's threads;
 # `tables` is an iterator, pulled by the caller's thread, whose first item gives the schema.
-Adapted: TypeAlias = tuple[Literal["paths", "table", "stream", "tables"], Any]
+Adapted: TypeAlias = tuple[Literal["paths", "query", "table", "stream", "tables"], Any]
 
 _END = object()
 _KINDS = (
@@ -33,6 +34,8 @@ _KINDS = (
 
 def adapt(data: Any, columns: Sequence[str] = (), *, needs_columns: bool = True) -> Adapted:
     """Classify `data`. Rows of Python objects get all of `columns`, even if none has them."""
+    if isinstance(data, Query):
+        return "query", _keywords.for_query(data)
     if _is_path(data):
         return "paths", [os.fspath(data)]
     if (table := _in_memory(data)) is not None:

@@ -12,6 +12,7 @@ from typing import Any
 
 from . import _native, _schema
 from .errors import ConfigError
+from .query import Query
 
 
 def for_write(mode: str, keywords: Mapping[str, Any]) -> _native.WriteKeywords:
@@ -34,6 +35,11 @@ def for_write(mode: str, keywords: Mapping[str, Any]) -> _native.WriteKeywords:
 def for_rows(call: str, keywords: Mapping[str, Any]) -> _native.RowKeywords:
     """The checked keywords of a read, a count or a delete."""
     return _native.RowKeywords(call, encode(_with_text_bounds(without_none(keywords))))
+
+
+def for_query(query: Query) -> str:
+    """A query and its parameters."""
+    return encode(_with_text_bounds({"query": query.sql, "params": query.params}))
 
 
 def without_none(keywords: Mapping[str, Any]) -> dict[str, Any]:
@@ -64,6 +70,8 @@ def encode(keywords: Mapping[str, Any]) -> str:
 def _plain(name: str, value: Any) -> Any:
     if value is None or isinstance(value, str | bool | int | float):
         return value
+    if isinstance(value, dt.timedelta):
+        return value.total_seconds()
     if isinstance(value, os.PathLike):
         return os.fspath(value)
     if isinstance(value, Mapping):
@@ -80,7 +88,7 @@ def _is_collection(value: object) -> bool:
 
 
 def _with_text_bounds(given: dict[str, Any]) -> dict[str, Any]:
-    """`given`, with the bounds and values of its scope written as text."""
+    """`given`, with the bounds, values and parameters of its scope written as text."""
     # A set has no order, and a dict would give its keys as the bounds.
     if not isinstance(given.get("window", ()), tuple | list):
         raise ConfigError("`window` must be a pair: the first period and the last")
@@ -89,7 +97,19 @@ def _with_text_bounds(given: dict[str, Any]) -> dict[str, Any]:
     for name in given.keys() & {"window", "value", "values"}:
         bounds = given[name] if _is_collection(given[name]) else [given[name]]
         given[name] = [_bound(bound) for bound in bounds]
+    for name in given.keys() & {"param", "params"}:
+        if isinstance(given[name], Mapping):
+            given[name] = {key: _param(value) for key, value in given[name].items()}
     return given
+
+
+def _param(value: Any) -> Any:
+    if isinstance(value, dt.datetime):
+        # An instant goes as seconds, so that the zone of its placeholder cannot move it.
+        return f"{value.timestamp():.6f}".removesuffix(".000000") if value.tzinfo else str(value)
+    if _is_collection(value):
+        return [_param(item) for item in value]
+    return value if isinstance(value, int | float) else _bound(value)
 
 
 def _bound(value: object) -> str:

@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, Any, Literal, overload
 from . import _input, _keywords, _native
 from .errors import ConfigError
 from .progress import _shown
+from .query import Query
 from .reader import Reader
-from .results import Check, Cleaned, Plan, Report, _parse, _warn_of
+from .results import Check, Cleaned, HistoryEntry, Plan, Report, _parse, _warn_of
 
 if TYPE_CHECKING:
     from typing_extensions import Self, Unpack
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
     from .options import (
         AnyWriteOptions,
         AppendOptions,
+        DeleteOptions,
         Mode,
         Names,
         ReplaceOptions,
@@ -55,8 +57,8 @@ class Destination:
 
     One serves any number of threads, and children after `fork`. A table is named `table` or
     `database.table`; a write creates both if they are missing. The data of a write is a pandas or
-    Polars frame, Arrow data, a DuckDB relation, a list of dicts, an iterator of batches, or paths.
-    The keywords are described in `chload.options`.
+    Polars frame, Arrow data, a DuckDB relation, a list of dicts, an iterator of batches, paths,
+    or a `Query`. The keywords are described in `chload.options`.
     """
 
     def __init__(self, native: _native.Destination, lease: Lease | None) -> None:
@@ -87,8 +89,8 @@ class Destination:
     def replace(self, table: str, data: Data, **options: Unpack[ReplaceOptions]) -> Report:
         """Put the input in place of the rows in a scope, which must be given.
 
-        The scope is `window=(first, last)`, `from_` with `to` or `until`, `values`, `present=True`
-        or `all=True`. Periods in it for which the input has no rows are cleared.
+        The scope is `window=(first, last)`, `from_` with `to` or `until`, `values`, `present`,
+        `where` or `all=True`. Periods in it for which the input has no rows are cleared.
         """
         return self._write([_arguments(table, data, "replace", options)], options)[0]
 
@@ -182,10 +184,25 @@ class Destination:
             return self._server.count(table, keywords)
         return dict(self._server.count_by(table, keywords, by))
 
-    def delete(self, table: str, **options: Unpack[RowOptions]) -> Report:
+    def delete(self, table: str, **options: Unpack[DeleteOptions]) -> Report:
         """Delete the rows in a scope, which must be given."""
         keywords = _keywords.for_rows("delete", options)
         return _warn_of([_parse(Report, *self._server.delete(table, keywords, False))])[0]
+
+    def undo(self, table: str, *, load: str | None = None) -> Report:
+        """Take back the latest write that has not been undone, or the one whose id is `load`.
+
+        It must have had `keep_old`. With `load`, the call is safe to repeat.
+        """
+        return _warn_of([_parse(Report, *self._server.undo(table, load, False))])[0]
+
+    def plan_undo(self, table: str, *, load: str | None = None) -> Plan:
+        """Return what `undo` would do."""
+        return _parse(Plan, *self._server.undo(table, load, True))
+
+    def history(self, table: str | None = None) -> list[HistoryEntry]:
+        """Return the writes, deletes and undos of the last 90 days, newest first."""
+        return [_parse(HistoryEntry, *entry) for entry in self._server.history(table)]
 
     def check(self, table: str | None = None) -> Check:
         """Log in and describe the server; with a table, also find the grants missing for it."""
@@ -221,4 +238,6 @@ class Destination:
 def _arguments(table: str, data: Data, mode: str, options: Mapping[str, Any]) -> _WriteArguments:
     """A write as the native module takes it."""
     keywords = _keywords.for_write(mode, options)
+    if isinstance(data, Query):
+        data = Query(data.sql, {**(options.get("params") or {}), **data.params})
     return table, _input.adapt(data, keywords.columns, needs_columns=mode != "upsert"), keywords

@@ -115,6 +115,7 @@ def _as_keywords(hint: str) -> str:
         flag = f"--{option['flag']}"
         if option["is_switch"]:
             hint = hint.replace(f"{flag}=false", f"{option['key']}=False")
+            hint = re.sub(rf"{flag}=(\w+)", rf'{option["key"]}="\1"', hint)
             hint = re.sub(rf"{flag}\b", f"{option['key']}=True", hint)
         for word in option["words"]:
             hint = re.sub(rf"{flag} {word}\b", f'{option["key"]}="{word}"', hint)

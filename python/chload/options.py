@@ -16,8 +16,13 @@ Mode: TypeAlias = Literal["append", "replace", "upsert"]
 Format: TypeAlias = Literal["parquet", "arrow", "csv", "tsv", "jsonl", "json"]
 
 
-class ScopeOptions(TypedDict, total=False):
-    """Which rows a call is about. Give one of `all`, `window`, `from_` and `values`."""
+class _ParamOptions(TypedDict, total=False):
+    params: Mapping[str, Any]
+    """The values of `{name:Type}` in `where` and in a `Query`."""
+
+
+class ScopeOptions(_ParamOptions, total=False):
+    """Which rows a call is about: one of `all`, `window`, `from_` and `values`, and any `where`."""
 
     all: bool
     """Every row."""
@@ -35,13 +40,29 @@ class ScopeOptions(TypedDict, total=False):
     """The same, also for a single one."""
     on: str
     """The column that the scope applies to; by default the one in the partition key."""
+    where: str
+    """Only the rows that meet this SQL condition. It narrows any scope, or is one by itself."""
+
+
+class _RemovalOptions(TypedDict, total=False):
+    views: Literal["warn", "refresh", "rebuild", "error"]
+    """What becomes of the table's materialized views; by default they keep their rows."""
+    keep_old: str | float | dt.timedelta
+    """Keeps the removed rows for this long, such as `"3d"`, so that `undo` can restore them."""
 
 
 class RowOptions(ScopeOptions, total=False):
-    """The keywords of `read`, `count` and `delete`."""
+    """The keywords of `read` and `count`."""
 
     timezone: str
     """The IANA zone of bounds that have no offset."""
+
+
+class DeleteOptions(RowOptions, _RemovalOptions, total=False):
+    """The keywords of `delete`."""
+
+    no_history: bool
+    """Leaves no record in the history."""
 
 
 class InputOptions(TypedDict, total=False):
@@ -69,7 +90,7 @@ class InputOptions(TypedDict, total=False):
     """The file for those rows."""
 
 
-class WriteOptions(InputOptions, total=False):
+class WriteOptions(InputOptions, _ParamOptions, total=False):
     """The keywords of every write."""
 
     partition_by: str
@@ -110,6 +131,11 @@ class WriteOptions(InputOptions, total=False):
     timezone: str
     """The IANA zone of timestamps and bounds that have none, and of a new table's periods."""
 
+    asserts: Names
+    """SQL conditions for every row, such as `price >= 0`, or for their aggregate."""
+    no_history: bool
+    """Leaves no record in the history."""
+
     staging: str | Mapping[str, Any]
     """A bucket URL through which the rows travel, or the keys of a job file's `[staging]`."""
     staging_endpoint: str
@@ -129,7 +155,9 @@ class AppendOptions(WriteOptions, total=False):
     """Makes the input land once, however often an append with this id runs."""
 
 
-class _SwapOptions(WriteOptions, total=False):
+class _SwapOptions(WriteOptions, _RemovalOptions, total=False):
+    max_shrink: str
+    """Refuses to leave the scope with more than this share fewer rows, such as `"20%"`."""
     atomic: bool
     """Shows readers the whole change at once, not partition by partition."""
     in_place: bool
@@ -139,8 +167,8 @@ class _SwapOptions(WriteOptions, total=False):
 class ReplaceOptions(_SwapOptions, ScopeOptions, total=False):
     """The keywords of `replace`."""
 
-    present: bool
-    """The scope is the periods or values that the input holds."""
+    present: bool | Literal["hour", "day", "month", "year"]
+    """The scope is the partitions that the input has rows for, or its own periods."""
     outside: Literal["skip", "error"]
     """Whether input rows outside the scope are left out with a warning, or fail the load."""
     allow_empty: bool

@@ -33,11 +33,34 @@ class SchemaChange:
 
 
 @dataclass(frozen=True, repr=False)
+class Refresh:
+    """What a change does to the table of materialized views. A plan has no counts."""
+
+    table: str
+    """The table. A view with an inner table stands for that."""
+    views: list[str]
+    """The views that write into it."""
+    slice: str
+    """The rows that are computed again, in words."""
+    rows_written: int
+    """The rows that it gets."""
+    rows_replaced: int
+    """Its old rows that give way."""
+    partitions_replaced: list[str]
+    """Ids of the partitions that get new contents."""
+    partitions_cleared: list[str]
+    """Ids of the partitions that are left with no rows."""
+
+    def __repr__(self) -> str:
+        return _brief(self)
+
+
+@dataclass(frozen=True, repr=False)
 class _Outcome:
     table: str
     """The table, as `database.table`."""
     mode: str
-    """`append`, `replace`, `upsert` or `delete`."""
+    """`append`, `replace`, `upsert`, `delete` or `undo`."""
     rows_written: int = 0
     """Input rows written."""
     rows_outside: int = 0
@@ -69,6 +92,14 @@ class _Outcome:
     """Input rows of an upsert that change nothing: late, repeated or superseded ones."""
     in_place: bool = field(default=False, kw_only=True)
     """Whether the old rows are deleted in the table itself, so that readers may see a gap."""
+    rows_replaced: int = field(default=0, kw_only=True)
+    """The table's old rows that give way to the written ones."""
+    views: list[Refresh] = field(default_factory=list, kw_only=True)
+    """The tables of materialized views that change with it."""
+    kept_until: str | None = field(default=None, kw_only=True)
+    """Until when the removed rows are kept for an undo, in RFC 3339."""
+    undoes: str | None = field(default=None, kw_only=True)
+    """For an undo, the id of the write that it takes back."""
 
     def __str__(self) -> str:
         return str(vars(self).get("_text") or repr(self))
@@ -82,6 +113,8 @@ class Report(_Outcome):
     """Whether readers saw the whole write at once."""
     seconds: float = 0.0
     """Wall time."""
+    id: str = field(default="", kw_only=True)
+    """Its id in the history. The ids of its queries begin with `chload-` and this."""
 
     def __repr__(self) -> str:
         return _brief(self)
@@ -100,6 +133,48 @@ class Plan(_Outcome):
 
     def __repr__(self) -> str:
         return str(vars(self).get("_text") or _brief(self))
+
+
+@dataclass(frozen=True, repr=False)
+class HistoryEntry:
+    """One write, delete or undo. `str()` gives the line that the command prints."""
+
+    id: str
+    """The id that its report has."""
+    time: str
+    """When it ended, in RFC 3339."""
+    user: str
+    """The ClickHouse user that made it."""
+    table: str
+    """The table, as `database.table`."""
+    mode: str
+    """`append`, `replace`, `upsert`, `delete` or `undo`."""
+    scope: str | None
+    """The rows that it replaced or deleted, in words."""
+    inputs: list[str]
+    """Its first files or its query, without secrets."""
+    rows_written: int
+    """The rows that it wrote."""
+    rows_replaced: int
+    """The old rows that gave way to them."""
+    rows_deleted: int
+    """The rows that it deleted."""
+    views: list[str]
+    """The tables of views that changed with it."""
+    kept_until: str | None
+    """Until when its old rows are kept, in RFC 3339."""
+    undoes: str | None
+    """For an undo, the id of the write that it took back."""
+    undone: bool
+    """Whether an undo has taken it back."""
+    failed: bool
+    """Whether it failed after it had begun to publish."""
+
+    def __str__(self) -> str:
+        return str(vars(self).get("_text") or repr(self))
+
+    def __repr__(self) -> str:
+        return _brief(self)
 
 
 @dataclass(frozen=True)
@@ -138,7 +213,7 @@ class Cleaned:
     """How many loads were left alone, because they are alive or too recent."""
 
 
-_T = TypeVar("_T", Report, Plan, Check, Cleaned, SchemaChange)
+_T = TypeVar("_T", Report, Plan, Check, Cleaned, SchemaChange, Refresh, HistoryEntry)
 
 
 def _brief(result: Any) -> str:
@@ -165,6 +240,8 @@ def _parse(kind: type[_T], data: str, text: str | None = None) -> _T:
     values["schema_changes"] = [
         _from_values(SchemaChange, change) for change in values.get("schema_changes", ())
     ]
+    if issubclass(kind, _Outcome):
+        values["views"] = [_from_values(Refresh, refresh) for refresh in values["views"]]
     result = _from_values(kind, values)
     if text is not None:
         vars(result)["_text"] = text

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from .options import AnyWriteOptions, InputOptions, Mode, Names, Path
 
 _LIBRARIES = {"arrow": "pyarrow", "pandas": "pandas", "polars": "polars"}
-_SCOPE_KEYWORDS = {*ScopeOptions.__annotations__, "present"} - {"on"}
+_SCOPE_KEYWORDS = {*ScopeOptions.__annotations__, "present"} - {"on", "where", "params"}
 
 
 class Tables:

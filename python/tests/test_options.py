@@ -51,7 +51,9 @@ def test_each_option_of_a_write_has_a_type_hint(mode):
     hints = dict(HINTS[mode].__annotations__)
     if mode == "upsert":
         hints["key"] = inspect.signature(chload.Destination.upsert).parameters["key"].annotation
-    assert_hinted(of_mode(mode), hints, vars(options))
+    # A query is given as the data.
+    declared = [option for option in of_mode(mode) if option["key"] != "query"]
+    assert_hinted(declared, hints, vars(options))
     assert hints.keys() <= options.AnyWriteOptions.__annotations__.keys()
 
 

@@ -92,6 +92,32 @@ def test_upsert_applies_a_feed(dest, rows):
     assert rows("SELECT * FROM t ORDER BY id") == [(1, 6, "old"), (3, 5, "old"), (4, 1, "new")]
 
 
+def test_a_reload_with_a_rollup_is_guarded_recorded_and_undone(dest, rows):
+    days = [dt.date(2024, 1, day) for day in (1, 2, 2)]
+    dest.append("t", [{"d": day, "n": 1} for day in days], partition_by="month(d)")
+    dest.sql(
+        "CREATE MATERIALIZED VIEW v ENGINE = SummingMergeTree ORDER BY d POPULATE "
+        "AS SELECT d, count() AS c FROM t GROUP BY d"
+    )
+    query = chload.Query("SELECT {day:Date32} AS d, toInt64(7) AS n")
+    reload = {"where": "d IN {days:Array(Date32)}", "params": {"day": days[1], "days": days[1:]}}
+    with pytest.raises(chload.DataError, match="50.0% fewer"):
+        dest.replace("t", query, max_shrink="20%", **reload)
+    with pytest.raises(chload.DataError, match="1 of 1 row"):
+        dest.replace("t", query, asserts="n < 5", **reload)
+
+    report = dest.replace("t", query, views="refresh", keep_old=dt.timedelta(days=1), **reload)
+    assert (report.rows_replaced, report.views[0].rows_written) == (2, 1)
+    assert rows("SELECT c FROM v ORDER BY d") == [(1,), (1,)]
+    assert dest.plan_undo("t").undoes == dest.history("t")[0].id == report.id
+    dest.undo("t", load=report.id)
+    assert rows("SELECT c FROM v ORDER BY d") == [(1,), (2,)]
+
+    dest.delete("t", where="n = 1", views="refresh", no_history=True)
+    assert rows("SELECT count() FROM v") == [(0,)]
+    assert [entry.mode for entry in dest.history("t")] == ["undo", "replace", "append"]
+
+
 def test_a_load_id_lands_once(dest, rows):
     reports = [dest.append("t", iter([pa.table({"n": [1]})]), load_id="a") for _ in range(2)]
     assert [report.skipped for report in reports] == [False, True]

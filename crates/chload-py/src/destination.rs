@@ -4,7 +4,7 @@ use std::fmt::Display;
 use std::sync::Mutex;
 
 use chload::support::{Spelling, bug};
-use chload::{Connection, TableName, Write};
+use chload::{Connection, TableName, Undo, Write};
 use pyo3::prelude::*;
 use serde::Serialize;
 
@@ -100,6 +100,31 @@ impl Destination {
         let mut call = Call::new(None);
         let delete = delete.monitor(call.monitor());
         call.change(py, async move { described(&destination.delete(&delete).await?) })
+    }
+
+    fn undo(
+        &self,
+        py: Python<'_>,
+        table: &str,
+        load: Option<String>,
+        dry_run: bool,
+    ) -> PyResult<Described> {
+        let destination = self.get(py)?;
+        let undo = Undo::new(table.parse().or_raise(py)?).load(load);
+        if dry_run {
+            return wait(py, async move { described(&destination.plan_undo(&undo).await?) });
+        }
+        let mut call = Call::new(None);
+        let undo = undo.monitor(call.monitor());
+        call.change(py, async move { described(&destination.undo(&undo).await?) })
+    }
+
+    fn history(&self, py: Python<'_>, table: Option<&str>) -> PyResult<Vec<Described>> {
+        let destination = self.get(py)?;
+        let table = table.map(str::parse::<TableName>).transpose().or_raise(py)?;
+        wait(py, async move {
+            destination.history(table.as_ref()).await?.iter().map(described).collect()
+        })
     }
 
     fn read(

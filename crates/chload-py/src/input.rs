@@ -13,6 +13,7 @@ use pyo3::types::PyIterator;
 use pyo3_arrow::PyRecordBatchReader;
 
 use crate::error::OrRaise;
+use crate::options::query;
 use crate::wait::Caller;
 
 /// The source for what `chload._input.adapt` returns: a kind, and the data.
@@ -20,6 +21,7 @@ pub fn source(input: &Bound<'_, PyAny>, caller: Caller) -> PyResult<Source> {
     let (kind, data): (String, Bound<'_, PyAny>) = input.extract()?;
     Ok(match &*kind {
         "paths" => Source::paths(data.extract::<Vec<PathBuf>>()?),
+        "query" => query(&data.extract::<String>()?).or_raise(data.py())?.into(),
         "stream" => Source::reader(stream(&data)?),
         "table" => {
             let (schema, batches) = table(&data)?;

@@ -2,10 +2,12 @@
 
 use std::time::Duration;
 
-use chload::support::{ConnectionOptions, ModeName, ModeOptions, ScopeOptions, Spelling};
-use chload::support::{Declaration, Declared, Form, Offered};
+use chload::support::{
+    ConnectionOptions, ModeName, ModeOptions, QueryOptions, ScopeOptions, Spelling,
+};
+use chload::support::{Declaration, Declared, Form, Offered, heading};
 use chload::support::{declare_types, missing_scope, nearest, options_of_a_write, read_keys};
-use chload::{Delete, InputOptions, Mode, Read, Result, Scope, Staging, WriteOptions};
+use chload::{Delete, InputOptions, Mode, Query, Read, Result, Scope, Staging, WriteOptions};
 use pyo3::prelude::*;
 use serde_json::{Map, Value, json};
 
@@ -71,6 +73,14 @@ impl Keywords {
     }
 }
 
+/// The query in the JSON of a `chload.Query`.
+pub fn query(json: &str) -> Result<Query> {
+    let options = QueryOptions::OPTIONS.iter().chain(ScopeOptions::OPTIONS);
+    let keywords = Keywords::parse(json, "Query", options, &[])?;
+    let query = keywords.read::<QueryOptions>()?.resolve(&keywords.read()?);
+    query.ok_or_else(|| config("a Query needs its SQL"))
+}
+
 /// The checked keywords of a write.
 #[pyclass(frozen, module = "chload._native")]
 pub struct WriteKeywords {
@@ -100,6 +110,11 @@ impl WriteKeywords {
         let name: ModeName = mode.parse().map_err(|cause| config(format!("`mode`: {cause}")))?;
         let keywords = Keywords::parse(json, mode, options_of_a_write(), OF_THE_PACKAGE)?;
         keywords.refuse_other_modes(name)?;
+        if keywords.0.contains_key("query") {
+            return Err(
+                config("a query is no keyword").with_hint("give chload.Query(sql) as the data")
+            );
+        }
         let scope = keywords.scope()?;
         let mode = keywords.read::<ModeOptions>()?.resolve(name, scope, Spelling::Keyword)?;
         let mut write: WriteOptions = keywords.read()?;
@@ -149,7 +164,8 @@ impl ConnectionKeywords {
 #[pyclass(frozen, module = "chload._native")]
 pub struct RowKeywords {
     scope: Option<Scope>,
-    timezone: Option<String>,
+    /// Those that the call shares with a write.
+    options: WriteOptions,
 }
 
 #[pymethods]
@@ -162,13 +178,17 @@ impl RowKeywords {
 
 impl RowKeywords {
     fn resolve(call: &str, json: &str) -> Result<Self> {
-        let options = ScopeOptions::OPTIONS.iter().filter(|option| !option.needs_input);
+        let is_of_delete =
+            |option: &&Declaration| call == "delete" && option.heading == heading::SAFETY;
+        let options =
+            ScopeOptions::OPTIONS.iter().chain(WriteOptions::OPTIONS.iter().filter(is_of_delete));
+        let options = options.filter(|option| !option.needs_input);
         let keywords = Keywords::parse(json, call, options, &["timezone"])?;
-        Ok(Self { scope: keywords.scope()?, timezone: keywords.read::<WriteOptions>()?.timezone })
+        Ok(Self { scope: keywords.scope()?, options: keywords.read()? })
     }
 
     pub fn read(&self, table: &str) -> Result<Read> {
-        let mut read = Read::new(table.parse()?).timezone(self.timezone.clone());
+        let mut read = Read::new(table.parse()?).timezone(self.options.timezone.clone());
         if let Some(scope) = &self.scope {
             read = read.scope(scope.clone());
         }
@@ -177,7 +197,9 @@ impl RowKeywords {
 
     pub fn delete(&self, table: &str) -> Result<Delete> {
         let scope = self.scope.clone().ok_or_else(|| missing_scope("delete", Spelling::Keyword))?;
-        Ok(Delete::new(table.parse()?, scope).timezone(self.timezone.clone()))
+        let WriteOptions { timezone, views, keep_old, no_history, .. } = self.options.clone();
+        let delete = Delete::new(table.parse()?, scope).timezone(timezone);
+        Ok(delete.views(views).keep_old(keep_old).no_history(no_history))
     }
 }
 
@@ -202,7 +224,7 @@ pub fn declared_options() -> String {
             "in_jobs": option.offered != Offered::InPython,
             "modes": option.modes.iter().map(ModeName::to_string).collect::<Vec<_>>(),
             "words": words,
-            "is_switch": matches!(option.form, Form::Switch | Form::OptionalSwitch),
+            "is_switch": matches!(option.form, Form::Switch | Form::OptionalSwitch | Form::SwitchOrText),
         })
     }
     let sections = json!({

@@ -7,17 +7,20 @@ use serde::Serialize;
 
 use crate::base::dry_run::Plan;
 use crate::base::error::{Error, Result, Retry};
+use crate::base::history::HistoryEntry;
 use crate::base::report::Report;
-use crate::options::Connection;
+use crate::coordinate::history::History;
 use crate::options::staging::Staging;
+use crate::options::{Connection, WriteOptions};
 use crate::pipeline::RejectsFiles;
 use crate::publish::clean::{self, Cleaned};
 use crate::read::{Read, Reader};
 use crate::schema::name::{TableId, TableName};
 use crate::server::http::{Client, Download};
-use crate::server::{catalog, replicas};
+use crate::server::replicas;
+use crate::server::topology::Topology;
 use crate::sql::{self, Statement};
-use crate::write::{self, Delete, Prepared, Write};
+use crate::write::{self, Delete, Prepared, Undo, Write};
 
 /// A ClickHouse server. Clones share its connections, and serve any number of tasks at once.
 ///
@@ -155,12 +158,34 @@ impl Destination {
     /// Deletes rows, in the table itself. Whole partitions go atomically, and the delete is safe to
     /// run again.
     pub async fn delete(&self, delete: &Delete) -> Result<Report> {
-        delete.run(&self.client, &self.resolve(&delete.table)?).await
+        Box::pin(delete.run(&self.client, &self.resolve(&delete.table)?)).await
     }
 
     /// What [`Destination::delete`] would do.
     pub async fn plan_delete(&self, delete: &Delete) -> Result<Plan> {
         delete.dry_run(&self.client, &self.resolve(&delete.table)?).await
+    }
+
+    /// Takes back a write that kept its old rows, with the views that it refreshed. It refuses if that
+    /// would lose rows that were written since.
+    pub async fn undo(&self, undo: &Undo) -> Result<Report> {
+        let target = self.resolve(&undo.table)?;
+        Box::pin(undo.run(&self.client, &target)).await.map_err(|error| error.writing(&target))
+    }
+
+    /// What [`Destination::undo`] would do.
+    pub async fn plan_undo(&self, undo: &Undo) -> Result<Plan> {
+        Box::pin(undo.dry_run(&self.client, &self.resolve(&undo.table)?)).await
+    }
+
+    /// The writes, deletes and undos of the last 90 days, newest first: those of `table`, or of all.
+    pub async fn history(&self, table: Option<&TableName>) -> Result<Vec<HistoryEntry>> {
+        let Some(name) = table else {
+            return Ok(History::of_all(&self.client, self.pinned()).await?.newest_first());
+        };
+        let topology =
+            Topology::of(&self.client, &self.resolve(name)?, &WriteOptions::default()).await?;
+        Ok(History::of_table(&topology.shards[0]).await?.newest_first())
     }
 
     /// Logs in and describes the server. With a `table`, it also finds the grants that the user
@@ -195,7 +220,7 @@ impl Destination {
         self.client.column(&sql::catalog::databases()).await
     }
 
-    /// Removes what dead loads left behind, and finishes their appends that had a load id. Loads
+    /// Removes what dead loads left behind, and old rows whose time has come, and finishes appends that had a load id. Loads
     /// that are alive, or began less than `older_than` ago, are spared. It looks in all databases,
     /// unless one is pinned, and takes up to 15 s to tell a load that has just died from a live one.
     pub async fn clean(&self, older_than: Duration) -> Result<Cleaned> {
@@ -224,16 +249,10 @@ impl Destination {
     /// Runs one statement, once. Its result comes in `format`, any that ClickHouse has, unless the
     /// statement names its own.
     pub async fn sql(&self, query: &str, format: &str) -> Result<SqlOutput> {
-        let mut statement =
+        let statement =
             Statement::verbatim(query, format).set("http_write_exception_in_output_format", "0");
-        // The server refuses every statement in a database that is yet to be created.
-        let database = &self.client.connection().database;
-        if database != "default"
-            && catalog::database_engine(&self.client, database).await?.is_some()
-        {
-            statement.options.push(("database".to_owned(), database.clone()));
-        }
-        self.client.download(&statement, Retry::Unsent).await.map(SqlOutput)
+        let client = self.client.for_user_sql().await?;
+        client.download(&statement, Retry::Unsent).await.map(SqlOutput)
     }
 
     pub(crate) fn client(&self) -> &Client {

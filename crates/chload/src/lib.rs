@@ -96,7 +96,7 @@ pub mod support {
     pub use crate::options::scope::{ScopeOptions, missing_scope};
     pub use crate::options::spelling::Spelling;
     pub use crate::options::value::Form;
-    pub use crate::options::{ConnectionOptions, ModeName, ModeOptions};
+    pub use crate::options::{ConnectionOptions, ModeName, ModeOptions, QueryOptions};
     pub use crate::plan::declare_types;
     pub use crate::read::cells;
 
@@ -114,8 +114,9 @@ mod testing;
 
 pub use base::dry_run::Plan;
 pub use base::error::{Error, ErrorKind, Location, Result};
+pub use base::history::HistoryEntry;
 pub use base::monitor::{Monitor, Phase, Progress};
-pub use base::report::{Report, SchemaChange};
+pub use base::report::{Refresh, Report, SchemaChange};
 pub use base::secret::Secret;
 pub use destination::{Check, Destination, SqlOutput};
 pub use input::Source;
@@ -123,7 +124,7 @@ pub use job::{Job, Output, Rows, Subscriber, Watch};
 pub use options::scope::Scope;
 pub use options::staging::Staging;
 pub use options::{Compression, Connection};
-pub use options::{DeleteWhen, Format, InputOptions};
+pub use options::{DeleteWhen, Format, InputOptions, Percent, Query, Views};
 pub use options::{Duplicates, Memory, Mode, Nullability, Outside, SchemaEvolution, WriteOptions};
 pub use publish::clean::Cleaned;
 pub use read::{Read, Reader};
@@ -131,6 +132,6 @@ pub use schema::name::TableName;
 pub use schema::partition::{PartitionBy, Period};
 pub use schema::types::Nested;
 pub use server::local::{Local, LocalServer};
-pub use write::{Delete, Prepared, Staged, Write};
+pub use write::{Delete, Prepared, Staged, Undo, Write};
 /// The versions of the Arrow crates that this one's signatures use.
 pub use {arrow_array, arrow_schema};

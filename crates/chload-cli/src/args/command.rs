@@ -39,12 +39,12 @@ Examples:
     Append(WriteArgs),
     /// Replace a window, some values or the whole of a table
     #[command(
-        override_usage = "chload replace [OPTIONS] <--all|--from <A>|--value <V>|--present> <TABLE> <INPUT>..."
+        override_usage = "chload replace [OPTIONS] <--all|--from <A>|--value <V>|--present|--where <SQL>> <TABLE> <INPUT>..."
     )]
     #[command(after_help = "\
 Examples:
   chload replace raw.events events.parquet --partition-by 'day(at)' --from 2026-03-01 --to 2026-03-07
-  chload replace raw.events events.parquet --present
+  chload replace raw.events events.parquet --present=day --views refresh --keep-old 3d
   chload replace raw.vendors vendors.csv --all --atomic")]
     Replace(WriteArgs),
     /// Insert rows, or replace those that have the same key
@@ -74,12 +74,35 @@ Examples:
         by: Option<String>,
     },
     /// Delete a window, some values or all rows of a table
-    #[command(override_usage = "chload delete [OPTIONS] <--all|--from <A>|--value <V>> <TABLE>")]
+    #[command(
+        override_usage = "chload delete [OPTIONS] <--all|--from <A>|--value <V>|--where <SQL>> <TABLE>"
+    )]
     #[command(after_help = "\
 Examples:
   chload delete raw.events --from 2024 --to 2024 --dry-run
   chload delete crm.users --on id --value 17 --value 23")]
     Delete(RowsArgs),
+    /// List the writes and deletes of the last 90 days, newest first
+    #[command(after_help = "\
+Examples:
+  chload history raw.events
+  chload history --json")]
+    History {
+        /// Only those of this table
+        table: Option<TableName>,
+    },
+    /// Take back the latest write that has not been undone, if it had --keep-old
+    #[command(after_help = "\
+Examples:
+  chload undo raw.events --dry-run
+  chload undo raw.events --load 5f0c2e9a41b7d388")]
+    Undo {
+        /// TABLE or DATABASE.TABLE
+        table: TableName,
+        /// The id of the write, from its report or the history; this makes the command safe to run again
+        #[arg(long, value_name = "ID", help_heading = "Undo")]
+        load: Option<String>,
+    },
     /// Load every table of a job file once
     #[command(after_help = "\
 A job file is TOML. Each [[table]] has a name, an input, and flags as keys:
@@ -124,7 +147,7 @@ Examples:
         /// The table whose missing grants to list
         table: Option<TableName>,
     },
-    /// Remove what dead loads left behind, and finish their interrupted appends
+    /// Remove what dead loads left behind and old rows that have expired, and finish interrupted appends
     #[command(after_help = "\
 Examples:
   chload clean
@@ -163,7 +186,7 @@ pub struct WriteArgs {
     /// TABLE or DATABASE.TABLE; both are created if they are missing
     pub table: TableName,
     /// Files, globs, folders, bucket URLs, or - for standard input
-    #[arg(required = true, value_name = "INPUT")]
+    #[arg(required_unless_present = "--query", conflicts_with = "--query", value_name = "INPUT")]
     pub inputs: Vec<PathBuf>,
 }
 

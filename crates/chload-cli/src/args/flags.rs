@@ -42,6 +42,9 @@ fn flag_for<T: Declared>(option: &'static Declaration, name: String) -> Arg {
             .num_args(0..=1)
             .require_equals(true)
             .default_missing_value("true"),
+        Form::SwitchOrText => {
+            flag.num_args(0..=1).require_equals(true).default_missing_value("true")
+        }
         Form::Word(words) => flag.value_parser(PossibleValuesParser::new(words)),
         Form::List | Form::Paths | Form::Pairs => flag.action(ArgAction::Append),
         _ => flag,
@@ -124,7 +127,9 @@ impl Flags {
     /// that, so it is a warning here although job files and Python refuse it.
     pub fn has_ignored_end(&self) -> Result<bool> {
         let scope: ScopeOptions = self.read()?;
-        Ok(scope.present && scope.from.is_none() && scope.to.is_some() != scope.until.is_some())
+        Ok(scope.present.is_given()
+            && scope.from.is_none()
+            && scope.to.is_some() != scope.until.is_some())
     }
 
     /// `None` if the flag was not given, or the command does not have it.

@@ -2,7 +2,9 @@
 
 use std::ffi::OsString;
 
-use chload::support::{ConnectionOptions, ModeName, ModeOptions, ScopeOptions, Spelling};
+use chload::support::{
+    ConnectionOptions, ModeName, ModeOptions, QueryOptions, ScopeOptions, Spelling,
+};
 use chload::support::{heading, missing_scope};
 use chload::{InputOptions, Staging, WriteOptions};
 use clap::error::ErrorKind;
@@ -62,12 +64,13 @@ const OUTPUT: &str = "Output";
 
 /// The headings whose flags `command` takes, in the order of its help.
 fn headings(command: &str) -> &'static [&'static str] {
-    use heading::{COLUMNS, CONNECTION, INPUT, LAYOUT, MODE, RESOURCES, SCOPE, STAGING};
+    use heading::{COLUMNS, CONNECTION, INPUT, LAYOUT, MODE, RESOURCES, SAFETY, SCOPE, STAGING};
     match command {
         "append" | "replace" | "upsert" => {
-            &[INPUT, LAYOUT, COLUMNS, STAGING, CONNECTION, RESOURCES, OUTPUT, SCOPE, MODE]
+            &[INPUT, LAYOUT, COLUMNS, STAGING, CONNECTION, RESOURCES, OUTPUT, SCOPE, MODE, SAFETY]
         }
-        "read" | "count" | "delete" | "run" => &[SCOPE, CONNECTION, RESOURCES, OUTPUT],
+        "delete" | "run" => &[SCOPE, SAFETY, CONNECTION, RESOURCES, OUTPUT],
+        "read" | "count" => &[SCOPE, CONNECTION, RESOURCES, OUTPUT],
         "clean" => &[STAGING, CONNECTION, RESOURCES, OUTPUT],
         "completions" => &[],
         _ => &[CONNECTION, RESOURCES, OUTPUT],
@@ -100,6 +103,7 @@ fn with_flags(mut command: clap::Command) -> clap::Command {
 /// that other commands may take.
 fn declared_flags(mode: Option<ModeName>) -> Vec<(&'static str, Arg)> {
     let mut declared = flags_of::<InputOptions>();
+    declared.extend(flags_of::<QueryOptions>());
     declared.extend(flags_of::<ModeOptions>());
     declared.extend(flags_of::<WriteOptions>());
     declared.extend(flags_of::<ScopeOptions>());

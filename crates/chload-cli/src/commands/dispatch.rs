@@ -15,6 +15,10 @@ pub async fn run(command: &Command, job: Option<Job>, context: &Context) -> Resu
         Command::Replace(args) => write::write(context, args, ModeName::Replace).await,
         Command::Upsert(args) => write::write(context, args, ModeName::Upsert).await,
         Command::Delete(rows) => write::delete(context, rows).await,
+        Command::Undo { table, load } => write::undo(context, table, load.clone()).await,
+        Command::History { table } => {
+            context.interruptible(inspect::history(context, table.as_ref())).await
+        }
         Command::Read(args) => context.interruptible(read::read(context, args)).await,
         Command::Count { rows, by } => {
             context.interruptible(read::count(context, rows, by.as_deref())).await

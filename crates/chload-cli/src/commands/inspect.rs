@@ -38,6 +38,14 @@ pub async fn check(context: &Context, table: Option<&TableName>) -> Result<()> {
     Ok(())
 }
 
+pub async fn history(context: &Context, table: Option<&TableName>) -> Result<()> {
+    let entries = context.destination.history(table).await?;
+    let lines: Vec<String> = entries.iter().map(ToString::to_string).collect();
+    let text =
+        if lines.is_empty() { "no writes are on record".to_owned() } else { lines.join("\n") };
+    context.console.result(&entries, text)
+}
+
 pub async fn sql(context: &Context, query: &str, format: Option<&str>) -> Result<()> {
     if context.dry_run {
         return context.console.result(&serde_json::json!({ "sql": [query] }), query);

@@ -13,6 +13,9 @@ pub async fn run(context: &Context, job: Job) -> Result<()> {
     if let Some(scope) = context.scope()? {
         job = job.scope(&scope);
     }
+    for (name, value) in context.flags.scope_options()?.params {
+        job = job.param(name, value);
+    }
     if context.dry_run {
         return dry_run(context, &job).await;
     }

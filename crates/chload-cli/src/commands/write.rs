@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use chload::support::{ModeName, ModeOptions, Spelling, missing_scope};
-use chload::{Delete, Result, Source, Write};
+use chload::support::{ModeName, ModeOptions, QueryOptions, Spelling, missing_scope};
+use chload::{Delete, Result, Source, TableName, Undo, Write, WriteOptions};
 
 use super::context::Context;
 use crate::args::{RowsArgs, WriteArgs};
@@ -11,7 +11,10 @@ use crate::args::{RowsArgs, WriteArgs};
 pub async fn write(context: &Context, args: &WriteArgs, mode: ModeName) -> Result<()> {
     let Context { destination, flags, console, monitor, .. } = context;
     let mode = flags.read::<ModeOptions>()?.resolve(mode, context.scope()?, Spelling::Flag)?;
-    let source = Source::paths(&args.inputs).options(flags.read()?);
+    let source = match flags.read::<QueryOptions>()?.resolve(&flags.scope_options()?) {
+        Some(query) => query.into(),
+        None => Source::paths(&args.inputs).options(flags.read()?),
+    };
     let write = Write::new(args.table.clone(), source)
         .mode(mode)
         .options(flags.write_options()?)
@@ -30,13 +33,31 @@ pub async fn write(context: &Context, args: &WriteArgs, mode: ModeName) -> Resul
 pub async fn delete(context: &Context, rows: &RowsArgs) -> Result<()> {
     let Context { destination, console, monitor, .. } = context;
     let scope = context.scope()?.ok_or_else(|| missing_scope("delete", Spelling::Flag))?;
-    let delete = Delete::new(rows.table.clone(), scope).timezone(rows.timezone.clone());
+    let options: WriteOptions = context.flags.read()?;
+    let delete = Delete::new(rows.table.clone(), scope)
+        .timezone(rows.timezone.clone())
+        .views(options.views)
+        .keep_old(options.keep_old)
+        .no_history(options.no_history);
     if context.dry_run {
         let plan = destination.plan_delete(&delete).await?;
         return console.result(&plan, &plan);
     }
     let delete = delete.monitor(monitor.clone());
     let report = console.with_progress(monitor, destination.delete(&delete)).await?;
+    console.summary(&report);
+    console.json_of_finished_work(&report);
+    Ok(())
+}
+
+pub async fn undo(context: &Context, table: &TableName, load: Option<String>) -> Result<()> {
+    let Context { destination, console, monitor, .. } = context;
+    let undo = Undo::new(table.clone()).load(load).monitor(monitor.clone());
+    if context.dry_run {
+        let plan = destination.plan_undo(&undo).await?;
+        return console.result(&plan, &plan);
+    }
+    let report = console.with_progress(monitor, destination.undo(&undo)).await?;
     console.summary(&report);
     console.json_of_finished_work(&report);
     Ok(())

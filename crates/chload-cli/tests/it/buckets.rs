@@ -22,7 +22,7 @@ fn suite(db: &Db, route: &str) -> Vec<String> {
     ];
     let outcome = |command| {
         let mut report = db.load(&format!("{command} {route}"));
-        (report["seconds"], report["table"]) = Default::default();
+        (report["id"], report["seconds"], report["table"]) = Default::default();
         format!(
             "{report} {} {}",
             db.columns(),

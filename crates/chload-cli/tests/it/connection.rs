@@ -238,13 +238,15 @@ fn a_local_folder_keeps_its_tables_and_serves_one_process() {
     let stream = ipc_bytes(&[batch!("n" => Int64Array::from(vec![1]))]);
     db.pipe("append raw.t - --local db", &stream).ok();
 
+    let tables = std::fs::read_dir(db.path("db/engine/data/metadata/raw")).unwrap().count();
     let mut holder = db.spawn("append raw.t - --local db");
     holder.stdin.as_mut().unwrap().write_all(&stream[..stream.len() - 8]).unwrap();
-    let staging = || std::fs::read_dir(db.path("db/engine/data/metadata/raw")).unwrap().count() > 1;
+    let staging =
+        || std::fs::read_dir(db.path("db/engine/data/metadata/raw")).unwrap().count() > tables;
     eventually(staging);
     db.run("count raw.t --local db").fails(1, &["in use"]);
     let port = std::fs::read_to_string(db.path("db/engine/port")).unwrap();
-    let address = format!("127.0.0.1:{}", port.trim());
+    let address = format!("127.0.0.1:{}", port.trim().parse::<u16>().unwrap());
     Run::of(
         db.command(&format!("check --url http://{address} --user default"))
             .env_remove("CLICKHOUSE_PASSWORD")

@@ -37,9 +37,12 @@ fn shell(db: &Db, line: &str) -> Run {
     Run::of(command.stdout(std::process::Stdio::piped()).spawn().unwrap())
 }
 
+/// `text` without its times and ids.
 fn without_times(text: &str) -> String {
     let is_time = |word: &str| word.len() == 4 && word.parse::<f32>().is_ok() && word.contains('.');
-    text.split(' ').map(|word| if is_time(word) { "…" } else { word }).collect::<Vec<_>>().join(" ")
+    let is_id = |word: &str| word.len() == 17 && u64::from_str_radix(&word[..16], 16).is_ok();
+    let words = text.split(' ').map(|word| if is_time(word) || is_id(word) { "…" } else { word });
+    words.collect::<Vec<_>>().join(" ")
 }
 
 #[test]
@@ -65,7 +68,7 @@ fn transcripts_show_what_the_commands_print() {
 fn commands_that_need_a_server_or_bucket_of_their_own_at_least_parse() {
     let db = Db::new();
     let commands =
-        "append replace upsert read count delete run watch check clean sql completions".split(' ');
+        "append replace upsert read count delete history undo run watch check clean sql completions".split(' ');
     let helps: Vec<String> =
         commands.map(|command| db.run(&format!("{command} --help")).ok()).collect();
     assert!(helps.iter().all(|help| help.contains("Examples:")));

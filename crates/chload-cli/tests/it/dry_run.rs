@@ -95,7 +95,7 @@ fn compare(db: &Db, command: &str) -> (Value, Vec<String>) {
     let sent = changes(proxy.seen(), db);
     assert_eq!(printed.collect::<Vec<_>>(), sent, "{command}");
     for (key, value) in report.as_object().unwrap() {
-        if key != "seconds" && key != "atomic" {
+        if !["seconds", "atomic", "id"].contains(&key.as_str()) {
             assert_eq!(&plan[key], value, "{key} of {command}");
         }
     }

@@ -158,7 +158,7 @@ fn every_part_of_a_new_definition_can_be_chosen() {
         --codec "id=Delta, ZSTD(3)" --table-setting index_granularity=64 --type s=LowCardinality(String) --default s='none'"#,
     );
     let definition =
-        db.sql("SELECT create_table_query FROM system.tables WHERE database = currentDatabase()");
+        db.sql("SELECT create_table_query FROM system.tables WHERE database = currentDatabase() AND name = 't'");
     let mut ttl = "toDate(d) + toIntervalYear(100)".to_owned();
     if Engine::chosen() == Engine::V24_8 {
         ttl =

@@ -51,7 +51,8 @@ fn a_late_statement_does_no_harm_or_is_told() {
             let proxy = Proxy::once(&db.server, statement, move || Fault::Late(delay));
             let run = db.run(&format!("{command} {}", proxy.flags()));
             proxy.deliver_late();
-            let is_told = run.status == Some(3) && run.stderr.contains("twice") && delay < 1000;
+            let warns = ["twice", "unknown whether"].iter().any(|text| run.stderr.contains(text));
+            let is_told = run.status == Some(3) && warns && delay < 1000;
             if !is_told {
                 run.ok();
                 assert_eq!(rows(&db), expected, "{command} after {delay}");

@@ -32,6 +32,7 @@ mod layouts;
 mod once;
 mod outages;
 mod profiles;
+mod reloads;
 mod shards;
 mod sweep;
 mod writes;

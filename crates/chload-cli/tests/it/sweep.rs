@@ -23,9 +23,16 @@ enum Setting {
     NoTable,
     /// The three months, with a materialized view.
     View,
+    /// The three months, with a rollup that has all their rows.
+    Rollup,
+    /// The same after a reload that kept its old rows.
+    Reloaded,
     /// The three months, on two shards.
     Shards,
 }
+
+/// How the statements that change a target begin.
+const PUBLISHING: [&str; 4] = ["ALTER", "EXCHANGE", "RENAME", "DELETE"];
 
 /// Declares each case with its three sweeps, as tests of their own so that they run side by side.
 macro_rules! cases {
@@ -71,6 +78,10 @@ cases! {
     upsert: "upsert t in.parquet --key id", ThreeMonths, atomic: false;
     upsert_in_place: "upsert t in.parquet --key id --in-place", ThreeMonths, atomic: false;
     delete: "delete t --from 2024-01-15 --to 2024-02", ThreeMonths, atomic: false;
+    reload_from_a_query:
+        "replace t --query \"SELECT 2 AS id, toDate('2024-01-21') AS d, 1 AS n\" --from 2024-01-15 --to 2024-02 --views refresh --keep-old 1h",
+        Rollup, atomic: false;
+    undo: "undo t", Reloaded, atomic: false;
     two_shards: "replace t in.parquet --from 2024-01-15 --to 2024-03", Shards, atomic: false;
 }
 
@@ -133,6 +144,17 @@ impl Case {
                 );
                 db
             }
+            Setting::Rollup | Setting::Reloaded => {
+                let db = three_months(Db::on(&servers[0]));
+                db.sql(
+                    "CREATE TABLE seen ENGINE = MergeTree ORDER BY d AS SELECT d, id FROM t;
+                    CREATE MATERIALIZED VIEW v TO seen AS SELECT d, id FROM t",
+                );
+                if self.setting == Setting::Reloaded {
+                    db.load(reload_from_a_query::CASE.command);
+                }
+                db
+            }
             Setting::Shards => {
                 let db = Db::on_shards(&[servers[0].clone(), servers[1].clone()]);
                 servers[1].query("default", &format!("CREATE DATABASE {}", db.name)).unwrap();
@@ -167,8 +189,8 @@ impl Case {
                 contents.insert(format!("{shard} {id}"), rows.to_owned());
             }
         }
-        if self.setting == Setting::View {
-            contents.insert("view".into(), db.sql("SELECT id FROM seen ORDER BY id"));
+        if matches!(self.setting, Setting::View | Setting::Rollup | Setting::Reloaded) {
+            contents.insert("view".into(), db.sql("SELECT * FROM seen ORDER BY ALL"));
         }
         contents
     }
@@ -192,6 +214,20 @@ impl Baseline {
         let new = case.contents(&db);
         assert_ne!(old, new);
         Self { case, servers, old, new, requests: proxy.seen() }
+    }
+
+    /// The numbers of the requests that start with one of `words`, or with `is_wanted` off, with none.
+    fn requests_of(&self, words: &[&str], is_wanted: bool) -> Vec<usize> {
+        let starts =
+            |number: &usize| words.iter().any(|word| self.requests[*number].starts_with(word));
+        (0..self.requests.len()).filter(|number| starts(number) == is_wanted).collect()
+    }
+
+    /// The numbers of the requests to meet with a fault: those that publish, and a sample of the others.
+    fn chosen_requests(&self) -> Vec<usize> {
+        let mut chosen = self.requests_of(&PUBLISHING, true);
+        chosen.extend(sample(self.requests_of(&PUBLISHING, false), 8));
+        chosen
     }
 
     /// Runs the command with `trouble` at the request of this number, and checks what it leaves.
@@ -239,7 +275,13 @@ impl Baseline {
             // An insert that feeds views is sent once, so without its reply the outcome is unknown.
             let feeds_views = self.case.setting == Setting::View && statement.contains(") SELECT ");
             let is_unknown = feeds_views && trouble != Trouble::Answer(429);
-            assert_eq!(run.status, Some(if is_unknown { 3 } else { 0 }), "{context}");
+            // Nothing tells whether a view's query ran to its end.
+            let is_cut_short = trouble == Trouble::CutAfter
+                && statement.starts_with("INSERT")
+                && statement.contains("{slice0:")
+                && statement.contains("UNION ALL");
+            let expected = if is_unknown { 3 } else { i32::from(is_cut_short) };
+            assert_eq!(run.status, Some(expected), "{context}");
             assert_eq!(db.leftovers(), "", "{context}");
         }
         db
@@ -269,8 +311,10 @@ impl Baseline {
         // No other load is alive in this database.
         db.shorten_lease(1);
         let command = self.case.command;
-        let is_repeatable = !command.starts_with("append") || command.contains("--load-id");
-        if is_repeatable || self.case.contents(&db) == self.old {
+        let is_plain_append = command.starts_with("append") && !command.contains("--load-id");
+        // Without --load, a second undo would go further back.
+        let is_repeatable = !is_plain_append && self.case.setting != Setting::Reloaded;
+        if is_repeatable || self.case.contents(&db) != self.new {
             db.load(command);
         }
         for server in db.servers() {
@@ -281,9 +325,18 @@ impl Baseline {
     }
 }
 
+/// At `most` so many of `requests`, unless `CHLOAD_SWEEP` is `all`.
+fn sample(mut requests: Vec<usize>, most: usize) -> Vec<usize> {
+    if !std::env::var("CHLOAD_SWEEP").is_ok_and(|extent| extent == "all") {
+        Dice::seeded(requests.len() as u64).shuffle(&mut requests);
+        requests.truncate(most);
+    }
+    requests
+}
+
 fn sweep_cuts(case: Case) {
     let baseline = Baseline::of(case, case.servers(false));
-    for request in 0..baseline.requests.len() {
+    for request in baseline.chosen_requests() {
         baseline.suffer(request, Trouble::CutBefore);
         baseline.suffer(request, Trouble::CutAfter);
     }
@@ -292,10 +345,10 @@ fn sweep_cuts(case: Case) {
 fn sweep_outages_and_kills(case: Case) {
     let baseline = Baseline::of(case, case.servers(false));
     let mut left = Vec::new();
-    for (request, statement) in baseline.requests.iter().enumerate() {
+    for request in baseline.chosen_requests() {
         left.push(baseline.suffer(request, Trouble::Outage));
         // A kill after a query leaves what a kill before it does.
-        if !statement.starts_with("SELECT") {
+        if !baseline.requests[request].starts_with("SELECT") {
             left.push(baseline.suffer(request, Trouble::Kill));
         }
     }
@@ -306,12 +359,11 @@ fn sweep_outages_and_kills(case: Case) {
 }
 
 fn sweep_crashes(case: Case) {
-    const CHANGES: [&str; 5] = ["INSERT", "ALTER", "EXCHANGE", "RENAME", "DELETE"];
     let baseline = Baseline::of(case, case.servers(true));
-    for (request, statement) in baseline.requests.iter().enumerate() {
-        if CHANGES.iter().any(|word| statement.starts_with(word)) {
-            baseline.converge(baseline.suffer(request, Trouble::Crash));
-        }
+    let mut chosen = sample(baseline.requests_of(&PUBLISHING, true), 3);
+    chosen.extend(sample(baseline.requests_of(&["INSERT"], true), 1));
+    for request in chosen {
+        baseline.converge(baseline.suffer(request, Trouble::Crash));
     }
 }
 

@@ -42,7 +42,7 @@ fn a_new_table_is_ordered_by_the_key_which_is_never_null() {
     rows(&db, "('a', 1, '2024-01-01')");
     db.load("upsert t in.parquet --key shop,id");
     assert_eq!(
-        db.sql("SELECT sorting_key FROM system.tables WHERE database = currentDatabase()"),
+        db.sql("SELECT sorting_key FROM system.tables WHERE database = currentDatabase() AND name = 't'"),
         "shop, id"
     );
     assert!(db.columns().starts_with("shop String"));

@@ -5,7 +5,7 @@ use std::fmt;
 use serde::Serialize;
 
 use crate::base::error::{brief, counted};
-use crate::base::report::SchemaChange;
+use crate::base::report::{Refresh, SchemaChange};
 
 /// What a write or a delete would do. It serialises to the command's `--dry-run --json` output.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
@@ -27,6 +27,8 @@ pub struct Plan {
     pub dry_run: bool,
     /// Input rows that would be written.
     pub rows_written: u64,
+    /// The table's old rows that would give way to them.
+    pub rows_replaced: u64,
     /// Input rows outside the scope.
     pub rows_outside: u64,
     /// Bad input rows that would be left out.
@@ -47,6 +49,12 @@ pub struct Plan {
     pub partitions_replaced: Vec<String>,
     /// Ids of the partitions that would be left with no rows.
     pub partitions_cleared: Vec<String>,
+    /// The tables of materialized views that would change with it.
+    pub views: Vec<Refresh>,
+    /// Until when the removed rows would be kept for an undo, in RFC 3339.
+    pub kept_until: Option<String>,
+    /// For an undo, the id of the write that it would take back.
+    pub undoes: Option<String>,
     /// What the caller should know.
     pub warnings: Vec<String>,
     /// Whether there would be nothing to do.
@@ -79,6 +87,7 @@ impl fmt::Display for Plan {
         }
         for (label, rows) in [
             ("write", self.rows_written),
+            ("remove", self.rows_replaced),
             ("insert", self.rows_inserted),
             ("update", self.rows_updated),
             ("stale", self.rows_stale),
@@ -101,6 +110,12 @@ impl fmt::Display for Plan {
                     &format!("{}: {}", counted(ids.len() as u64, "partition"), brief(ids)),
                 )?;
             }
+        }
+        for Refresh { table, slice, .. } in &self.views {
+            line("view", &format!("{table}: {slice}"))?;
+        }
+        if let Some(time) = &self.kept_until {
+            line("keep", &format!("the old rows until {time}"))?;
         }
         for warning in &self.warnings {
             line("warning", warning)?;

@@ -5,6 +5,7 @@
 pub(crate) mod choice;
 pub(crate) mod dry_run;
 pub(crate) mod error;
+pub(crate) mod history;
 pub(crate) mod monitor;
 pub(crate) mod outcome;
 pub(crate) mod release;

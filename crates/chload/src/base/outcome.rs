@@ -4,14 +4,21 @@ use std::collections::{BTreeSet, HashSet};
 use std::time::Duration;
 
 use super::dry_run::Plan;
-use super::report::{Report, SchemaChange};
+use super::error::{Error, Result, brief, counted};
+use super::report::{Refresh, Report, SchemaChange};
 
 /// The fields mean what those of a [`Report`] do. The shards of a table add to one outcome.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Outcome {
+    pub id: String,
     pub table: String,
     pub mode: &'static str,
     pub rows_written: u64,
+    pub rows_replaced: u64,
+    /// For an upsert with a `max_shrink`, all rows of the table beforehand.
+    pub rows_held: Option<u64>,
+    /// In percent.
+    pub max_shrink: Option<f64>,
     pub rows_outside: u64,
     pub rows_rejected: u64,
     pub rows_deleted: u64,
@@ -28,6 +35,38 @@ pub(crate) struct Outcome {
     pub is_published: bool,
     pub atomic: bool,
     pub in_place: bool,
+    pub followers: Vec<Follower>,
+    pub kept_until: Option<String>,
+    pub undoes: Option<String>,
+}
+
+/// A view's table that changes with the target.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Follower {
+    pub views: Vec<String>,
+    /// What its slice is cut by, or else all that there is to say of the slice.
+    pub sliced_by: String,
+    pub slice: BTreeSet<String>,
+    pub outcome: Outcome,
+}
+
+impl Follower {
+    fn into_refresh(self) -> Refresh {
+        let report = self.outcome.into_report(Duration::ZERO);
+        let mut slice = self.sliced_by;
+        if !self.slice.is_empty() {
+            slice += &format!(" in {}", brief(&self.slice));
+        }
+        Refresh {
+            table: report.table,
+            views: self.views,
+            slice,
+            rows_written: report.rows_written,
+            rows_replaced: report.rows_replaced,
+            partitions_replaced: report.partitions_replaced,
+            partitions_cleared: report.partitions_cleared,
+        }
+    }
 }
 
 impl Outcome {
@@ -35,14 +74,55 @@ impl Outcome {
         Self { table: table.to_string(), mode, ..Self::default() }
     }
 
+    /// The follower that reports call `table`. It is added if it is new.
+    pub fn follower(&mut self, table: &str) -> &mut Follower {
+        let known = self.followers.iter().position(|follower| follower.outcome.table == table);
+        let position = known.unwrap_or_else(|| {
+            let outcome = Self::new(table, "replace");
+            self.followers.push(Follower { outcome, ..Follower::default() });
+            self.followers.len() - 1
+        });
+        &mut self.followers[position]
+    }
+
+    /// Fails if the write leaves more than `max_shrink` fewer rows.
+    pub fn check_shrink(&self) -> Result<()> {
+        let Some(limit) = self.max_shrink else {
+            return Ok(());
+        };
+        let before = self.rows_held.unwrap_or(self.rows_replaced);
+        let lost = self.rows_replaced.saturating_sub(self.rows_written);
+        if lost as f64 * 100.0 <= before as f64 * limit {
+            return Ok(());
+        }
+        let what = if self.rows_held.is_some() { "table" } else { "scope" };
+        Err(Error::data(format!(
+            "the {what} would go from {} to {}, which is {:.1}% fewer, and --max-shrink is {limit}%",
+            counted(before, "row"),
+            before.saturating_sub(lost),
+            lost as f64 * 100.0 / before as f64
+        ))
+        .with_hint("check that the input is whole; if it is, raise --max-shrink"))
+    }
+
     pub fn into_report(self, elapsed: Duration) -> Report {
         // A partition that one shard clears and another fills counts as replaced.
         let cleared = self.partitions_cleared.difference(&self.partitions_replaced);
         let partitions_cleared = cleared.cloned().collect();
         let mut warnings = self.warnings;
+        for Follower { outcome, .. } in &self.followers {
+            let table = &outcome.table;
+            warnings.extend(outcome.warnings.iter().map(|warning| format!("{table}: {warning}")));
+        }
         let mut seen = HashSet::new();
         warnings.retain(|warning| seen.insert(warning.clone()));
         let mut report = Report {
+            id: self.id,
+            rows_replaced: self.rows_replaced,
+            atomic: self.atomic && self.followers.is_empty(),
+            views: self.followers.into_iter().map(Follower::into_refresh).collect(),
+            kept_until: self.kept_until,
+            undoes: self.undoes,
             table: self.table,
             mode: self.mode.to_owned(),
             rows_written: if self.is_published { self.rows_written } else { 0 },
@@ -56,7 +136,6 @@ impl Outcome {
             schema_changes: self.schema_changes,
             warnings,
             skipped: !self.is_published,
-            atomic: self.atomic,
             in_place: self.in_place,
             seconds: elapsed.as_secs_f64(),
             ..Report::default()
@@ -83,6 +162,10 @@ impl Outcome {
             schema_changes: report.schema_changes,
             dry_run: true,
             rows_written: report.rows_written,
+            rows_replaced: report.rows_replaced,
+            views: report.views,
+            kept_until: report.kept_until,
+            undoes: report.undoes,
             rows_outside: report.rows_outside,
             rows_rejected: report.rows_rejected,
             rows_deleted: report.rows_deleted,

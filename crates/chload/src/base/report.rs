@@ -4,18 +4,22 @@ use std::fmt;
 
 use serde::Serialize;
 
-use crate::base::error::counted;
+use crate::base::error::{brief, counted};
 
 /// The outcome of a write or a delete. It serialises to the command's `--json` report.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct Report {
+    /// Its id in the history. The ids of its queries begin with `chload-` and this.
+    pub id: String,
     /// The table, as `database.table`.
     pub table: String,
-    /// `append`, `replace`, `upsert` or `delete`.
+    /// `append`, `replace`, `upsert`, `delete` or `undo`.
     pub mode: String,
     /// Input rows that were written.
     pub rows_written: u64,
+    /// The table's old rows that gave way to them.
+    pub rows_replaced: u64,
     /// Input rows outside the scope, which were not written.
     pub rows_outside: u64,
     /// Bad input rows that went to the rejects file.
@@ -38,6 +42,12 @@ pub struct Report {
     pub created: bool,
     /// How the table's columns changed.
     pub schema_changes: Vec<SchemaChange>,
+    /// The tables of materialized views that changed with it.
+    pub views: Vec<Refresh>,
+    /// Until when the removed rows are kept for an undo, in RFC 3339.
+    pub kept_until: Option<String>,
+    /// For an undo, the id of the write that it took back.
+    pub undoes: Option<String>,
     /// What the caller should know, though the write succeeded.
     pub warnings: Vec<String>,
     /// Whether there was nothing to do: the input is absent, or has already landed.
@@ -48,6 +58,26 @@ pub struct Report {
     pub in_place: bool,
     /// Wall time.
     pub seconds: f64,
+}
+
+/// What a change does to the table of one or more materialized views.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Refresh {
+    /// The table. A view with an inner table stands for that.
+    pub table: String,
+    /// The views that write into it.
+    pub views: Vec<String>,
+    /// The rows that are computed again, in words.
+    pub slice: String,
+    /// The rows that it gets. A plan has 0.
+    pub rows_written: u64,
+    /// Its old rows that give way. A plan has 0.
+    pub rows_replaced: u64,
+    /// Ids of the partitions that get new contents. A plan has none.
+    pub partitions_replaced: Vec<String>,
+    /// Ids of the partitions that are left with no rows. A plan has none.
+    pub partitions_cleared: Vec<String>,
 }
 
 /// One change to a table's columns. Types and defaults are ClickHouse SQL.
@@ -93,12 +123,23 @@ impl fmt::Display for SchemaChange {
 /// The one-line summary.
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if self.skipped {
-            return write!(f, "{}: skipped, nothing new to load", self.table);
+        match &self.undoes {
+            Some(id) if self.skipped => return write!(f, "{}: {id} is already undone", self.table),
+            None if self.skipped => {
+                return write!(f, "{}: skipped, nothing new to load", self.table);
+            }
+            _ => {}
         }
-        let mut parts = vec![match &*self.mode {
-            "delete" => format!("deleted {}", counted(self.rows_deleted, "row")),
-            _ => format!("wrote {}", counted(self.rows_written, "row")),
+        let mut written = counted(self.rows_written, "row");
+        if self.rows_replaced > 0 {
+            written += &format!(" in place of {}", self.rows_replaced);
+        }
+        let mut parts = vec![match &self.undoes {
+            Some(id) => format!("undid {id}, restored {written}"),
+            None if self.mode == "delete" => {
+                format!("deleted {}", counted(self.rows_deleted, "row"))
+            }
+            None => format!("wrote {written}"),
         }];
         for (verb, count, noun) in [
             ("replaced", self.partitions_replaced.len() as u64, "partition"),
@@ -130,8 +171,11 @@ impl fmt::Display for Report {
         if self.in_place {
             write!(f, "; in place, so not atomic")?;
         }
+        if !self.views.is_empty() {
+            write!(f, "; views: {}", brief(self.views.iter().map(|refresh| &refresh.table)))?;
+        }
         if !self.schema_changes.is_empty() {
-            write!(f, "; schema: {}", crate::base::error::brief(&self.schema_changes))?;
+            write!(f, "; schema: {}", brief(&self.schema_changes))?;
         }
         Ok(())
     }

@@ -238,6 +238,12 @@ pub(crate) fn offset_at_clock(zone: Tz, seconds: i64) -> Result<i32, &'static st
     }
 }
 
+/// A time in `seconds` since 1970, in RFC 3339.
+pub(crate) fn rfc3339(seconds: i64) -> String {
+    let time = DateTime::from_timestamp(seconds, 0).unwrap_or_default();
+    time.to_rfc3339_opts(chrono::SecondsFormat::Secs, true)
+}
+
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;

@@ -1,6 +1,8 @@
 //! What is known about the columns of an input before they are converted.
 
-use arrow_schema::FieldRef;
+use std::sync::Arc;
+
+use arrow_schema::{DataType, Field, FieldRef};
 
 use super::{Notation, NumberExtent};
 use crate::schema::types::{ColumnType, Nested, column_type};
@@ -14,6 +16,8 @@ pub(crate) struct InputColumn {
     pub cells: Option<Notation>,
     /// Set for a column of a text file once it has been surveyed.
     pub inferred: Option<Inferred>,
+    /// Set for a column of a query's result, whose field gives only its name.
+    pub result_type: Option<ColumnType>,
 }
 
 /// Whether a column holds a null. Where files differ, the greatest variant holds for the input.
@@ -43,11 +47,20 @@ impl InputColumn {
             nulls: if optional { nulls } else { Nulls::Absent },
             cells: None,
             inferred: None,
+            result_type: None,
         }
+    }
+
+    pub fn of_query(name: &str, ty: ColumnType) -> Self {
+        let field = Arc::new(Field::new(name, DataType::Utf8, ty.is_nullable()));
+        Self { result_type: Some(ty), ..Self::typed(&field, Nulls::Unknown) }
     }
 
     /// The type of a new column for this one, not yet nullable.
     pub fn new_type(&self, nested: Nested) -> Option<ColumnType> {
+        if let Some(ty) = &self.result_type {
+            return Some(ty.not_nullable());
+        }
         let inferred = self.inferred.as_ref().map(|inferred| inferred.ty.clone());
         inferred.or_else(|| column_type(&self.field, nested))
     }
@@ -56,7 +69,10 @@ impl InputColumn {
     pub fn widens(&self, ty: &ColumnType) -> Option<ColumnType> {
         match &self.inferred {
             Some(inferred) => inferred.extent.wider(ty),
-            None => self.new_type(Nested::Json).filter(|input_type| ty.widens_to(input_type)),
+            None => self
+                .new_type(Nested::Json)
+                .filter(|input_type| ty.widens_to(input_type.base()))
+                .map(|wider| wider.base().clone()),
         }
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 
 use super::record::{Commit, Intent, Record, RecordKind};
-use super::registry;
+use super::registry::{self, ReservedTable};
 use super::shared::SharedTable;
 use super::tables::{FIRST_FORMAT, FORMAT, Label, Role};
 use super::workspace::Workspace;
@@ -53,9 +53,17 @@ impl<'a> Ledger<'a> {
     }
 
     async fn observe(shard: &'a Shard) -> Result<Self> {
+        Self::among(shard, &Self::listing(shard).await?)
+    }
+
+    async fn listing(shard: &Shard) -> Result<Vec<ReservedTable>> {
+        registry::reserved_tables(&shard.client, Some(&shard.id.database)).await
+    }
+
+    fn among(shard: &'a Shard, listing: &[ReservedTable]) -> Result<Self> {
         let mut ledger = Self { shard, tables: LedgerTables::default(), replicated: None };
         let own = Self::table_for(shard);
-        for found in registry::reserved_tables(&shard.client, Some(&shard.id.database)).await? {
+        for found in listing {
             let table = shard.id.sibling(&found.name);
             if found.name == sql::ledger::NAME {
                 ledger.tables.of_database = Some(table.clone());
@@ -78,7 +86,7 @@ impl<'a> Ledger<'a> {
     }
 
     /// The table that takes the records about `shard`.
-    fn table_for(shard: &Shard) -> TableId {
+    pub(super) fn table_for(shard: &Shard) -> TableId {
         match &shard.keeper {
             Some(keeper) => SharedTable::ledger(&shard.id, keeper).id,
             None => shard.id.sibling(sql::ledger::NAME),
@@ -87,7 +95,12 @@ impl<'a> Ledger<'a> {
 
     /// The ledger, which is created if need be.
     pub async fn open(shard: &'a Shard) -> Result<Self> {
-        let ledger = Self::observe(shard).await?;
+        Self::open_among(shard, &Self::listing(shard).await?).await
+    }
+
+    /// The same, given the `listing` of chload's tables in its database.
+    pub(super) async fn open_among(shard: &'a Shard, listing: &[ReservedTable]) -> Result<Self> {
+        let ledger = Self::among(shard, listing)?;
         if shard.keeper.is_some() {
             // Parts that are on one replica alone could not be read while that one is down.
             if ledger.tables.of_target.is_none() {

@@ -8,6 +8,8 @@
 
 mod claims;
 mod heartbeat;
+pub(crate) mod history;
+pub(crate) mod kept;
 pub(crate) mod lease;
 mod ledger;
 mod record;

@@ -28,6 +28,10 @@ pub(crate) enum Record {
     /// The load is about to create a table that may turn out to be one more replica of an old one. This
     /// counts as `Created`, until that follows or the load is void.
     Creating,
+    /// What the change `id` did, as JSON. It expires.
+    History { id: String, entry: String },
+    /// An undo has taken back the change `id`. It expires.
+    Undone { id: String },
 }
 
 /// The records that identify a write's input. They are all of one kind: `Load`, `File` or `Version`.
@@ -73,6 +77,8 @@ pub(crate) enum RecordKind {
     Done,
     Created,
     Creating,
+    History,
+    Undone,
 }
 
 impl RecordKind {
@@ -88,6 +94,8 @@ impl RecordKind {
             Self::Done => "done",
             Self::Created => "created",
             Self::Creating => "creating",
+            Self::History => "history",
+            Self::Undone => "undone",
         }
     }
 }
@@ -105,13 +113,15 @@ impl Record {
             Self::Done => RecordKind::Done,
             Self::Created => RecordKind::Created,
             Self::Creating => RecordKind::Creating,
+            Self::History { .. } => RecordKind::History,
+            Self::Undone { .. } => RecordKind::Undone,
         }
     }
 
     /// What the record is looked up by, when `load` has written it.
     pub(super) fn key<'a>(&'a self, load: &'a str) -> &'a str {
         match self {
-            Self::Load { id, .. } => id,
+            Self::Load { id, .. } | Self::History { id, .. } | Self::Undone { id } => id,
             Self::File { name, .. } => name,
             Self::Version { run } => run,
             Self::Consumed { subscriber, .. } => subscriber,
@@ -128,7 +138,9 @@ impl Record {
             Self::Consumed { number, version, .. } => format!("{number} {version}"),
             Self::Intent(intent) => serde_json::to_string(intent).unwrap_or_default(),
             Self::Commit(commit) => serde_json::to_string(commit).unwrap_or_default(),
+            Self::History { entry, .. } => entry.clone(),
             Self::Version { .. }
+            | Self::Undone { .. }
             | Self::Void { .. }
             | Self::Done
             | Self::Created
@@ -157,6 +169,8 @@ impl Record {
             RecordKind::Done => Self::Done,
             RecordKind::Created => Self::Created,
             RecordKind::Creating => Self::Creating,
+            RecordKind::History => Self::History { id: key, entry: value.to_owned() },
+            RecordKind::Undone => Self::Undone { id: key },
         })
     }
 }

@@ -15,23 +15,32 @@ use crate::sql;
 
 /// A row of [`sql::catalog::reserved_tables`].
 #[derive(Deserialize)]
-pub(super) struct ReservedTable {
+pub(crate) struct ReservedTable {
     pub database: String,
     pub name: String,
     engine: String,
     pub comment: String,
     created_at: i64,
-    now: i64,
+    /// The server's time.
+    pub now: i64,
 }
 
 impl ReservedTable {
+    pub fn id(&self) -> TableId {
+        TableId::new(&self.database, &self.name)
+    }
+
+    pub fn has_ttl(&self) -> bool {
+        Engine::parse(&self.engine).ttl().is_some()
+    }
+
     pub fn is_replicated(&self) -> bool {
         Engine::parse(&self.engine).is_replicated()
     }
 }
 
 /// The tables whose names are chload's, in `database` or in all.
-pub(super) async fn reserved_tables(
+pub(crate) async fn reserved_tables(
     client: &Client,
     database: Option<&str>,
 ) -> Result<Vec<ReservedTable>> {

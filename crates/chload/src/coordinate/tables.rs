@@ -11,6 +11,9 @@ pub(super) const FIRST_FORMAT: u32 = 1;
 /// The newest version that can be read. It adds the tables that a replicated target has of its own.
 pub(super) const FORMAT: u32 = 2;
 
+/// What sets the name of a kept table apart from those of a load's own.
+const KEPT: &str = "kept_";
+
 /// The id under which a dry run shows a load's tables.
 const DRY_RUN: &str = "0000000000000000";
 
@@ -34,6 +37,12 @@ pub(crate) enum Role {
     Links,
     /// An empty table that a write in place names in its deletes, so that dropping it stops them.
     Latch,
+    /// The affected partitions as they are before a change, and as it will leave them.
+    Before,
+    After,
+    /// The same once they are whole. They outlive the load, and a statement that comes late misses them.
+    KeptBefore,
+    KeptAfter,
     /// The staging table of an append that is committed. Its rows must reach the target.
     Moves,
     /// The contents with which the table of claims begins anew.
@@ -43,7 +52,8 @@ pub(crate) enum Role {
 }
 
 impl Role {
-    const ALL: [Self; 12] = [
+    /// All that die with their load.
+    const ALL: [Self; 14] = [
         Self::Router,
         Self::Clone,
         Self::Stage,
@@ -52,6 +62,8 @@ impl Role {
         Self::Verdicts,
         Self::Links,
         Self::Latch,
+        Self::Before,
+        Self::After,
         Self::Moves,
         Self::Reset,
         Self::Lease,
@@ -68,11 +80,21 @@ impl Role {
             Self::Verdicts => "judge",
             Self::Links => "links",
             Self::Latch => "latch",
+            Self::Before | Self::KeptBefore => "before",
+            Self::After | Self::KeptAfter => "after",
             Self::Moves => "moves",
             Self::Reset => "reset",
             Self::Lease => "lease",
             Self::Heartbeat => "pulse",
         }
+    }
+
+    /// The load and the role in the name of a table that is kept.
+    pub(super) fn parse_kept(name: &str) -> Option<(&str, Self)> {
+        let (load, suffix) = name.strip_prefix(RESERVED)?.strip_prefix(KEPT)?.split_once('_')?;
+        let role =
+            [Self::KeptBefore, Self::KeptAfter].into_iter().find(|role| role.suffix() == suffix)?;
+        Some((load, role))
     }
 
     /// The load and the role in a table's name.
@@ -104,9 +126,10 @@ impl LoadTables {
         Self { target: target.clone(), load: DRY_RUN.to_owned() }
     }
 
-    /// `_chload_<load>_<role>`, which has one length whatever the target is called.
+    /// `_chload_<load>_<role>`, which is short whatever the target is called.
     pub fn get(&self, role: Role) -> TableId {
-        self.target.sibling(&format!("{RESERVED}{}_{}", self.load, role.suffix()))
+        let kept = if matches!(role, Role::KeptBefore | Role::KeptAfter) { KEPT } else { "" };
+        self.target.sibling(&format!("{RESERVED}{kept}{}_{}", self.load, role.suffix()))
     }
 
     /// The comment for a table that is created now.

@@ -59,7 +59,15 @@ impl Input {
                 let rows = batches.iter().map(|batch| batch.num_rows() as u64).sum();
                 Self::of_arrow(&schema, ArrowDecoder::Memory(batches), Some(rows))
             }
+            SourceKind::Query(_) => Err(Error::config("only a write takes a query")),
         }
+    }
+
+    /// The result of a query, whose rows stay on the server.
+    pub fn of_query(columns: Vec<InputColumn>) -> Result<Self> {
+        columns::check(&columns)?;
+        let notes = vec!["a query, which runs on the server".to_owned()];
+        Ok(Self { columns, rows: None, notes, warnings: Vec::new(), decoders: Vec::new() })
     }
 
     fn of_arrow(schema: &Schema, decoder: ArrowDecoder, rows: Option<u64>) -> Result<Self> {
@@ -108,6 +116,11 @@ impl Input {
             [Decoder::Text(text)] => Some(text),
             _ => None,
         }
+    }
+
+    /// The names of its files.
+    pub fn file_names(&self) -> Vec<String> {
+        self.decoders.iter().flat_map(Decoder::files).map(|file| file.name.to_string()).collect()
     }
 
     /// The bytes of the input, as far as they are known without reading it.

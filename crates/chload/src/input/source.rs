@@ -7,7 +7,7 @@ use arrow_array::{RecordBatch, RecordBatchReader};
 use arrow_schema::SchemaRef;
 
 use super::dataset::Dataset;
-use crate::options::InputOptions;
+use crate::options::{InputOptions, Query};
 
 /// The rows to write.
 pub struct Source {
@@ -21,6 +21,7 @@ pub(super) enum SourceKind {
     Dataset(Dataset),
     Reader(Box<dyn RecordBatchReader + Send>),
     Batches(SchemaRef, Vec<RecordBatch>),
+    Query(Query),
 }
 
 impl Source {
@@ -52,6 +53,10 @@ impl Source {
         self
     }
 
+    pub(crate) fn query(&self) -> Option<&Query> {
+        if let SourceKind::Query(query) = &self.kind { Some(query) } else { None }
+    }
+
     pub(crate) fn dataset(dataset: Dataset) -> Self {
         Self::new(SourceKind::Dataset(dataset))
     }
@@ -67,10 +72,17 @@ impl From<RecordBatch> for Source {
     }
 }
 
+impl From<Query> for Source {
+    fn from(query: Query) -> Self {
+        Self::new(SourceKind::Query(query))
+    }
+}
+
 impl fmt::Debug for Source {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.kind {
             SourceKind::Paths(paths) => f.debug_tuple("Source").field(paths).finish(),
+            SourceKind::Query(query) => f.debug_tuple("Source").field(query).finish(),
             _ => f.write_str("Source(Arrow batches)"),
         }
     }

@@ -72,6 +72,16 @@ impl Job {
         self
     }
 
+    /// Binds the placeholder `{name:Type}` in every query and condition, whatever the file says.
+    #[must_use]
+    pub fn param(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
+        let params = [(name.into(), value.into())].into();
+        for table in &mut self.tables {
+            table.bind(&params);
+        }
+        self
+    }
+
     /// Changes the options of every table.
     #[must_use]
     pub fn options(mut self, change: impl Fn(&mut WriteOptions)) -> Self {

@@ -15,7 +15,7 @@ use crate::base::thread::{catch_caller_panic, on_thread};
 use crate::destination::Destination;
 use crate::input::bucket::Stores;
 use crate::input::{Dataset, Source, Workers, digest};
-use crate::options::{InputOptions, Mode, WriteOptions};
+use crate::options::{InputOptions, Mode, Query, WriteOptions};
 use crate::pipeline::RejectsFiles;
 use crate::schema::name::TableName;
 use crate::server::catalog;
@@ -52,6 +52,8 @@ pub(super) enum SubscriberAction {
         new_files_only: bool,
     },
     Transform(Arc<Transform>),
+    /// There are no inputs, and the query's result goes into the one output.
+    Query(Query),
 }
 
 /// Reads input tables and writes ClickHouse tables: once with [`Subscriber::run`], or for each new
@@ -249,6 +251,7 @@ impl Subscriber {
             SubscriberAction::Transform(transform) => {
                 self.transformed(transform, inputs, destination, monitor).await?
             }
+            SubscriberAction::Query(query) => vec![Some(query.clone().into())],
             SubscriberAction::Load { .. } if self.tracks_files() => {
                 // No input has to exist, since a landing folder is often empty between deliveries.
                 return self

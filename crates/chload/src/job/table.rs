@@ -1,5 +1,6 @@
 //! One `[[table]]` of a job file, with what it takes from `[defaults]` and `[staging]`.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use super::file::{JobFile, JobKey, Section, option_name};
@@ -11,7 +12,7 @@ use crate::options::parse::list;
 use crate::options::scope::{Scope, ScopeOptions};
 use crate::options::spelling::Spelling;
 use crate::options::staging::Staging;
-use crate::options::{InputOptions, ModeName, ModeOptions, WriteOptions};
+use crate::options::{InputOptions, ModeName, ModeOptions, Query, QueryOptions, WriteOptions};
 use crate::schema::name::TableName;
 
 declare! {
@@ -40,10 +41,13 @@ pub(super) struct JobTable {
     name: TableName,
     job: JobTableOptions,
     input: InputOptions,
+    query: Option<Query>,
     pub write: WriteOptions,
     mode: ModeOptions,
     /// A replace may have none, and get one from a backfill.
     scope: Option<Scope>,
+    /// Whether it says `all = true`, which a backfill leaves as it is.
+    replaces_all: bool,
     /// The column for the scope of a backfill.
     on: Option<String>,
     is_backfill: bool,
@@ -98,8 +102,19 @@ impl JobTable {
         let mode: ModeOptions = file.read(&sections)?;
         let mut scope: ScopeOptions = file.read(&sections)?;
 
+        // A table's own parameters add to the default ones.
+        let mut params = file.read::<ScopeOptions>(&[&defaults])?.params;
+        params.append(&mut scope.params);
+        scope.params = params;
+        let query = file.read::<QueryOptions>(&sections)?.resolve(&scope);
+
         let name = match &job.name {
-            Some(name) if !job.inputs.is_empty() => name.parse().map_err(located)?,
+            Some(_) if query.is_some() && (!job.inputs.is_empty() || job.new_files_only) => {
+                return Err(located(Error::config("a [[table]] with a query takes no files")));
+            }
+            Some(name) if query.is_some() || !job.inputs.is_empty() => {
+                name.parse().map_err(located)?
+            }
             _ => return Err(located(Error::config("a [[table]] needs a name and an input"))),
         };
         check_mode_is_meant(section, &file.read(&[section])?, job.mode).map_err(located)?;
@@ -107,12 +122,14 @@ impl JobTable {
         // An empty list of values and a lone `on` both leave the scope to a backfill.
         scope.values.take_if(|values| values.is_empty());
         let on = scope.on.clone();
-        if !scope.is_given() {
+        if !scope.has_kind() {
             scope.on = None;
         }
         Ok(Self {
             name,
             input,
+            query,
+            replaces_all: scope.all,
             write,
             mode,
             scope: scope.resolve(Spelling::Key).map_err(located)?,
@@ -125,12 +142,25 @@ impl JobTable {
         })
     }
 
-    /// Gives `scope` to a replace, unless it replaces all rows.
+    /// Gives `scope` to a replace, unless it replaces all rows. The conditions of both scopes hold, and a
+    /// scope of nothing else only narrows the table's own.
     pub fn backfill(&mut self, scope: &Scope) {
-        if self.job.mode == ModeName::Replace && self.scope != Some(Scope::all()) {
-            self.scope = Some(scope.or_on(self.on.as_deref()));
-            self.is_backfill = true;
+        if self.job.mode != ModeName::Replace || self.replaces_all {
+            return;
         }
+        let given = scope.or_on(self.on.as_deref());
+        self.scope = Some(match self.scope.take() {
+            Some(own) if given.has_sql() && given.is_only_conditions() => own.within(&given),
+            Some(own) => given.within(&own),
+            None => given,
+        });
+        self.is_backfill = true;
+    }
+
+    /// Gives `params` to the table's query and condition, in place of its own values.
+    pub fn bind(&mut self, params: &BTreeMap<String, String>) {
+        self.query = self.query.take().map(|query| query.with_params(params));
+        self.scope = self.scope.take().map(|scope| scope.with_params(params));
     }
 
     pub fn subscriber(&self) -> Result<Subscriber> {
@@ -142,8 +172,13 @@ impl JobTable {
         };
         let mode = mode.map_err(|error| error.at(self.location.clone()))?;
         let output = Output::new(self.name.clone(), mode, self.write.clone());
-        let action =
-            SubscriberAction::Load { optional: job.optional, new_files_only: job.new_files_only };
+        let action = match &self.query {
+            Some(query) => SubscriberAction::Query(query.clone()),
+            None => SubscriberAction::Load {
+                optional: job.optional,
+                new_files_only: job.new_files_only,
+            },
+        };
         let mut subscriber = Subscriber::of(job.inputs.clone(), vec![output], action)
             .trigger_by(&job.trigger_by)
             .input_options(self.input.clone());
@@ -154,10 +189,12 @@ impl JobTable {
     }
 }
 
-/// Whether `key` gives a scope. `on` gives none: it names the column that a scope applies to.
+/// Whether `key` gives a scope that takes the place of another. `on` only names the column of one, and
+/// `where` narrows any.
 fn names_a_scope(key: &JobKey) -> bool {
     let name = option_name(key);
-    name != "on" && ScopeOptions::OPTIONS.iter().any(|option| option.is_named(&name))
+    !["on", "where", "param", "params"].contains(&name.as_str())
+        && ScopeOptions::OPTIONS.iter().any(|option| option.is_named(&name))
 }
 
 /// Refuses a table's own scope, key or load id if `mode` does not take it. Such a key shows that
@@ -165,6 +202,7 @@ fn names_a_scope(key: &JobKey) -> bool {
 fn check_mode_is_meant(section: &Section, given: &ModeOptions, mode: ModeName) -> Result<()> {
     for (what, is_given, meant) in [
         ("a scope", section.keys().any(names_a_scope), ModeName::Replace),
+        ("where", section.keys().any(|key| option_name(key) == "where"), ModeName::Replace),
         ("key", !given.key.is_empty(), ModeName::Upsert),
         ("load_id", given.load_id.is_some(), ModeName::Append),
     ] {
@@ -180,7 +218,7 @@ fn check_new_files_only(
     mode: &ModeOptions,
     scope: &ScopeOptions,
 ) -> Result<()> {
-    let replaces_a_fixed_scope = job.mode == ModeName::Replace && !scope.present;
+    let replaces_a_fixed_scope = job.mode == ModeName::Replace && !scope.present.is_given();
     if job.new_files_only && (mode.load_id.is_some() || replaces_a_fixed_scope) {
         return Err(Error::config(
             "new_files_only goes with an append without load_id, an upsert, \

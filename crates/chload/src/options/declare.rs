@@ -19,6 +19,7 @@ pub mod heading {
     pub const STAGING: &str = "Staging through a bucket";
     pub const CONNECTION: &str = "Connection";
     pub const RESOURCES: &str = "Resources";
+    pub const SAFETY: &str = "Views, guards and undo";
     pub const SCOPE: &str = "Scope";
     /// Stands for the name of the mode, such as "Replace".
     pub const MODE: &str = "Mode";

@@ -29,6 +29,14 @@ impl DeleteWhen {
     pub(crate) fn matches(&self, cell: &str) -> bool {
         plain(cell.trim()) == plain(&self.value)
     }
+
+    /// The texts that the server may give for a cell that matches.
+    pub(crate) fn spellings(&self) -> Vec<&str> {
+        let usual = ["true", "True", "t", "false", "False", "f"];
+        let mut spellings = vec![self.value.as_str(), plain(&self.value)];
+        spellings.extend(usual.into_iter().filter(|cell| self.matches(cell)));
+        spellings
+    }
 }
 
 /// A boolean as 1 or 0, and a whole number without zero decimals. Other text stays as it is.

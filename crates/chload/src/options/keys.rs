@@ -7,15 +7,22 @@ use super::declare::{Declaration, Declared};
 use super::input::InputOptions;
 use super::mode_options::ModeOptions;
 use super::parse::without_value;
+use super::query::QueryOptions;
 use super::scope::ScopeOptions;
 use super::write::WriteOptions;
 use crate::base::error::{Error, Result};
 
 /// All options of a write.
 pub fn options_of_a_write() -> impl Iterator<Item = &'static Declaration> + Clone {
-    [InputOptions::OPTIONS, WriteOptions::OPTIONS, ScopeOptions::OPTIONS, ModeOptions::OPTIONS]
-        .into_iter()
-        .flatten()
+    [
+        InputOptions::OPTIONS,
+        QueryOptions::OPTIONS,
+        WriteOptions::OPTIONS,
+        ScopeOptions::OPTIONS,
+        ModeOptions::OPTIONS,
+    ]
+    .into_iter()
+    .flatten()
 }
 
 /// Reads a `T` from those keys of `given` that it has, and passes over the others. An error names

@@ -44,6 +44,13 @@ impl Mode {
         matches!(self, Self::Append | Self::AppendOnce(_))
     }
 
+    pub(crate) fn scope(&self) -> Option<&Scope> {
+        match self {
+            Self::Replace(scope) => Some(scope),
+            _ => None,
+        }
+    }
+
     pub(crate) fn key(&self) -> &[String] {
         match self {
             Self::Upsert { key, .. } => key,

@@ -7,6 +7,8 @@ use serde::de::Error as _;
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
+use crate::schema::name::literal;
+
 /// Parses `90s`, `5m` or `2h`; a bare number is seconds.
 pub fn duration(text: &str) -> Result<Duration, humantime::DurationError> {
     text.parse().map(Duration::from_secs).or_else(|_| humantime::parse_duration(text))
@@ -59,6 +61,26 @@ pub(super) fn scalars<'de, D: Deserializer<'de>>(
 ) -> Result<BTreeMap<String, String>, D::Error> {
     let map = BTreeMap::<String, Value>::deserialize(from)?;
     map.into_iter().map(|(key, value)| Ok((key, scalar_text(value)?))).collect()
+}
+
+/// Reads the values of parameters, among which a list stands for its text in ClickHouse.
+pub(super) fn params<'de, D: Deserializer<'de>>(
+    from: D,
+) -> Result<BTreeMap<String, String>, D::Error> {
+    fn sql(value: &Value) -> String {
+        match value {
+            Value::String(text) => literal(text),
+            Value::Array(items) => {
+                format!("[{}]", items.iter().map(sql).collect::<Vec<_>>().join(", "))
+            }
+            other => other.to_string(),
+        }
+    }
+    let mut params = BTreeMap::new();
+    for (name, value) in BTreeMap::<String, Value>::deserialize(from)? {
+        params.insert(name, if value.is_array() { sql(&value) } else { scalar_text(value)? });
+    }
+    Ok(params)
 }
 
 /// Reads a number of seconds, or text for [`duration`].

@@ -37,7 +37,11 @@ impl Spelling {
     }
 }
 
-/// Python reserves the word `from`.
+/// Python reserves the words `from` and `assert`.
 pub(super) fn keyword(key: &str) -> &str {
-    if key == "from" { "from_" } else { key }
+    match key {
+        "from" => "from_",
+        "assert" => "asserts",
+        _ => key,
+    }
 }

@@ -20,6 +20,8 @@ pub enum Form {
     Switch,
     /// A flag that may be followed by `=true` or `=false`.
     OptionalSwitch,
+    /// A flag that stands for `true`, unless `=` and a value follow.
+    SwitchOrText,
     /// One of these words.
     Word(&'static [&'static str]),
     /// Any other single value.

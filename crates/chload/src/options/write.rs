@@ -3,13 +3,15 @@
 use std::collections::BTreeMap;
 use std::ffi::OsStr;
 use std::str::FromStr;
+use std::time::Duration;
 
 use serde::{Deserialize, Deserializer};
 
 use super::declare::{declare, heading};
 use super::delete_when::DeleteWhen;
 use super::mode::ModeName;
-use super::parse::{list, scalar, scalars};
+use super::parse::{list, optional_duration, scalar, scalars};
+use super::percent::Percent;
 use super::staging::{Staging, url_or_table};
 use super::value::{Form, OptionValue, single};
 use crate::base::choice::choice;
@@ -60,6 +62,25 @@ choice! {
         Data = "data",
     }
 }
+
+choice! {
+    /// What a replace, an upsert or a delete does about the table's materialized views.
+    #[derive(Default)]
+    Views {
+        /// They keep their rows, with a warning.
+        #[default]
+        Warn = "warn",
+        /// The days or months of each whose source rows change are computed again.
+        Refresh = "refresh",
+        /// Each is computed again as a whole.
+        Rebuild = "rebuild",
+        /// A table that has any is refused.
+        Error = "error",
+    }
+}
+
+/// The modes that remove rows.
+const REMOVING: &[ModeName] = &[ModeName::Replace, ModeName::Upsert];
 
 /// An amount of memory, such as `256MiB` or `2GB`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -166,11 +187,11 @@ declare! {
         timezone: Option<String>,
 
         /// Show readers the whole change at once, not partition by partition.
-        #[option(heading = heading::MODE, modes = &[ModeName::Replace, ModeName::Upsert])]
+        #[option(heading = heading::MODE, modes = REMOVING)]
         atomic: bool,
         /// Delete the old rows in the table itself, and add the new. It works beside any other writer,
         /// but readers may see a gap.
-        #[option(heading = heading::MODE, modes = &[ModeName::Replace, ModeName::Upsert])]
+        #[option(heading = heading::MODE, modes = REMOVING)]
         in_place: bool,
         /// The column whose highest value wins, in the input and against the table; by default the
         /// version of a `ReplacingMergeTree`.
@@ -188,6 +209,24 @@ declare! {
         /// Let a replace go ahead even if no input row is in scope, which clears the scope.
         #[option(heading = heading::MODE, modes = &[ModeName::Replace])]
         allow_empty: bool,
+
+        /// What to do about the table's materialized views; by default `warn`.
+        #[option(heading = heading::SAFETY, modes = REMOVING)]
+        views: Views,
+        /// Refuse to leave the scope, or for an upsert the table, with more than this share fewer rows.
+        #[option(heading = heading::SAFETY, modes = REMOVING, value_name = "N%", needs_input = true)]
+        max_shrink: Option<Percent>,
+        /// A condition for every row of the input, or for their aggregate; may be repeated.
+        #[serde(deserialize_with = "list")]
+        #[option(heading = heading::SAFETY, value_name = "SQL", needs_input = true)]
+        asserts as "assert" | "asserts": Vec<String>,
+        /// Keep the rows that are removed for this long, such as `3d`, so that `undo` can restore them.
+        #[serde(deserialize_with = "optional_duration")]
+        #[option(heading = heading::SAFETY, modes = REMOVING, value_name = "D")]
+        keep_old: Option<Duration>,
+        /// Leave no record in the history.
+        #[option(heading = heading::SAFETY)]
+        no_history: bool,
 
         /// Upload the rows under `s3://…`, `az://…` or `gs://…`, and have the server pull them.
         #[serde(deserialize_with = "url_or_table")]

@@ -71,6 +71,9 @@ fn check_mode(request: &Request) -> Result<()> {
         _ => {}
     }
     let options = &request.options;
+    for condition in &options.asserts {
+        fragment(condition, "--assert")?;
+    }
     if options.in_place && options.atomic && !request.mode.is_append() {
         return Err(Error::config("give either --atomic or --in-place"));
     }

@@ -53,7 +53,7 @@ pub(super) fn shape(request: &Request) -> Result<TableShape> {
         partition_key,
         sorting_key,
         extras: Vec::new(),
-        expiring_columns: Vec::new(),
+        expiring_columns: Default::default(),
         views: Vec::new(),
     };
     Ok(TableShape {

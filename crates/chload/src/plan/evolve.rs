@@ -340,7 +340,7 @@ impl Evolution<'_> {
             // The input may hold only deletes, which need no other column: see `Feed::lacking`.
             _ if self.request.marks_deletes() => {}
             // No input could supply it, so it must not stand in the way of those for the rest.
-            _ if !ty.is_writable() => {}
+            _ if !ty.is_writable() && self.request.query.is_none() => {}
             Policy::Iceberg => {
                 if self.may("dropped", &name, |_| true) {
                     self.shape.changes.push(SchemaChange::Drop { column: name.clone() });

@@ -9,8 +9,10 @@ mod create;
 mod declared_types;
 mod evolve;
 mod feed;
+mod fit;
 mod planner;
 mod request;
+pub(crate) mod rollup;
 mod route;
 mod shape;
 mod table_plan;
@@ -18,6 +20,7 @@ mod ttl;
 
 pub use declared_types::declare_types;
 pub(crate) use feed::Feed;
+pub(crate) use fit::Fit;
 pub(crate) use planner::plan_table;
 pub(crate) use request::{Request, Sharding};
 pub(crate) use route::{Route, require_unshadowed, superseded_warning};

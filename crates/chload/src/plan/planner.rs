@@ -3,7 +3,7 @@
 use super::request::Request;
 use super::shape::{ColumnMapping, Problem, TableShape, refuse};
 use super::table_plan::TablePlan;
-use super::{checks, create, evolve, feed, route};
+use super::{checks, create, evolve, feed, fit, rollup, route};
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::convert::{self, Misfit};
 use crate::options::Mode;
@@ -33,13 +33,23 @@ pub(crate) fn plan_table(request: &Request, before: Option<&Table>) -> Result<Ta
     }
     let route = route::choose(request, &table, before.is_none())?;
     warnings.extend(route::warning(request, &table));
+    if !request.mode.is_append() {
+        warnings.extend(rollup::check_views(&table, request.options.views, request.mode.name())?);
+    }
     let scope = scope(request, &table, &mappings)?;
     if let (Some(table), Some(scope)) = (before, &scope) {
         warnings.extend(route::superseded_warning(table, scope));
     }
     let feed = feed::plan(request, &table, &mappings)?;
+    let day = match &request.mode {
+        Mode::Replace(scope) if before.is_some() => {
+            scope.day_within_periods(&table, &request.rules)
+        }
+        _ => None,
+    };
     Ok(TablePlan {
         scope,
+        day,
         numbers_rows: feed.is_some() || request.keeps_last_duplicate(),
         feed,
         codecs: request.options.codecs.clone(),
@@ -64,6 +74,9 @@ fn type_problem(request: &Request, mapping: &ColumnMapping) -> Option<Problem> {
             hint: Some("keep the documents as text in a String column".to_owned()),
         });
     }
+    if let Some(result) = &request.columns[mapping.input].result_type {
+        return fit::problem(name, result, ty, request.options.cast);
+    }
     let mut field = request.columns[mapping.input].field.as_ref().clone();
     if let Some(member) = &mapping.member {
         let empty = arrow_array::new_empty_array(field.data_type());
@@ -85,7 +98,10 @@ fn type_problem(request: &Request, mapping: &ColumnMapping) -> Option<Problem> {
 fn scope(request: &Request, table: &Table, mappings: &[ColumnMapping]) -> Result<Option<Resolved>> {
     match &request.mode {
         Mode::Append | Mode::AppendOnce(_) => Ok(None),
-        Mode::Replace(scope) => scope.resolve(table, &request.rules).map(Some),
+        Mode::Replace(scope) => {
+            scope.require_stable()?;
+            scope.resolve(table, &request.rules).map(Some)
+        }
         Mode::Upsert { key, .. } => {
             for name in key {
                 let mapping = mappings.iter().find(|mapping| mapping.column.name == *name);

@@ -4,7 +4,7 @@ use super::shape::ColumnMapping;
 use crate::base::error::{Error, RUN_AGAIN, Result};
 use crate::base::release::Release;
 use crate::convert::{Converter, InputColumn, Nulls, Rules};
-use crate::options::{Duplicates, Mode, Nullability, WriteOptions};
+use crate::options::{BoundSql, Duplicates, Mode, Nullability, WriteOptions};
 use crate::schema::name::TableId;
 use crate::schema::table::{Column, Replication, Table};
 use crate::schema::types::ColumnType;
@@ -18,6 +18,10 @@ pub(crate) struct Request {
     pub rules: Rules,
     pub release: Release,
     pub columns: Vec<InputColumn>,
+    /// Set if the columns are those of a query's result.
+    pub query: Option<BoundSql>,
+    /// Whether the rows are not the caller's, but those of a view or of an undo.
+    pub is_derived: bool,
     /// Whether this is an append that the ledger must keep from landing twice.
     pub exactly_once: bool,
     pub replication: Replication,
@@ -59,6 +63,11 @@ impl Request {
         self.mode.is_append() && !self.exactly_once
     }
 
+    /// Whether `--max-shrink` is about the whole table. An upsert's scope is only its own keys.
+    pub fn limits_shrinking_of_table(&self) -> bool {
+        self.options.max_shrink.is_some() && matches!(self.mode, Mode::Upsert { .. })
+    }
+
     pub fn keeps_last_duplicate(&self) -> bool {
         matches!(self.mode, Mode::Upsert { duplicates: Duplicates::Last, .. })
     }
@@ -80,7 +89,7 @@ impl Request {
 
     /// What to do when another client's inserts have stopped the write.
     pub fn hint_for_other_writers(&self) -> &'static str {
-        if self.is_partial() {
+        if self.is_partial() || self.is_derived {
             RUN_AGAIN
         } else if self.options.atomic {
             "run the same command again; --in-place, instead of --atomic, works beside other writers"
@@ -117,6 +126,9 @@ impl Request {
     /// Whether the plan depends on something that only reading all rows can tell. Columns that are
     /// `provisional` are tried as they are, unless a column must be created for one.
     pub fn needs_survey(&self, table: Option<&Table>, provisional: bool) -> bool {
+        if self.query.is_some() {
+            return false;
+        }
         let Some(table) = table else {
             let by_data = self.options.nullability() == Nullability::Data;
             let is_unknown = |column: &InputColumn| column.nulls == Nulls::Unknown;

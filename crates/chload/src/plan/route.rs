@@ -91,17 +91,11 @@ pub(super) fn warning(request: &Request, table: &Table) -> Option<String> {
         let name = &column.name;
         return Some(format!("the append is not atomic, because {id} has a column named `{name}`"));
     }
-    if table.views.is_empty() {
+    if table.views.is_empty() || !request.mode.is_append() {
         return None;
     }
     let views = brief(table.views.iter().map(|view| &view.id));
-    if request.mode.is_append() {
-        return Some(format!(
-            "the append is not atomic, because it must feed the materialized views {views}"
-        ));
-    }
-    let mode = request.mode.name();
-    Some(format!("a {mode} bypasses the materialized views {views}, which keep their rows"))
+    Some(format!("the append is not atomic, because it must feed the materialized views {views}"))
 }
 
 /// Refuses a table in which chload cannot see which partition a row is in.

@@ -7,11 +7,11 @@ use super::request::Request;
 use super::route::Route;
 use super::shape::ColumnMapping;
 use crate::base::report::SchemaChange;
-use crate::options::scope::Resolved;
+use crate::options::scope::{Filter, Resolved};
 use crate::options::{SchemaEvolution, WriteOptions};
 use crate::schema::lex;
 use crate::schema::name::quote;
-use crate::schema::table::{Column, ComputedKind, Table};
+use crate::schema::table::{Column, ComputedKind, Replication, Table};
 
 #[derive(Clone, Debug)]
 pub(crate) struct TablePlan {
@@ -25,6 +25,8 @@ pub(crate) struct TablePlan {
     pub mappings: Vec<ColumnMapping>,
     /// The target's rows that the input replaces; `None` for an append.
     pub scope: Option<Resolved>,
+    /// For a scope that takes the input's months or years: the day of a row, as SQL.
+    pub day: Option<String>,
     pub feed: Option<Feed>,
     /// Whether the rows are first staged with their positions in the input, to choose among those of
     /// one key.
@@ -36,6 +38,32 @@ pub(crate) struct TablePlan {
 }
 
 impl TablePlan {
+    /// The plan for swapping partitions of `table` for rows that the server makes, as for a view's table
+    /// or an undo. It replaces every row of those partitions until it is given another scope.
+    pub fn for_swap(table: &Table, replication: Replication) -> Self {
+        let mut mappings = Vec::new();
+        for (input, column) in table.columns.iter().filter(|column| column.is_stored()).enumerate()
+        {
+            mappings.push(ColumnMapping { input, member: None, column: column.clone() });
+        }
+        // Unlike `Resolved::All`, this has other clients' inserts guarded.
+        let every_row = Filter { names: Vec::new(), ..Filter::on("", "1".to_owned(), Vec::new()) };
+        Self {
+            before: Some(table.clone()),
+            table: table.clone(),
+            changes: Vec::new(),
+            codecs: BTreeMap::new(),
+            mappings,
+            scope: Some(Resolved::Filter(every_row)),
+            day: None,
+            feed: None,
+            numbers_rows: false,
+            route: Route::Swap,
+            replicates_staging: replication.covers_staging(&table.engine),
+            warnings: Vec::new(),
+        }
+    }
+
     /// How the input supplies the column `name`, if it does.
     pub fn mapping(&self, name: &str) -> Option<&ColumnMapping> {
         self.mappings.iter().find(|mapping| mapping.column.name == name)
@@ -46,6 +74,11 @@ impl TablePlan {
     pub fn copies_own_disk(&self) -> bool {
         let engine = &self.table.engine;
         self.before.is_some() && engine.has_own_disk() && !engine.is_replicated()
+    }
+
+    /// What a row of the input must meet to be in the scope.
+    pub fn filter(&self) -> Option<&Filter> {
+        self.scope.as_ref()?.filter()
     }
 
     /// The version of a feed, if the table computes it from the input.
@@ -69,8 +102,8 @@ impl TablePlan {
         if self.feed != earlier.feed {
             return false;
         }
-        if let Some(Resolved::Filter(now)) = &self.scope
-            && let Some(Resolved::Filter(then)) = &earlier.scope
+        if let Some(now) = self.filter()
+            && let Some(then) = earlier.filter()
             && (now.column != then.column || now.params != then.params)
         {
             return false;
@@ -91,7 +124,7 @@ impl TablePlan {
     pub fn recognised_columns(&self) -> Vec<String> {
         let supplied = self.mappings.iter().map(|mapping| &mapping.column);
         let stored = supplied.filter(|column| column.is_stored()).map(|column| column.name.clone());
-        stored.filter(|name| !self.table.expiring_columns.contains(name)).collect()
+        stored.filter(|name| !self.table.expiring_columns.contains_key(name)).collect()
     }
 
     /// The stored columns that rows of `old` bring into the table, each as its new and its old name.
@@ -143,6 +176,7 @@ impl TablePlan {
             Resolved::All => {}
             Resolved::Filter(filter) => filter.sql = self.in_old_columns(&filter.sql),
             Resolved::Matching { target, .. } => {
+                // Its filter also applies to the input, and so must mean the same in both.
                 for expression in target {
                     *expression = self.in_old_columns(expression);
                 }

@@ -29,7 +29,7 @@ pub(crate) fn table(engine: &str, columns: &[&str]) -> Table {
         partition_key: String::new(),
         sorting_key: "id".into(),
         extras: Vec::new(),
-        expiring_columns: Vec::new(),
+        expiring_columns: Default::default(),
         views: Vec::new(),
     }
 }
@@ -40,6 +40,8 @@ pub(crate) fn request(mode: Mode, columns: &[(&str, DataType)]) -> Request {
         InputColumn::typed(&Arc::new(Field::new(*name, ty.clone(), false)), Nulls::Absent)
     };
     Request {
+        query: None,
+        is_derived: false,
         target: TableId::new("db", "t"),
         exactly_once: matches!(mode, Mode::AppendOnce(_)),
         mode,

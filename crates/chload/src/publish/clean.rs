@@ -8,7 +8,7 @@ use serde::Serialize;
 use super::recover;
 use crate::base::error::{Error, Result};
 use crate::coordinate::registry::{self, RegisteredLoad};
-use crate::coordinate::{Ledger, Role, unused_claims};
+use crate::coordinate::{Ledger, Role, kept, unused_claims};
 use crate::schema::name::TableId;
 use crate::server::http::Client;
 use crate::server::replicas;
@@ -20,7 +20,7 @@ const POLL_INTERVAL: Duration = Duration::from_millis(500);
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct Cleaned {
-    /// The temporary tables and staged objects that were removed.
+    /// The temporary tables, expired old rows and staged objects that were removed.
     pub removed: Vec<String>,
     /// The tables whose interrupted appends were finished.
     pub finished: Vec<String>,
@@ -43,6 +43,7 @@ pub(crate) async fn clean(
             cleaning.clear_away(&server, &load).await?;
         }
         cleaning.tend_replicated_targets(&server).await?;
+        cleaning.drop_expired(&server).await?;
     }
     match cleaning.failure {
         Some(error) => Err(error),
@@ -94,6 +95,17 @@ impl Cleaning<'_> {
             Ledger::share_all(client, self.database).await?;
         }
         self.note_removed(unused);
+        Ok(())
+    }
+
+    async fn drop_expired(&mut self, client: &Client) -> Result<()> {
+        let expired = kept::expired(&registry::reserved_tables(client, self.database).await?);
+        if !self.dry_run {
+            for table in &expired {
+                client.run(&sql::define::drop_table(table)).await?;
+            }
+        }
+        self.note_removed(expired);
         Ok(())
     }
 

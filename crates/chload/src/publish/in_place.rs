@@ -38,8 +38,9 @@ pub(crate) struct InPlace {
 pub(crate) enum Removal {
     /// Those that meet the condition, or all.
     Where(Option<Condition>),
-    /// Those whose `expressions` have a mark that `listing` gives: see [`sql::in_place`].
-    Marked { expressions: Vec<String>, listing: Statement },
+    /// Those whose `expressions` have a mark that `listing` gives, if they meet `within`: see
+    /// [`sql::in_place`].
+    Marked { expressions: Vec<String>, listing: Statement, within: Option<Condition> },
 }
 
 impl Action for InPlace {
@@ -73,18 +74,18 @@ impl InPlace {
     /// `marks` has the partition and the mark of each row, if the removal goes by those.
     fn deletes(&self, tables: &LoadTables, marks: &[(String, String)]) -> Vec<Statement> {
         let latch = tables.get(Role::Latch);
-        let expressions = match &self.removal {
+        let (expressions, within) = match &self.removal {
             Removal::Where(condition) => {
                 return vec![sql::in_place::delete(&self.table, condition.as_ref(), &latch)];
             }
-            Removal::Marked { expressions, .. } => expressions,
+            Removal::Marked { expressions, within, .. } => (expressions, within.as_ref()),
         };
         let mut statements = Vec::new();
         for batch in marks.chunks(MARKS_AT_ONCE) {
             let mut ids: Vec<String> = batch.iter().map(|(id, _)| id.clone()).collect();
             ids.dedup();
             let marks: Vec<&str> = batch.iter().map(|(_, mark)| mark.as_str()).collect();
-            let condition = sql::in_place::marked(expressions, &ids, &marks);
+            let condition = sql::in_place::marked(expressions, &ids, &marks, within);
             statements.push(sql::in_place::delete(&self.table, Some(&condition), &latch));
         }
         statements

@@ -2,7 +2,7 @@
 //! records, in [`super::moves`] or [`super::commit`].
 
 use super::action::Action;
-use super::failure::StepResult;
+use super::failure::{Failure, StepResult};
 use crate::base::error::Result;
 use crate::base::outcome::Outcome;
 use crate::coordinate::{Ledger, LoadTables, Receipt, Record, Workspace};
@@ -61,5 +61,36 @@ impl RecordReceipt {
         records.push(Record::Done);
         let ledger = Ledger::open(&workspace.shard).await?;
         ledger.add(workspace.load(), &records).await
+    }
+}
+
+/// Records that the change `id` is taken back, so that the next undo goes further.
+#[derive(Debug)]
+pub(crate) struct RecordUndo {
+    pub id: String,
+}
+
+impl Action for RecordUndo {
+    fn sql(&self, _tables: &LoadTables) -> Vec<Statement> {
+        Vec::new()
+    }
+
+    fn describe(&self, outcome: &mut Outcome) {
+        outcome.is_published = true;
+    }
+}
+
+impl RecordUndo {
+    pub(super) async fn run(&self, workspace: &Workspace) -> StepResult {
+        let adding = async {
+            let ledger = Ledger::open(&workspace.shard).await?;
+            ledger.add(workspace.load(), &[Record::Undone { id: self.id.clone() }]).await
+        };
+        adding.await.map_err(|error| {
+            let target = workspace.target();
+            let state = format!("{target} is restored, but the ledger may not say so");
+            Failure::after(error, state)
+                .with_hint(format!("run the undo again, with --load {}", self.id))
+        })
     }
 }

@@ -10,7 +10,7 @@ use super::failure::StepResult;
 use super::in_place::InPlace;
 use super::insert::Insert;
 use super::moves::Move;
-use super::record::{RecordCreation, RecordReceipt};
+use super::record::{RecordCreation, RecordReceipt, RecordUndo};
 use super::swap::Swap;
 use crate::base::outcome::Outcome;
 use crate::coordinate::Workspace;
@@ -30,6 +30,7 @@ pub(crate) enum Step {
     DeleteRows(DeleteRows),
     Clear(Clear),
     RecordReceipt(RecordReceipt),
+    RecordUndo(RecordUndo),
     DefineDistributed(DefineDistributed),
 }
 
@@ -49,6 +50,7 @@ impl Step {
             Self::DeleteRows(step) => step,
             Self::Clear(step) => step,
             Self::RecordReceipt(step) => step,
+            Self::RecordUndo(step) => step,
             Self::DefineDistributed(step) => step,
         }
     }
@@ -69,6 +71,7 @@ impl Step {
             Self::DeleteRows(step) => step.run(workspace).await,
             Self::Clear(step) => step.run(workspace, outcome).await,
             Self::RecordReceipt(step) => step.run(workspace, outcome).await,
+            Self::RecordUndo(step) => step.run(workspace).await,
             Self::DefineDistributed(step) => step.run().await,
         }
     }
@@ -78,7 +81,7 @@ impl Step {
     pub(super) fn state_after(&self, workspace: &Workspace) -> Option<String> {
         let target = workspace.target();
         match self {
-            Self::RecordCreation(_) | Self::RecordReceipt(_) => None,
+            Self::RecordCreation(_) | Self::RecordReceipt(_) | Self::RecordUndo(_) => None,
             Self::Create(_) | Self::Alter(_) => {
                 Some(format!("{target} has its new definition, but none of the new rows"))
             }

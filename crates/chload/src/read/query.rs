@@ -61,6 +61,10 @@ impl Read {
         self
     }
 
+    async fn client(&self, client: &Client) -> Result<Client> {
+        if self.scope.has_sql() { client.for_user_sql().await } else { Ok(client.clone()) }
+    }
+
     /// The table `id`, the condition for the scope, and the rules for its values.
     async fn look_up(
         &self,
@@ -79,6 +83,7 @@ impl Read {
         id: &TableId,
         by: Option<&str>,
     ) -> Result<Vec<(Option<String>, u64)>> {
+        let client = &self.client(client).await?;
         let (table, condition, _) = self.look_up(client, id).await?;
         if let Some(name) = by {
             table.require(name, "--by")?;
@@ -91,6 +96,7 @@ impl Read {
     }
 
     pub(crate) async fn start(&self, client: &Client, id: &TableId) -> Result<Reader> {
+        let client = &self.client(client).await?;
         let (table, condition, rules) = self.look_up(client, id).await?;
         for name in &self.binary {
             table.require(name, "--binary")?;

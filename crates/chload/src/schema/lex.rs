@@ -47,6 +47,10 @@ pub(crate) fn lex(sql: &str) -> Option<Vec<Lexeme>> {
             continue;
         }
         let (token, length) = match first {
+            '$' => match heredoc(rest) {
+                Some((text, length)) => (Token::Text(text.to_owned()), length),
+                None => (Token::Symbol(first), 1),
+            },
             '\'' => unquote(rest).map(|(text, length)| (Token::Text(text), length))?,
             '`' | '"' => unquote(rest).map(|(name, length)| (Token::Name(name), length))?,
             _ if is_word(first) => {
@@ -73,6 +77,17 @@ pub(crate) fn lex(sql: &str) -> Option<Vec<Lexeme>> {
 
 fn is_word(c: char) -> bool {
     c.is_alphanumeric() || c == '_'
+}
+
+/// Reads the `$tag$text$tag$` that `sql` starts with, and how many bytes it spans.
+pub(crate) fn heredoc(sql: &str) -> Option<(&str, usize)> {
+    let (tag, rest) = sql.strip_prefix('$')?.split_once('$')?;
+    if !tag.chars().all(is_word) {
+        return None;
+    }
+    let mark = format!("${tag}$");
+    let (text, _) = rest.split_once(&mark)?;
+    Some((text, text.len() + 2 * mark.len()))
 }
 
 /// Reads the quoted text that `sql` starts with, and how many bytes it spans.

@@ -9,3 +9,5 @@ pub(crate) mod name;
 pub(crate) mod partition;
 pub(crate) mod table;
 pub(crate) mod types;
+pub(crate) mod user_sql;
+pub(crate) mod view;

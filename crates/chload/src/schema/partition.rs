@@ -92,13 +92,6 @@ impl PartitionBy {
     }
 }
 
-const PERIODS: [(Period, &str); 4] = [
-    (Period::Hour, "hour"),
-    (Period::Day, "day"),
-    (Period::Month, "month"),
-    (Period::Year, "year"),
-];
-
 impl FromStr for PartitionBy {
     type Err = Error;
 
@@ -109,8 +102,7 @@ impl FromStr for PartitionBy {
         };
         let periodic = text.trim().strip_suffix(')').and_then(|call| {
             let (function, column) = call.split_once('(')?;
-            let named = |(_, word): &&(Period, &str)| function.trim().eq_ignore_ascii_case(word);
-            Some(Self::period(PERIODS.iter().find(named)?.0, name(column)))
+            Some(Self::period(Period::named(function)?, name(column)))
         });
         let parsed = periodic.unwrap_or_else(|| Self::value(name(text)));
         if parsed.column.is_empty() {
@@ -130,14 +122,28 @@ impl TryFrom<String> for PartitionBy {
 
 impl fmt::Display for PartitionBy {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match PERIODS.iter().find(|(period, _)| Some(*period) == self.period) {
-            Some((_, name)) => write!(f, "{name}({})", self.column),
+        match self.period {
+            Some(period) => write!(f, "{}({})", period.word(), self.column),
             None => f.write_str(&self.column),
         }
     }
 }
 
 impl Period {
+    pub(crate) fn named(text: &str) -> Option<Self> {
+        let mut periods = [Self::Hour, Self::Day, Self::Month, Self::Year].into_iter();
+        periods.find(|period| text.trim().eq_ignore_ascii_case(period.word()))
+    }
+
+    pub(crate) fn word(self) -> &'static str {
+        match self {
+            Self::Hour => "hour",
+            Self::Day => "day",
+            Self::Month => "month",
+            Self::Year => "year",
+        }
+    }
+
     /// An expression with one value per period, on the clocks of `zone`. Unlike `toDate` and
     /// `toStartOfMonth`, it neither wraps nor clamps. Text without an offset is in `text_zone`.
     fn expression(self, column: &str, ty: &ColumnType, text_zone: Tz, zone: Tz) -> String {

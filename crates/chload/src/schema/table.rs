@@ -1,5 +1,7 @@
 //! A table as the server describes it.
 
+use std::collections::BTreeMap;
+
 use crate::base::error::{Error, Result, brief, nearest};
 use crate::schema::keeper::KeeperPath;
 use crate::schema::lex::{self, Token};
@@ -17,8 +19,8 @@ pub(crate) struct Table {
     pub sorting_key: String,
     /// Skip indexes, projections and constraints, each as it is declared.
     pub extras: Vec<String>,
-    /// The columns that have a TTL of their own.
-    pub expiring_columns: Vec<String>,
+    /// The columns that have a TTL of their own, each with the SQL for when its value is due.
+    pub expiring_columns: BTreeMap<String, String>,
     /// The materialized views that inserts into this table feed.
     pub views: Vec<View>,
 }
@@ -189,6 +191,24 @@ impl Engine {
         lex::split_at_keyword(&self.clauses, "TTL").map(|(_, ttl)| ttl)
     }
 
+    /// The TTL's rules that remove rows, each as the time at which it is due and any condition.
+    pub fn expiry_rules(&self) -> Vec<(&str, Option<&str>)> {
+        let mut rules = Vec::new();
+        for rule in lex::split_list(self.ttl().unwrap_or_default()) {
+            let before = |keyword| lex::split_at_keyword(rule, keyword).map(|(due, _)| due);
+            if let Some(due) = before("GROUP") {
+                // The commas that follow are those of its own lists.
+                rules.push((due, None));
+                break;
+            }
+            if before("TO").or(before("RECOMPRESS")).is_none() {
+                let (due, condition) = lex::split_at_keyword(rule, "WHERE").unzip();
+                rules.push((before("DELETE").or(due).unwrap_or(rule), condition));
+            }
+        }
+        rules
+    }
+
     /// Whether merges or a TTL may leave the table with fewer rows than were inserted.
     pub fn shrinks(&self) -> bool {
         self.collapses() || self.ttl().is_some()
@@ -325,15 +345,18 @@ pub(crate) fn extras_of(create_query: &str) -> Vec<String> {
 }
 
 /// The columns that a `CREATE TABLE` statement gives a TTL.
-pub(crate) fn expiring_columns_of(create_query: &str) -> Vec<String> {
-    let mut names = Vec::new();
+pub(crate) fn expiring_columns_of(create_query: &str) -> BTreeMap<String, String> {
+    let mut columns = BTreeMap::new();
     for declaration in declarations(create_query) {
-        if declaration.starts_with('`') && lex::split_at_keyword(declaration, "TTL").is_some() {
-            let name = lex::lex(declaration).unwrap_or_default().into_iter().next();
-            names.extend(name.and_then(|name| name.token.identifier().map(str::to_owned)));
+        if declaration.starts_with('`')
+            && let Some((name, _)) = lex::unquote(declaration)
+            && let Some((_, rest)) = lex::split_at_keyword(declaration, "TTL")
+        {
+            let due = lex::split_at_keyword(rest, "SETTINGS").map_or(rest, |(due, _)| due);
+            columns.insert(name, due.to_owned());
         }
     }
-    names
+    columns
 }
 
 /// The items between the outer brackets of a `CREATE TABLE` statement.

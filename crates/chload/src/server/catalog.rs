@@ -7,12 +7,12 @@ use serde::Deserialize;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::time;
 use crate::convert::Rules;
-use crate::schema::lex::{self, Token};
 use crate::schema::name::TableId;
 use crate::schema::table::{
     Column, Computed, ComputedKind, Engine, Table, View, expiring_columns_of, extras_of,
 };
 use crate::schema::types::{ColumnType, Note};
+use crate::schema::view::{MaterializedView, named_target};
 use crate::server::http::Client;
 use crate::sql;
 
@@ -97,7 +97,7 @@ pub(crate) async fn tables_fed_by(client: &Client, table: &Table) -> Result<Opti
             return Ok(None);
         };
         // Further views may read from the view itself, or from its table.
-        for id in [Some(view.id), view_target(definition)].into_iter().flatten() {
+        for id in [Some(view.id), named_target(definition)].into_iter().flatten() {
             if fed.contains(&id) {
                 continue;
             }
@@ -114,17 +114,18 @@ pub(crate) async fn tables_fed_by(client: &Client, table: &Table) -> Result<Opti
     Ok(Some(fed))
 }
 
-/// The table after `TO` in the `definition` of a materialized view, as the server prints it.
-fn view_target(definition: &str) -> Option<TableId> {
-    let lexemes = lex::lex(definition)?;
-    let tokens: Vec<&Token> = lexemes.iter().map(|lexeme| &lexeme.token).collect();
-    // CREATE MATERIALIZED VIEW database . view TO database . table
-    match tokens.get(6..10)? {
-        [to, database, _, table] if to.is_word("TO") => {
-            Some(TableId::new(database.identifier()?, table.identifier()?))
-        }
-        _ => None,
-    }
+/// The materialized views that the user can see, in all databases.
+pub(crate) async fn materialized_views(client: &Client) -> Result<Vec<MaterializedView>> {
+    let rows: Vec<[String; 5]> = client.rows(&sql::catalog::materialized_views()).await?;
+    let view = |[database, name, uuid, definition, query]: [String; 5]| {
+        MaterializedView::new(TableId::new(&database, &name), &uuid, &definition, query)
+    };
+    Ok(rows.into_iter().map(view).collect())
+}
+
+/// The server's time, in microseconds.
+pub(crate) async fn now(client: &Client) -> Result<i64> {
+    client.value(&sql::catalog::now()).await
 }
 
 /// Whether `table` would pass over a repeated insert even after a swap has removed its rows. A

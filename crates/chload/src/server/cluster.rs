@@ -74,7 +74,7 @@ impl Cluster {
     pub async fn connect(&self, shard: u32) -> Result<Client> {
         let connection = self.entry.connection();
         if let Some(url) = connection.shard_urls.get(&shard) {
-            let given = Client::new(connection.at_url(url)?)?;
+            let given = self.entry.at(connection.at_url(url)?)?;
             match self.connect_at(&given, shard).await {
                 Ok(Some(client)) => return Ok(client),
                 Ok(None) => {
@@ -128,7 +128,7 @@ impl Cluster {
         }
         let mut found = self.behind(&self.entry, shard).await?;
         if let Some(url) = connection.shard_urls.get(&shard) {
-            let given = Client::new(connection.at_url(url)?)?;
+            let given = self.entry.at(connection.at_url(url)?)?;
             add_new(&mut found, self.behind(&given, shard).await.unwrap_or_default());
         }
         for member in self.members_of(shard).filter(|member| member.is_local == 0) {
@@ -192,7 +192,10 @@ impl Cluster {
         if !ports.contains(&connection.url.port_or_known_default()) {
             ports.push(None);
         }
-        ports.into_iter().map(|port| Client::new(connection.at_host(&member.host, port)?)).collect()
+        ports
+            .into_iter()
+            .map(|port| self.entry.at(connection.at_host(&member.host, port)?))
+            .collect()
     }
 }
 

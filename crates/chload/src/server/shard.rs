@@ -92,7 +92,7 @@ impl Shard {
     /// Refuses the layouts of a `Replicated` database in which a write would destroy rows. It sends
     /// partition commands to its other shards, and for a plain table to its other replicas too, where
     /// the staging table is empty.
-    pub(super) async fn require_safe_database(&self) -> Result<()> {
+    pub async fn require_safe_database(&self) -> Result<()> {
         let Self { client, id, .. } = self;
         if !self.needs_cluster_of_database().await? {
             return Ok(());

@@ -8,9 +8,9 @@ use super::shard::Shard;
 use super::{catalog, replicas};
 use crate::base::error::{Error, Result};
 use crate::options::{WriteOptions, fragment};
-use crate::schema::lex::{self, Token};
 use crate::schema::name::TableId;
-use crate::schema::table::{Engine, Replication, Table};
+use crate::schema::table::{Engine, Replication, Table, View};
+use crate::schema::{lex, user_sql};
 
 #[derive(Clone, Debug)]
 pub(crate) struct Topology {
@@ -29,6 +29,8 @@ pub(crate) struct DistributedTable {
     /// The sharding key, as SQL.
     pub key: Option<String>,
     pub exists: bool,
+    /// The views on it, as opposed to those on its shards' tables.
+    pub views: Vec<View>,
 }
 
 /// The arguments of the `Distributed` engine.
@@ -87,9 +89,18 @@ impl Topology {
         };
 
         let cluster = Cluster::observe(&client, cluster).await?;
-        let distributed = DistributedTable { id: id.clone(), cluster, key, exists };
+        let views = table.map(|table| table.views).unwrap_or_default();
+        let distributed = DistributedTable { id: id.clone(), cluster, key, exists, views };
         let shards = distributed.shards(&local, asks_for_replicas).await?;
         Ok(Self { shards, distributed: Some(distributed), leaves_out_replicas: false })
+    }
+
+    /// Readies each shard's client for statements that hold the user's SQL.
+    pub async fn take_user_sql(&mut self) -> Result<()> {
+        for shard in &mut self.shards {
+            shard.client = shard.client.for_user_sql().await?;
+        }
+        Ok(())
     }
 
     /// Refuses a layout on which a write or a delete could lose rows.
@@ -168,11 +179,7 @@ impl DistributedTable {
 
     /// Whether the sharding key may send the same row to another shard next time.
     pub fn has_volatile_key(&self) -> bool {
-        const VOLATILE: [&str; 4] = ["rand", "generate", "now", "rowNumber"];
-        let lexemes = lex::lex(self.key.as_deref().unwrap_or_default()).unwrap_or_default();
-        let calls = lexemes.windows(2).filter(|pair| pair[1].token == Token::Symbol('('));
-        let mut functions = calls.filter_map(|pair| pair[0].token.identifier());
-        functions.any(|function| VOLATILE.iter().any(|start| function.starts_with(start)))
+        user_sql::volatile_call(self.key.as_deref().unwrap_or_default()).is_some()
     }
 }
 

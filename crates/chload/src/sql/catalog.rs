@@ -57,6 +57,18 @@ pub(crate) fn view(id: &TableId) -> Statement {
     )
 }
 
+/// The database, the name, the UUID, the definition and the query of each materialized view.
+pub(crate) fn materialized_views() -> Statement {
+    Statement::new(
+        "SELECT database, name, toString(uuid), create_table_query, as_select FROM system.tables \
+         WHERE engine = 'MaterializedView' ORDER BY database, name",
+    )
+}
+
+pub(crate) fn now() -> Statement {
+    Statement::new("SELECT toUnixTimestamp64Micro(now64(6))")
+}
+
 /// The statement that created a table or a view.
 pub(crate) fn definition(id: &TableId) -> Statement {
     about(
@@ -89,7 +101,7 @@ pub(crate) fn databases() -> Statement {
 pub(crate) fn reserved_tables(database: Option<&str>) -> Statement {
     let within = if database.is_some() { "database = {database:String} AND " } else { "" };
     Statement::new(format!(
-        "SELECT database, name, engine, comment, toInt64(metadata_modification_time), toInt64(now()) FROM system.tables \
+        "SELECT database, name, if(engine_full = '', engine, engine_full), comment, toInt64(metadata_modification_time), toInt64(now()) FROM system.tables \
          WHERE {within}startsWith(name, '{RESERVED}')"
     ))
     .bind("database", database.unwrap_or_default())

@@ -26,10 +26,19 @@ pub(crate) fn marks(table: &TableId, expressions: &[String], in_scope: &Conditio
         .under(Some(in_scope))
 }
 
-/// Holds for the rows of the partitions `ids` whose `expressions` have one of these `marks`.
-pub(crate) fn marked(expressions: &[String], ids: &[String], marks: &[&str]) -> Condition {
+/// Holds for the rows of the partitions `ids` whose `expressions` have one of these `marks`, and that
+/// meet `condition`.
+pub(crate) fn marked(
+    expressions: &[String],
+    ids: &[String],
+    marks: &[&str],
+    condition: Option<&Condition>,
+) -> Condition {
     let sql = format!("{} AND {} IN ({})", within(Some(ids)), mark(expressions), literals(marks));
-    Condition::new(sql, Vec::new())
+    match condition {
+        Some(also) => Condition::new(format!("{sql} AND ({})", also.bare), also.params.clone()),
+        None => Condition::new(sql, Vec::new()),
+    }
 }
 
 /// Deletes the rows that meet `condition`, or all. The statement fails once the empty table `latch` is

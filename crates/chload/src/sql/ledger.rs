@@ -7,6 +7,11 @@ use crate::schema::name::{TableId, literal, literals};
 
 pub(crate) const NAME: &str = "_chload_ledger";
 
+/// How long the history is kept.
+pub(crate) const HISTORY_DAYS: u32 = 90;
+
+const OF_HISTORY: &str = "kind IN ('history', 'undone')";
+
 const COLUMNS: &str = "target, kind, key, value, load, at";
 
 /// The tables that hold the rows about one target.
@@ -47,10 +52,33 @@ fn rows_to_share(ledger: &TableId) -> String {
 pub(crate) fn create(ledger: &TableId, engine: &str, comment: &str) -> Statement {
     Statement::new(format!(
         "CREATE TABLE IF NOT EXISTS {} (target String, kind LowCardinality(String), key String, value String, \
-         load String, at DateTime64(6, 'UTC') DEFAULT now64(6)) ENGINE = {engine} ORDER BY (target, kind, key) COMMENT {}",
+         load String, at DateTime64(6, 'UTC') DEFAULT now64(6)) ENGINE = {engine} ORDER BY (target, kind, key) TTL {} COMMENT {}",
         ledger.sql(),
+        expiry(),
         literal(comment)
     ))
+}
+
+fn expiry() -> String {
+    format!("toDateTime(at) + INTERVAL {HISTORY_DAYS} DAY DELETE WHERE {OF_HISTORY}")
+}
+
+/// Has the history expire in a ledger that was created without that rule.
+pub(crate) fn add_expiry(ledger: &TableId) -> Statement {
+    Statement::new(format!("ALTER TABLE {} MODIFY TTL {}", ledger.sql(), expiry()))
+        .with(&[("materialize_ttl_after_modify", "0"), ("alter_sync", "0")])
+}
+
+/// The kind, the key, the value and the time in microseconds of each row of the history. With a `target`,
+/// only its own.
+pub(crate) fn history(ledger: &TableId, target: Option<&str>) -> Statement {
+    let of_target = if target.is_some() { " AND target = {target:String}" } else { "" };
+    Statement::new(format!(
+        "SELECT kind, key, value, toUnixTimestamp64Micro(at) FROM {} \
+         WHERE {OF_HISTORY} AND at > now() - INTERVAL {HISTORY_DAYS} DAY{of_target}",
+        ledger.sql()
+    ))
+    .bind("target", target.unwrap_or_default())
 }
 
 pub(crate) fn create_at(ledger: &TableId, keeper: &KeeperPath, comment: &str) -> Statement {

@@ -5,17 +5,21 @@
 
 pub(crate) mod alter;
 pub(crate) mod catalog;
+pub(crate) mod checks;
 pub(crate) mod claims;
 pub(crate) mod cluster;
 mod condition;
 pub(crate) mod define;
 pub(crate) mod feed;
 pub(crate) mod in_place;
+pub(crate) mod kept;
 pub(crate) mod ledger;
 pub(crate) mod partitions;
 pub(crate) mod pull;
+pub(crate) mod query;
 pub(crate) mod rows;
 mod statement;
+pub(crate) mod views;
 
 pub(crate) use condition::{Condition, ORDINAL};
 pub(crate) use feed::{DELETES, POSITION};

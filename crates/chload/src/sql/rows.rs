@@ -14,7 +14,7 @@ pub(crate) const FIRST_BLOCK: &str = "toInt64(splitByChar('_', _part)[2])";
 pub(crate) const LAST_BLOCK: &str = "toInt64(splitByChar('_', _part)[3])";
 
 /// Keeps the `JSON` type from turning strings into dates, and mixed arrays into one type.
-const EXACT_JSON: &[(&str, &str)] = &[
+pub(super) const EXACT_JSON: &[(&str, &str)] = &[
     ("input_format_try_infer_dates", "0"),
     ("input_format_try_infer_datetimes", "0"),
     ("input_format_json_try_infer_numbers_from_strings", "0"),
@@ -26,7 +26,7 @@ const EXACT_JSON: &[(&str, &str)] = &[
 ];
 
 /// Rows that equal earlier ones are rows all the same.
-const KEEP_ALL: &[(&str, &str)] = &[
+pub(super) const KEEP_ALL: &[(&str, &str)] = &[
     ("insert_deduplicate", "0"),
     ("deduplicate_insert", "disable"),
     ("deduplicate_insert_select", "disable"),

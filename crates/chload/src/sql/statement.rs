@@ -3,7 +3,9 @@
 use bytes::Bytes;
 
 use super::condition::Condition;
+use crate::base::error::shorten;
 use crate::schema::name::escape;
+use crate::schema::user_sql;
 
 /// What every statement of ours relies on, whatever the user's profile says. A setting is sent only
 /// if the server knows it and has another value.
@@ -101,7 +103,11 @@ impl Statement {
 
     /// Binds values that are already in their escaped form.
     pub fn bind_all(mut self, params: &[(String, String)]) -> Self {
-        self.params.extend_from_slice(params);
+        for param in params {
+            if !self.params.iter().any(|(name, _)| *name == param.0) {
+                self.params.push(param.clone());
+            }
+        }
         self
     }
 
@@ -131,11 +137,15 @@ impl Statement {
 
     /// Adds the bound values and the setting that the statement's `condition` needs.
     pub(super) fn under(self, condition: Option<&Condition>) -> Self {
-        let Some(Condition { params, .. }) = condition else {
+        let Some(Condition { params, matches_nulls, .. }) = condition else {
             return self;
         };
-        // A null that the input holds is one of its values.
-        self.bind_all(params).set("transform_null_in", if params.is_empty() { "1" } else { "0" })
+        self.bind_all(params).set("transform_null_in", if *matches_nulls { "1" } else { "0" })
+    }
+
+    /// Binds the values of a `filter` that is in one of its subqueries.
+    pub fn filtered(self, filter: Option<&Condition>) -> Self {
+        self.under(filter)
     }
 
     pub fn with_table(mut self, name: &str, structure: &str, format: &str, rows: Bytes) -> Self {
@@ -148,17 +158,68 @@ impl Statement {
     /// The text for a person, with the bound values as a comment.
     pub fn shown(&self) -> String {
         let mut shown = String::new();
-        if !self.secret {
+        if !self.has_secret_params() {
             for (name, value) in &self.params {
-                shown += &format!("-- {name} = {value}\n");
+                shown += &format!("-- {name} = {}\n", shorten(value, 2000));
             }
         }
-        shown + &self.text
+        shown + &self.public_text()
+    }
+
+    /// The text, without what the user gives to table functions.
+    pub fn public_text(&self) -> String {
+        if self.secret { self.text.clone() } else { user_sql::without_secrets(&self.text) }
+    }
+
+    fn has_secret_params(&self) -> bool {
+        self.secret || !self.secret_params().is_empty()
+    }
+
+    /// The bound values that the user gives to table functions.
+    fn secret_params(&self) -> Vec<&str> {
+        if self.params.is_empty() {
+            return Vec::new();
+        }
+        let mut values = Vec::new();
+        for range in user_sql::secret_arguments(&self.text) {
+            for placeholder in user_sql::placeholders(&self.text[range]) {
+                let bound = self.params.iter().find(|(name, _)| name == placeholder.name);
+                values.extend(bound.map(|(_, value)| value.as_str()));
+            }
+        }
+        values
+    }
+
+    /// A `message` of the server about this statement, without what the user gives to table functions.
+    pub fn redact(&self, message: &str) -> String {
+        /// Shorter text is no password, and would be found all over the message.
+        const SHORTEST: usize = 4;
+        if self.secret {
+            return message.to_owned();
+        }
+        let literals = user_sql::secret_literals(&self.text);
+        let mut secrets = self.secret_params();
+        for (span, value) in &literals {
+            secrets.extend([value.as_str(), &self.text[span.start + 1..span.end - 1]]);
+        }
+        secrets.retain(|secret| secret.len() >= SHORTEST);
+        let mut redacted = message.to_owned();
+        if !secrets.is_empty()
+            && let Some(start) = message.find("failed at position")
+        {
+            // The excerpt that follows may end in the middle of one.
+            redacted.truncate(message[start..].find(" (").map_or(start, |end| start + end));
+        }
+        secrets.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
+        secrets.into_iter().fold(redacted, |text, secret| text.replace(secret, "…"))
     }
 
     /// Whether the statement goes as a form, with its parameters in the body.
     pub fn is_form(&self) -> bool {
-        self.secret || self.table.is_some()
+        // Proxies commonly take no URL of more than 8 KB, and encoding may triple a value.
+        const MOST_BYTES_IN_URL: usize = 2000;
+        let bytes: usize = self.params.iter().map(|(name, value)| name.len() + value.len()).sum();
+        self.table.is_some() || bytes > MOST_BYTES_IN_URL || self.has_secret_params()
     }
 
     pub fn settings(&self) -> impl Iterator<Item = (&'static str, String)> {

@@ -1,6 +1,9 @@
 //! The planning rule of a delete: from what it finds in a table to the steps that remove it. Nothing
 //! here does I/O.
 
+use std::collections::BTreeMap;
+
+use super::keep::{Keepable, Survivors};
 use super::staging_step::StagingStep;
 use crate::base::outcome::Outcome;
 use crate::base::release::Release;
@@ -9,6 +12,7 @@ use crate::publish::{Clear, DeleteRows, Publication, Step, Swap};
 use crate::schema::table::Table;
 use crate::server::shard::Shard;
 use crate::server::snapshot::{Counts, Snapshot};
+use crate::sql::views::ChangedRows;
 use crate::sql::{self, Condition, PartitionDialect};
 
 /// What a delete finds in one table.
@@ -17,15 +21,17 @@ pub(super) struct Deletion {
     pub release: Release,
     /// `None` is all rows.
     pub in_scope: Option<Condition>,
+    /// The column whose value alone says whether a row is in the scope, if there is one.
+    pub only_column: Option<String>,
     pub rows: u64,
     /// The partitions that hold only rows in the scope.
     pub whole: Vec<String>,
-    /// Whether some partition holds rows both inside and outside the scope.
-    pub has_partial: bool,
+    /// The partitions that hold rows both inside and outside the scope.
+    pub partial: Vec<String>,
     /// Whether `whole` is cleared by a swap with an empty table. A process that takes the lease over
     /// drops that table, and so stops the swap; it could not stop a `DROP PARTITION`.
     pub clears_from_source: bool,
-    pub warning: Option<String>,
+    pub warnings: Vec<String>,
 }
 
 /// What it takes to delete some rows of `table`, or of a new one.
@@ -40,7 +46,31 @@ pub(super) fn privileges(table: Option<&Table>, release: Release) -> Vec<&'stati
 impl Deletion {
     pub fn describe(&self, outcome: &mut Outcome) {
         outcome.rows_deleted += self.rows;
-        outcome.warnings.extend(self.warning.clone());
+        outcome.warnings.extend(self.warnings.clone());
+    }
+
+    pub fn changed_rows(&self) -> ChangedRows {
+        ChangedRows {
+            removed: self.in_scope.clone(),
+            removed_by: self.only_column.clone(),
+            ..ChangedRows::none(&self.table)
+        }
+    }
+
+    pub fn keepable(&self) -> Keepable {
+        let survivors = self.in_scope.clone().map(|removed| Survivors {
+            partitions: self.partial.clone(),
+            removed,
+            copied_columns: None,
+        });
+        Keepable {
+            before: Some(self.table.clone()),
+            affected: [&self.whole[..], &self.partial].concat(),
+            model: self.table.clone(),
+            staged: Counts::new(),
+            survivors,
+            renamed: BTreeMap::new(),
+        }
     }
 
     pub fn create_empty_source(&self, shard: &Shard, tables: &LoadTables) -> Vec<StagingStep> {
@@ -72,7 +102,7 @@ impl Deletion {
         let privileges = privileges(Some(&self.table), self.release);
         let delete = DeleteRows { statement, privileges, cleared: Vec::new() };
         // The statement that a server may refuse goes first, while nothing has changed.
-        if self.has_partial {
+        if !self.partial.is_empty() {
             publication.steps.push(Step::DeleteRows(delete.clone()));
         }
         if !self.whole.is_empty() {

@@ -1,26 +1,28 @@
 //! Showing a write without doing it. The statements come from the functions that the run calls, in
 //! the run's order, with predicted counts in place of observed ones.
 
+use std::collections::BTreeSet;
+
 use super::partitions::BuiltClone;
 use super::planned::{Planned, Work};
 use super::predict::{Prediction, Predictor};
 use super::publication::publication;
+use super::rollup::Rollup;
 use super::shard_plan::{ShardPlan, total};
 use super::transcript::Transcript;
 use super::verify;
 use super::via_bucket::BucketRelay;
-use super::{carry, distributed};
+use super::{carry, distributed, keep};
 use crate::base::dry_run::Plan;
 use crate::base::error::Result;
 use crate::base::monitor::Phase;
 use crate::base::outcome::Outcome;
 use crate::coordinate::{LoadStatus, LoadTables};
-use crate::options::Mode;
 use crate::pipeline::{Encoder, Pass, Tally};
 use crate::plan::Route;
 use crate::publish::{Step, recover, require_all_visible, require_no_mutation};
-use crate::schema::name::quote_all;
 use crate::server::http::Client;
+use crate::sql::query::QuerySql;
 use crate::sql::{self, Statement};
 
 /// What a dry run finds out with the server's help.
@@ -36,8 +38,11 @@ struct Forecast {
 }
 
 /// The plan as far as it is known without reading the rows.
-pub(super) fn outline(planned: &Planned) -> Plan {
+pub(super) fn outline(planned: &Planned, rollups: &[Vec<Rollup>]) -> Plan {
     let mut outcome = planned.outcome();
+    for rollup in rollups.iter().flatten() {
+        rollup.describe(&BTreeSet::new(), &mut outcome);
+    }
     let mut sql = Vec::new();
     let shards = shards_for_dry_run(planned);
     if let Some(first) = shards.first() {
@@ -59,7 +64,7 @@ pub(super) fn outline(planned: &Planned) -> Plan {
     Plan { dry_run: false, ..into_plan(planned, outcome, sql) }
 }
 
-pub(super) async fn dry_run(planned: &mut Planned) -> Result<Plan> {
+pub(super) async fn dry_run(planned: &mut Planned, rollups: &[Vec<Rollup>]) -> Result<Plan> {
     loop {
         let input = match &planned.work {
             Work::Load(input) => input,
@@ -67,10 +72,12 @@ pub(super) async fn dry_run(planned: &mut Planned) -> Result<Plan> {
             Work::Skip => return Ok(into_plan(planned, planned.outcome(), Vec::new())),
         };
         planned.monitor.enter(Phase::Staging);
-        let predictor = Predictor::new(planned);
+        let predictor = Predictor::new(planned, rollups);
         if let Pass::Complete(tally) = predictor.read(input).await? {
+            let mut outcome = planned.outcome();
+            predictor.check_whole(rollups, &mut outcome).await?;
             let predictions = predictor.finish().await?;
-            return loading(planned, tally, predictions).await;
+            return loading(planned, tally, predictions, outcome).await;
         }
         drop(predictor);
         planned.survey().await?;
@@ -87,11 +94,20 @@ async fn finishing(planned: &Planned, load: &str) -> Result<Plan> {
 }
 
 /// The plan of a write whose rows have all been read.
-async fn loading(planned: &Planned, tally: Tally, predictions: Vec<Prediction>) -> Result<Plan> {
-    let has_rows = tally.sent > 0;
-    let mut outcome = planned.outcome();
+async fn loading(
+    planned: &Planned,
+    tally: Tally,
+    predictions: Vec<Prediction>,
+    mut outcome: Outcome,
+) -> Result<Plan> {
+    let has_rows = tally.sent > 0 || planned.request.query.is_some();
+    outcome.kept_until = planned.request.options.keep_old.map(keep::end_from_now);
     verify::add_tally(&mut outcome, tally, &planned.shards[0]);
     for (prediction, shard) in predictions.iter().zip(&planned.shards) {
+        outcome.rows_replaced += prediction.partitions.replaced;
+        if shard.request.limits_shrinking_of_table() {
+            *outcome.rows_held.get_or_insert(0) += total(&prediction.held);
+        }
         if shard.plan.feed.is_some() {
             prediction.totals.describe(&shard.plan, &mut outcome);
             continue;
@@ -104,6 +120,7 @@ async fn loading(planned: &Planned, tally: Tally, predictions: Vec<Prediction>) 
         }
     }
     verify::check_totals(&planned.request, &mut outcome)?;
+    outcome.check_shrink()?;
 
     let shards = shards_for_dry_run(planned);
     let mut forecast = Forecast {
@@ -236,25 +253,23 @@ fn shards_for_dry_run(planned: &Planned) -> Vec<ShardPlan> {
 }
 
 fn insert(shard: &ShardPlan) -> Statement {
+    if let Some(query) = QuerySql::of(&shard.request, &shard.plan) {
+        return query.insert(&shard.entry_table());
+    }
     sql::rows::insert(&shard.entry_table(), &Encoder::new(&shard.request, &shard.plan).layout, "")
 }
 
 async fn insert_or_pull(planned: &Planned, shard: &ShardPlan) -> Result<Statement> {
     let client = &planned.topology.shards[0].client;
     match BucketRelay::open(client, &shard.request.options, &shard.tables).await? {
-        Some(relay) => {
+        Some(relay) if shard.request.query.is_none() => {
             relay.pull(shard, &Encoder::new(&shard.request, &shard.plan).layout, "", 0).await
         }
-        None => Ok(insert(shard)),
+        _ => Ok(insert(shard)),
     }
 }
 
 fn into_plan(planned: &Planned, outcome: Outcome, sql: Vec<String>) -> Plan {
-    let scope = match &planned.request.mode {
-        _ if matches!(planned.work, Work::Skip) => None,
-        Mode::Replace(scope) => Some(scope.to_string()),
-        Mode::Upsert { key, .. } => Some(format!("the input's keys, by {}", quote_all(key))),
-        Mode::Append | Mode::AppendOnce(_) => None,
-    };
+    let scope = if matches!(planned.work, Work::Skip) { None } else { planned.scope() };
     Plan { scope, input: planned.notes.clone(), sql, ..outcome.into_plan() }
 }

@@ -124,7 +124,8 @@ pub(super) async fn apply(shard: &mut ShardPlan, workspace: &Workspace) -> Resul
 /// The partitions that rows of a partial upsert move into or out of, with each one that gets a row
 /// before the one that loses it. So a failure between two swaps leaves the values for a rerun to keep.
 pub(super) async fn order_of_swaps(shard: &ShardPlan, client: &Client) -> Result<Vec<String>> {
-    let Some(Resolved::Matching { target: old_key, input: new_key }) = shard.plan.scope_before()
+    let Some(Resolved::Matching { target: old_key, input: new_key, .. }) =
+        shard.plan.scope_before()
     else {
         return Ok(Vec::new());
     };

@@ -27,6 +27,8 @@ pub(super) struct Partitions {
     pub masked: Vec<String>,
     /// The partitions that must be swapped before the others, in their order.
     pub first: Vec<String>,
+    /// The target's rows in the scope.
+    pub replaced: u64,
     /// How many of the input's keys, or of its values under `--present`, the target has.
     pub matched_keys: u64,
     /// The affected partitions of the target, as they were.
@@ -62,6 +64,7 @@ impl Partitions {
     pub fn predicted(staged: Counts, held: &Counts, in_scope: &Counts) -> Self {
         let mut partitions = Self::added(staged);
         partitions.affected = partitions.staged.keys().chain(in_scope.keys()).cloned().collect();
+        partitions.replaced = in_scope.values().sum();
         for id in partitions.affected.clone() {
             let rows = |counts: &Counts| counts.get(&id).copied().unwrap_or(0);
             let outside = rows(held).saturating_sub(rows(in_scope));
@@ -102,6 +105,7 @@ impl Partitions {
             );
             visible?;
             partitions.before = before?;
+            partitions.replaced = partitions.before.rows.values().sum();
             partitions.affected.extend(partitions.before.rows.keys().cloned());
             return Ok(partitions);
         };
@@ -114,6 +118,7 @@ impl Partitions {
             client.row::<(Counts, u64)>(&holding)
         )?;
         partitions.matched_keys = matched_keys;
+        partitions.replaced = hits.values().sum();
         partitions.affected.extend(hits.keys().cloned());
         let ids: Vec<String> = partitions.affected.iter().cloned().collect();
         // The snapshot comes before the count, so that the guards see any row that the count missed.

@@ -3,9 +3,10 @@
 use std::sync::Arc;
 use std::time::Instant;
 
+use super::commit::Provenance;
 use super::description::Write;
-use super::grants;
 use super::shard_plan::ShardPlan;
+use super::{grants, keep, query};
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::monitor::{Monitor, Phase};
 use crate::base::outcome::Outcome;
@@ -13,17 +14,22 @@ use crate::base::thread::on_thread;
 use crate::coordinate::{Ledger, LoadStatus, LoadTables, Receipt, Record, Role};
 use crate::input::bucket::Stores;
 use crate::input::{Input, Survey, Workers};
-use crate::options::{Mode, WriteOptions, fragment};
+use crate::options::{Mode, Percent, Query, Views, WriteOptions, fragment};
 use crate::pipeline::{Budget, RejectsFiles};
 use crate::plan::{Request, Route, Sharding, plan_table};
-use crate::schema::name::{TableId, random_id};
+use crate::schema::name::{TableId, quote_all, random_id};
 use crate::schema::table::Replication;
 use crate::server::catalog;
 use crate::server::http::Client;
 use crate::server::topology::{DistributedTable, Topology};
 use crate::sql::{self, PartitionDialect};
 
+/// The most files that the history names.
+const NAMED_FILES: usize = 20;
+
 pub(super) struct Planned {
+    /// Its id in the report and the history. A write may take several loads.
+    pub id: String,
     /// The table as the caller named it.
     pub target: TableId,
     pub topology: Topology,
@@ -38,6 +44,8 @@ pub(super) struct Planned {
     /// What was detected about the input.
     pub notes: Vec<String>,
     pub input_warnings: Vec<String>,
+    /// Its files or its query, for the history.
+    input_names: Vec<String>,
     pub monitor: Monitor,
     pub started: Instant,
 }
@@ -58,23 +66,46 @@ impl Planned {
         let Write { source, mode, mut options, monitor, mut receipt, rejects, .. } = write;
         Budget::check(&options)?;
         let started = Instant::now();
+        let id = random_id()?;
+        let client = &client.for_change(&id);
+        let query = source.query().map(Query::bound).transpose()?;
+        let has_where = matches!(&mode, Mode::Replace(scope) if scope.has_sql());
+        let has_user_sql = query.is_some() || has_where || !options.asserts.is_empty();
         let stores = Stores::of(&options);
         let workers = Workers::new(&options, &monitor);
         // An empty list of changes has no columns, and changes nothing.
         let is_upsert = matches!(mode, Mode::Upsert { .. });
         let open = if is_upsert { Input::open_even_if_blank } else { Input::open };
-        let opening = on_thread(move || open(source, &stores, &workers));
+        let opening = on_thread(move || match source.query() {
+            Some(_) => Ok(None),
+            None => open(source, &stores, &workers).map(Some),
+        });
         let observing = async {
             let rules = catalog::rules(client, options.timezone.as_deref(), options.cast).await?;
-            let topology = Topology::of(client, target, &options).await?;
+            let mut topology = Topology::of(client, target, &options).await?;
             topology.require_safe().await?;
+            if has_user_sql {
+                topology.take_user_sql().await?;
+            }
             Ok((rules, topology))
         };
-        let (mut input, (rules, topology)) = tokio::try_join!(opening, observing)?;
+        let (opened, (rules, topology)) = tokio::try_join!(opening, observing)?;
+        let mut input = match (opened, &query) {
+            (_, Some(query)) => query::open(&topology.shards[0].client, query).await?,
+            (opened, None) => opened.ok_or_else(|| Error::internal("the input was not opened"))?,
+        };
+        if mode.is_append() {
+            options.keep_old = None;
+            options.views = Views::Warn;
+        }
+        keep::check(options.keep_old, topology.table())?;
         normalise_defaults(client, &mut options).await?;
         if let Mode::AppendOnce(id) = &mode {
             let fingerprint;
-            (fingerprint, input) = on_thread(move || Ok((input.fingerprint()?, input))).await?;
+            (fingerprint, input) = match &query {
+                Some(query) => (query::fingerprint(query), input),
+                None => on_thread(move || Ok((input.fingerprint()?, input))).await?,
+            };
             receipt = vec![Record::Load { id: id.clone(), fingerprint }];
         }
 
@@ -86,6 +117,8 @@ impl Planned {
             rules,
             release: client.server().await?.release,
             columns: input.columns.clone(),
+            query,
+            is_derived: false,
             replication: Replication::None,
             sharding: topology.distributed.as_ref().map(|distributed| Sharding {
                 cluster: distributed.cluster.name.clone(),
@@ -100,6 +133,8 @@ impl Planned {
         let needs_survey = input.demands_survey()
             || request.needs_survey(topology.table(), input.is_provisional());
         let mut planned = Self {
+            id,
+            input_names: input.file_names(),
             target: target.clone(),
             topology,
             request,
@@ -133,6 +168,12 @@ impl Planned {
         self.plan_shards(input).await
     }
 
+    /// Plans the same input again, so that it is staged in new tables.
+    pub async fn start_over(&mut self) -> Result<()> {
+        let input = self.take_input()?;
+        self.plan_shards(input).await
+    }
+
     fn take_input(&mut self) -> Result<Input> {
         let input = match std::mem::replace(&mut self.work, Work::Skip) {
             Work::Load(input) => Arc::into_inner(input),
@@ -163,8 +204,7 @@ impl Planned {
         catalog::ensure_database(&client, &self.target.database).await?;
         self.topology = Topology::of(&client, &self.target, &self.request.options).await?;
         self.topology.require_safe().await?;
-        let input = self.take_input()?;
-        self.plan_shards(input).await
+        self.start_over().await
     }
 
     async fn surveyed(&self, mut input: Input) -> Result<Input> {
@@ -236,10 +276,42 @@ impl Planned {
         Ok(())
     }
 
+    /// The rows that the write replaces, in words.
+    pub fn scope(&self) -> Option<String> {
+        match &self.request.mode {
+            Mode::Replace(scope) => Some(scope.to_string()),
+            Mode::Upsert { key, .. } => Some(format!("the input's keys, by {}", quote_all(key))),
+            Mode::Append | Mode::AppendOnce(_) => None,
+        }
+    }
+
+    /// It is `None` if the write is to leave no record.
+    pub fn provenance(&self) -> Option<Provenance> {
+        if self.request.options.no_history {
+            return None;
+        }
+        let mut inputs: Vec<String> = self.input_names.iter().take(NAMED_FILES).cloned().collect();
+        if self.input_names.len() > NAMED_FILES {
+            inputs.push(format!("{} more files", self.input_names.len() - NAMED_FILES));
+        }
+        if let Some(query) = &self.request.query {
+            inputs.push(query::outline(query));
+        }
+        Some(Provenance { scope: self.scope(), inputs })
+    }
+
     /// The outcome before any row is read.
     pub fn outcome(&self) -> Outcome {
         let mut outcome = Outcome::new(&self.target, self.request.mode.name());
+        outcome.id.clone_from(&self.id);
+        outcome.max_shrink = self.request.options.max_shrink.map(|Percent(limit)| limit);
         outcome.warnings = self.input_warnings.clone();
+        if let Some(view) = self.topology.distributed.iter().flat_map(|table| &table.views).next() {
+            let mode = self.request.mode.name();
+            outcome
+                .warnings
+                .push(format!("the {mode} bypasses the view {} on the Distributed table", view.id));
+        }
         if self.topology.leaves_out_replicas {
             outcome.warnings.push(format!(
                 "{} is created on only one of several replicas; create it on all with --cluster, or in a Replicated database",

@@ -10,20 +10,23 @@ use std::sync::{Arc, Mutex};
 use super::feed::Totals;
 use super::partitions::Partitions;
 use super::planned::Planned;
+use super::rollup::{self, Rollup};
 use super::shard_plan::ShardPlan;
-use super::{masking, verify};
+use super::{checks, masking, query, verify};
 use crate::base::error::Result;
+use crate::base::outcome::Outcome;
 use crate::base::thread::lock;
 use crate::input::Input;
 use crate::options::Outside;
 use crate::options::scope::Resolved;
-use crate::pipeline::{self, Budget, Encoder, InsertBatch, Pass};
+use crate::pipeline::{self, Budget, Encoder, InsertBatch, Pass, Places, Tally};
 use crate::plan::Route;
-use crate::schema::name::quote;
+use crate::schema::name::{quote, quote_all};
 use crate::schema::partition::key_elements;
 use crate::server::http::Client;
 use crate::server::snapshot::{self, Counts, Snapshot};
 use crate::sql::feed::{FeedSql, WrittenRows};
+use crate::sql::query::QuerySql;
 use crate::sql::{self, Condition, Statement};
 
 /// The name of the table that goes with each query.
@@ -69,14 +72,30 @@ pub(super) struct Predictor<'a> {
     answers: Mutex<Vec<Answers>>,
     /// A value outside the scope, where that is an error.
     example_outside: Mutex<Option<String>>,
+    /// Set if a check needs all rows at once.
+    whole: Option<Mutex<WholeInput>>,
 }
 
+/// The sent columns of all batches, as far as one request takes them.
+#[derive(Default)]
+struct WholeInput {
+    structure: String,
+    native: Vec<u8>,
+    is_too_large: bool,
+}
+
+/// The most bytes of a [`WholeInput`].
+const MOST_WHOLE_BYTES: usize = 128 << 20;
+
 impl<'a> Predictor<'a> {
-    pub fn new(planned: &'a Planned) -> Self {
+    pub fn new(planned: &'a Planned, rollups: &[Vec<Rollup>]) -> Self {
         let first = &planned.shards[0];
         let supplied: Vec<String> =
             first.plan.mappings.iter().map(|mapping| mapping.column.name.clone()).collect();
-        let (mut wanted, computed) = deciding_columns(first, &supplied);
+        let of_whole = columns_for_whole_checks(first, rollups);
+        let (mut wanted, computed) = deciding_columns(first, &supplied, &of_whole);
+        let query = QuerySql::of(&first.request, &first.plan);
+        let batch = query.map_or(BATCH_TABLE.to_owned(), QuerySql::rows);
         if first.plan.feed.is_some() {
             // Whole rows are compared, with each other and with the target's.
             wanted.extend(supplied);
@@ -93,17 +112,23 @@ impl<'a> Predictor<'a> {
             first,
             client: &planned.topology.shards[0].client,
             wanted,
-            rows: sql::rows::extended(BATCH_TABLE, &computed),
-            changes: sql::rows::extended(BATCH_TABLE, version.as_slice()),
+            rows: sql::rows::extended(&batch, &computed),
+            changes: sql::rows::extended(&batch, version.as_slice()),
             slots,
             answers: Mutex::new(vec![Answers::default(); planned.shards.len()]),
             example_outside: Mutex::default(),
+            whole: if of_whole.is_empty() { None } else { Some(Mutex::default()) },
         }
     }
 
     /// Reads all of `input`, and asks the server about each batch.
     pub async fn read(&self, input: &Arc<Input>) -> Result<Pass> {
         let ShardPlan { request, plan, .. } = self.first;
+        if let Some(result) = QuerySql::of(request, plan) {
+            let sent = query::count_checked(self.client, self.first, result).await?;
+            self.ask_about(&Places::default(), |query| result.complete(query)).await?;
+            return Ok(Pass::Complete(Tally { sent, ..Tally::default() }));
+        }
         let encoder = Arc::new(Encoder::new(request, plan).for_dry_run(&self.wanted));
         let mut budget = Budget::new(&request.options, false);
         if !request.mode.key().is_empty() {
@@ -119,6 +144,7 @@ impl<'a> Predictor<'a> {
     async fn ask(&self, batch: InsertBatch, encoder: &Encoder) -> Result<()> {
         let layout = &encoder.layout;
         if self.wanted.is_empty()
+            && self.whole.is_none()
             && self.slots.is_empty()
             && self.first.plan.table.partition_key.is_empty()
         {
@@ -134,20 +160,36 @@ impl<'a> Predictor<'a> {
         drop(chunks);
         let with_rows =
             |query: Statement| query.with_table(BATCH_TABLE, &structure, "Native", native.clone());
+        if let Some(whole) = &self.whole {
+            let mut whole = lock(whole);
+            whole.structure.clone_from(&structure);
+            whole.is_too_large |= whole.native.len() + native.len() > MOST_WHOLE_BYTES;
+            if !whole.is_too_large {
+                whole.native.extend_from_slice(&native);
+            }
+        }
+        self.ask_about(&encoder.places, with_rows).await
+    }
 
+    /// `with_rows` gives a query the rows of one batch.
+    async fn ask_about(
+        &self,
+        places: &Places,
+        with_rows: impl Fn(Statement) -> Statement,
+    ) -> Result<()> {
         let is_feed = self.first.plan.feed.is_some();
         verify::require_distinct_keys(
             self.client,
             self.first,
             if is_feed { &self.changes } else { &self.rows },
-            &encoder.places,
-            with_rows,
+            places,
+            &with_rows,
         )
         .await?;
         if is_feed {
             return self.judge(with_rows).await;
         }
-        self.place(with_rows).await?;
+        self.place(&with_rows).await?;
         self.match_targets(with_rows).await
     }
 
@@ -192,7 +234,7 @@ impl<'a> Predictor<'a> {
         rows: &WrittenRows,
         with_rows: impl Fn(Statement) -> Statement,
     ) -> Result<u64> {
-        let (_, computed) = deciding_columns(self.first, &rows.columns);
+        let (_, computed) = deciding_columns(self.first, &rows.columns, &[]);
         let rows = sql::rows::extended(&rows.sql, &computed);
         let key = key_elements(&self.first.plan.table.partition_key);
         let query = with_rows(sql::partitions::predicted_shares(&rows, &self.slot(), &key, None));
@@ -236,7 +278,7 @@ impl<'a> Predictor<'a> {
         let shares: Vec<(usize, String, u64, u64)> = self.client.rows(&with_rows(query)).await?;
 
         let leaves_rows_out = shares.iter().any(|(_, _, rows, kept)| kept < rows);
-        if let (Some(Resolved::Filter(scope)), Some(filter)) = (&plan.scope, &filter)
+        if let (Some(scope), Some(filter)) = (plan.filter(), &filter)
             && leaves_rows_out
             && request.options.outside == Outside::Error
         {
@@ -283,11 +325,53 @@ impl<'a> Predictor<'a> {
         Ok(())
     }
 
+    /// Runs the checks that need all rows at once: assertions, wiped days and the slices of views.
+    pub async fn check_whole(&self, rollups: &[Vec<Rollup>], outcome: &mut Outcome) -> Result<()> {
+        let whole =
+            self.whole.as_ref().map(|whole| std::mem::take(&mut *lock(whole))).unwrap_or_default();
+        let query = QuerySql::of(&self.first.request, &self.first.plan);
+        let has_rows = query.is_some() || !whole.native.is_empty();
+        if whole.is_too_large {
+            let warning =
+                "the input is too large for a dry run to check its assertions, days and slices";
+            outcome.warnings.push(warning.to_owned());
+        }
+        let native = bytes::Bytes::from(whole.native);
+        let with_rows = |statement: Statement| match query {
+            Some(query) => query.complete(statement),
+            None if has_rows => {
+                statement.with_table(BATCH_TABLE, &whole.structure, "Native", native.clone())
+            }
+            None => statement,
+        };
+        let is_at_hand = has_rows && !whole.is_too_large;
+        if is_at_hand {
+            checks::require_asserted(self.client, self.first, &self.rows, &self.rows, with_rows)
+                .await?;
+        }
+        for (index, shard) in self.planned.shards.iter().enumerate() {
+            let filter = shard.filter(&self.rows);
+            let mut change = None;
+            if is_at_hand {
+                let client = &self.planned.topology.shards[index].client;
+                outcome
+                    .warnings
+                    .extend(checks::wiped_days(client, shard, &self.rows, with_rows).await?);
+                let added =
+                    sql::checks::written(&self.rows, filter.as_ref(), shard.plan.feed.is_some());
+                change = shard.changed_rows(added, &self.rows);
+            }
+            let of_shard = rollups.get(index).map_or(&[][..], Vec::as_slice);
+            rollup::foresee(of_shard, change, with_rows, outcome).await?;
+        }
+        Ok(())
+    }
+
     /// Holds the answers against the targets, once all rows are read.
     pub async fn finish(self) -> Result<Vec<Prediction>> {
         let all_answers = std::mem::take(&mut *lock(&self.answers));
         let example = lock(&self.example_outside).take();
-        if let (Some(example), Some(Resolved::Filter(scope))) = (example, &self.first.plan.scope) {
+        if let (Some(example), Some(scope)) = (example, self.first.plan.filter()) {
             let outside =
                 |answers: &Answers| answers.rows_sent - answers.staged.values().sum::<u64>();
             return Err(verify::outside_scope(
@@ -337,16 +421,32 @@ async fn predict(client: &Client, shard: &ShardPlan, answers: Answers) -> Result
     Ok(Prediction { rows_sent, partitions, held, totals })
 }
 
-/// The columns that the partition key, the sharding key and the scope depend on, and as SQL those
+/// The SQL that names the columns which [`Predictor::check_whole`] reads.
+fn columns_for_whole_checks(shard: &ShardPlan, rollups: &[Vec<Rollup>]) -> Vec<String> {
+    let mut expressions = Vec::from_iter(shard.plan.day.clone());
+    for assertion in &shard.request.options.asserts {
+        expressions.push(quote_all(checks::shown_columns(shard, assertion)));
+    }
+    for slicing in rollups.iter().flatten().filter_map(|rollup| rollup.plan.slicing.as_ref()) {
+        expressions.extend(slicing.source_keys.iter().map(|key| key.sql.clone()));
+    }
+    expressions
+}
+
+/// The columns that the partition key, the sharding key, the scope and `more` depend on, and as SQL those
 /// among them that the server would compute for rows that have the columns `given`.
-fn deciding_columns(shard: &ShardPlan, given: &[String]) -> (BTreeSet<String>, Vec<String>) {
+fn deciding_columns(
+    shard: &ShardPlan,
+    given: &[String],
+    more: &[String],
+) -> (BTreeSet<String>, Vec<String>) {
     let plan = &shard.plan;
     let mut expressions = vec![plan.table.partition_key.clone()];
     expressions.extend(shard.request.sharding_key().cloned());
-    match &plan.scope {
-        Some(Resolved::Filter(filter)) => expressions.push(quote(&filter.column)),
-        Some(Resolved::Matching { input, .. }) => expressions.extend_from_slice(input),
-        _ => {}
+    expressions.extend_from_slice(more);
+    expressions.extend(plan.filter().map(|filter| quote_all(&filter.names)));
+    if let Some(Resolved::Matching { input, .. }) = &plan.scope {
+        expressions.extend_from_slice(input);
     }
     let mut wanted = BTreeSet::new();
     let mut computed = Vec::new();

@@ -155,14 +155,18 @@ fn removal(shard: &ShardPlan) -> Removal {
     {
         let verdicts = shard.tables.get(Role::Verdicts).sql();
         let listing = feed.outdated_marks(&verdicts, version);
-        return Removal::Marked { expressions: feed.marked_columns(), listing };
+        return Removal::Marked { expressions: feed.marked_columns(), listing, within: None };
     }
-    let Some(Resolved::Matching { target, input }) = &plan.scope else {
-        return Removal::Where(plan.scope.as_ref().and_then(Condition::of));
-    };
-    let in_scope = Condition::among(target, input, &shard.scope_values());
-    let listing = sql::in_place::marks(&plan.table.id, target, &in_scope);
-    Removal::Marked { expressions: target.clone(), listing }
+    let in_scope =
+        plan.scope.as_ref().and_then(|scope| Condition::against(scope, &shard.scope_values()));
+    match (&plan.scope, in_scope) {
+        (Some(Resolved::Matching { target, within, .. }), Some(in_scope)) => {
+            let listing = sql::in_place::marks(&plan.table.id, target, &in_scope);
+            let within = within.as_ref().map(Condition::of_filter);
+            Removal::Marked { expressions: target.clone(), listing, within }
+        }
+        (_, in_scope) => Removal::Where(in_scope),
+    }
 }
 
 fn guards(shard: &ShardPlan, partitions: &Partitions, clone: &BuiltClone) -> Vec<Guard> {

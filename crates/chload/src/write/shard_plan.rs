@@ -1,20 +1,27 @@
 //! A write's plan on one shard, and the statements that build its new partitions in the load's own
 //! tables. Nothing here does I/O.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use super::keep::{Keepable, Survivors};
 use super::partitions::Partitions;
 use super::staging_step::{CountedCopy, StagingStep};
+use crate::base::error::Result;
+use crate::convert::Rules;
 use crate::coordinate::{LoadTables, Role};
-use crate::options::Mode;
-use crate::options::scope::Resolved;
-use crate::plan::{Request, TablePlan};
+use crate::options::scope::{Resolved, Scope};
+use crate::options::{Mode, WriteOptions};
+use crate::plan::{Request, Route, TablePlan};
 use crate::schema::name::TableId;
 use crate::schema::table::Table;
+use crate::server::http::Server;
+use crate::server::shard::Shard;
 use crate::server::snapshot::{self, Counts};
 use crate::server::topology::DistributedTable;
 use crate::sql::feed::{FeedSql, WrittenRows};
 use crate::sql::rows::RowCopy;
+use crate::sql::views::ChangedRows;
 use crate::sql::{self, Condition, DELETES, ORDINAL, PartitionDialect, Statement};
 
 /// The methods that take `&mut self` give steps which leave the rows in the other staging table.
@@ -32,6 +39,78 @@ pub(super) struct ShardPlan {
 }
 
 impl ShardPlan {
+    /// For rows that the server makes, as in [`TablePlan::for_swap`].
+    pub fn for_swap(shard: &Shard, table: &Table, server: &Server) -> Result<Self> {
+        let request = Request {
+            target: shard.id.clone(),
+            mode: Mode::Replace(Scope::all()),
+            options: WriteOptions::default(),
+            rules: Rules {
+                cast: false,
+                zone: None,
+                server_zone: server.zone,
+                calendar: server.calendar,
+            },
+            release: server.release,
+            columns: Vec::new(),
+            query: None,
+            is_derived: true,
+            exactly_once: false,
+            replication: shard.replication,
+            sharding: None,
+        };
+        Ok(Self {
+            request: Arc::new(request),
+            plan: TablePlan::for_swap(table, shard.replication),
+            tables: LoadTables::new(&shard.id)?,
+            staging: Role::Stage,
+            creates_database: false,
+            replaces_from_empty: server.allows(sql::partitions::REPLACE_FROM_EMPTY),
+            dialect: PartitionDialect::of(&table.engine, server.release),
+        })
+    }
+
+    /// What the write does to the target's rows, if `added` has the new ones and `keys` their keys.
+    pub fn changed_rows(&self, added: String, keys: &str) -> Option<ChangedRows> {
+        let scope = self.plan.scope_before()?;
+        let mut rows = ChangedRows::none(self.plan.before.as_ref()?);
+        rows.columns.retain(|name| self.plan.table.column(name).is_some());
+        rows.removed = Condition::against(&scope, keys);
+        rows.removed_by = scope.only_column();
+        rows.added = Some(added);
+        Some(rows)
+    }
+
+    /// What an undo needs of the write, once staging is complete. An append has none.
+    pub fn keepable(&self, partitions: &Partitions) -> Option<Keepable> {
+        let plan = &self.plan;
+        let mut keepable = Keepable {
+            before: plan.before.clone(),
+            affected: partitions.affected.iter().cloned().collect(),
+            model: Table { id: self.staging_table(), ..plan.table.clone() },
+            staged: partitions.filled.clone(),
+            survivors: None,
+            renamed: BTreeMap::new(),
+        };
+        let is_by_keys = matches!(plan.scope.as_ref()?, Resolved::Matching { .. });
+        let Some(before) = &plan.before else {
+            return Some(keepable);
+        };
+        let columns = plan.columns_carried_from(before);
+        keepable.renamed = columns.iter().filter(|(new, old)| new != old).cloned().collect();
+        if plan.route == Route::InPlace {
+            keepable.staged = partitions.staged.clone();
+            // A replicated table refuses a mutation that reads another.
+            let must_copy = !plan.changes.is_empty() || (is_by_keys && plan.replicates_staging);
+            keepable.survivors = self.in_scope().map(|removed| Survivors {
+                partitions: snapshot::ids(&partitions.carried),
+                removed,
+                copied_columns: if must_copy { Some(columns) } else { None },
+            });
+        }
+        Some(keepable)
+    }
+
     pub fn staging_table(&self) -> TableId {
         self.tables.get(self.staging)
     }
@@ -67,10 +146,11 @@ impl ShardPlan {
     pub fn inserting(&self, insert: Statement) -> Statement {
         // A collapsing engine must not merge rows yet. An upsert's duplicates must be there to be
         // found, and a row outside the scope must not take the place of one inside it. On a disk of
-        // its own, only the count shows a block that has landed twice.
+        // its own, only the count shows a block that has landed twice. Assertions are about the input.
         if matches!(self.request.mode, Mode::Upsert { .. })
             || self.stages_rows_outside_scope()
             || self.plan.copies_own_disk()
+            || !self.request.options.asserts.is_empty()
         {
             return insert.set("optimize_on_insert", "0");
         }
@@ -79,7 +159,7 @@ impl ShardPlan {
 
     /// Whether only the server can tell which rows are in the scope.
     fn stages_rows_outside_scope(&self) -> bool {
-        let Some(Resolved::Filter(filter)) = &self.plan.scope else {
+        let Some(filter) = self.plan.filter() else {
             return false;
         };
         filter.test.is_none() || self.plan.mapping(&filter.column).is_none()
@@ -135,14 +215,15 @@ impl ShardPlan {
     /// Gives a shard the keys of the whole input, since a row on this shard is replaced even if its
     /// successor goes to another.
     pub fn gather_keys(&self) -> Vec<StagingStep> {
-        let Some(Resolved::Matching { input, .. }) = &self.plan.scope else {
+        let Some(Resolved::Matching { input, within, .. }) = &self.plan.scope else {
             return Vec::new();
         };
         if self.request.sharding.is_none() {
             return Vec::new();
         }
         let feed = FeedSql::of(&self.plan);
-        let values = feed.map_or(input.clone(), FeedSql::marked_columns);
+        let mut values = feed.map_or(input.clone(), FeedSql::marked_columns);
+        values.extend(within.iter().map(|filter| filter.sql.clone()));
         let named = self.plan.table.columns_in(&values.join(", "));
         let mut columns: Vec<_> =
             named.iter().map(|column| (column.name.clone(), column.ty.to_string())).collect();
@@ -171,8 +252,7 @@ impl ShardPlan {
             _ if self.plan.numbers_rows => {
                 Some(Condition::last_of_each_key(keys, self.request.mode.key()))
             }
-            Some(scope @ Resolved::Filter(_)) => Condition::of(scope),
-            _ => None,
+            scope => Condition::for_input(scope.as_ref()?),
         }
     }
 

@@ -3,17 +3,19 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use super::participant::StagedShard;
 use super::planned::Planned;
+use super::query;
+use super::staged_shard::StagedShard;
 use super::staging_step::run_all;
 use super::via_bucket::BucketRelay;
 use crate::base::error::Result;
 use crate::base::monitor::Phase;
 use crate::input::Input;
 use crate::options::Mode;
-use crate::pipeline::{self, Budget, Encoder, InsertBatch, Pass};
+use crate::pipeline::{self, Budget, Encoder, InsertBatch, Pass, Tally};
 use crate::server::http::Upload;
 use crate::sql;
+use crate::sql::query::QuerySql;
 
 pub(super) async fn stage(
     planned: &Planned,
@@ -31,6 +33,11 @@ pub(super) async fn stage(
     }
 
     let first = &shards[0];
+    if let Some(result) = QuerySql::of(&first.shard.request, &first.shard.plan) {
+        let staging = query::stage(&first.workspace.client, &first.shard, result);
+        planned.monitor.unless_cancelled(staging).await?;
+        return Ok(Pass::Complete(Tally::default()));
+    }
     let options = &planned.request.options;
     let relay = BucketRelay::open(&first.workspace.client, options, &first.shard.tables).await?;
     let mut pass = send_rows(planned, input, first, relay.as_ref()).await;

@@ -12,6 +12,7 @@ pub(super) enum StagingStep {
     /// A statement that is harmless to repeat.
     Run(Statement),
     Copy(CountedCopy),
+    Rename(Role, Role),
     Drop(Role),
 }
 
@@ -31,6 +32,7 @@ impl StagingStep {
         match self {
             Self::Create(_, statement) | Self::Run(statement) => statement.clone(),
             Self::Copy(copy) => copy.sql(copy.rows_before),
+            Self::Rename(from, to) => sql::kept::rename(&tables.get(*from), &tables.get(*to)),
             Self::Drop(role) => sql::define::drop_table(&tables.get(*role)),
         }
     }
@@ -42,6 +44,11 @@ pub(super) async fn run_all(steps: Vec<StagingStep>, workspace: &Workspace) -> R
             StagingStep::Create(role, statement) => workspace.create(role, &statement).await?,
             StagingStep::Run(statement) => retry::repeatable(&workspace.client, &statement).await?,
             StagingStep::Copy(copy) => copy.run(workspace).await?,
+            StagingStep::Rename(from, to) => {
+                workspace.adopt(to);
+                workspace.client.run(&step.sql(&workspace.tables)).await?;
+                workspace.disown(from);
+            }
             StagingStep::Drop(role) => workspace.drop_table(role).await?,
         }
     }
@@ -68,9 +75,11 @@ impl CountedCopy {
             None => client.value(&count).await?,
         };
         let statement = self.sql(Some(before));
+        // An attempt that a proxy delivers late must not run beside another.
+        let query_id = client.query_id()?;
         let mut delays = client.delays();
         loop {
-            let lost_reply = match client.run_once(&statement).await {
+            let lost_reply = match client.run_once_as(&statement, &query_id).await {
                 Ok(_) => None,
                 Err(error) if error.retry() == Retry::Uncertain => Some(error),
                 Err(error) => return Err(error),

@@ -1,17 +1,15 @@
 //! The third step of a write: checking the staged rows, and the rules that need all of them at once.
 
-use super::feed;
-use super::participant::StagedShard;
 use super::planned::Planned;
 use super::shard_plan::{ShardPlan, total};
+use super::staged_shard::StagedShard;
 use super::staging_step::run_all;
+use super::{checks, feed};
 use crate::base::error::{Error, ErrorKind, RUN_AGAIN, Result, counted};
 use crate::base::outcome::Outcome;
-use crate::options::scope::Resolved;
 use crate::options::{Duplicates, Mode, Outside};
 use crate::pipeline::{Places, Tally};
 use crate::plan::Request;
-use crate::publish::transaction::TableChange;
 use crate::server::http::Client;
 use crate::server::snapshot;
 use crate::sql::feed::FeedSql;
@@ -19,14 +17,17 @@ use crate::sql::{self, Condition, Statement};
 
 pub(super) async fn verify(
     planned: &Planned,
-    tally: Tally,
-    change: &mut TableChange<StagedShard>,
+    mut tally: Tally,
+    shards: &mut [StagedShard],
+    outcome: &mut Outcome,
 ) -> Result<()> {
-    let TableChange { shards, outcome, monitor, .. } = change;
-    let request = &planned.request;
+    let Planned { request, monitor, .. } = planned;
     let mut stored = 0;
     for shard in shards.iter_mut() {
         stored += shard.count_staged().await?;
+    }
+    if request.query.is_some() {
+        tally.sent = stored;
     }
     let first = &shards[0];
     let may_be_folded = first.shard.plan.table.engine.collapses();
@@ -46,6 +47,11 @@ pub(super) async fn verify(
     for StagedShard { shard, workspace, .. } in shards.iter() {
         run_all(shard.gather_keys(), workspace).await?;
     }
+    let StagedShard { shard, workspace, .. } = &shards[0];
+    let rows = checks::asserted_rows(shard);
+    let keys = shard.keys_table().sql();
+    let asserting = checks::require_asserted(&workspace.client, shard, &rows, &keys, |query| query);
+    monitor.unless_cancelled(asserting).await?;
     for shard in shards {
         monitor.unless_cancelled(filter_staged(shard, outcome)).await?;
     }
@@ -75,7 +81,7 @@ async fn filter_staged(staged: &mut StagedShard, outcome: &mut Outcome) -> Resul
     let shares = snapshot::shares(&workspace.client, &table, None, &filter).await?;
     let kept: u64 = shares.iter().map(|share| share.meeting).sum();
     let left_out = rows.saturating_sub(kept);
-    if let Some(Resolved::Filter(scope)) = &shard.plan.scope
+    if let Some(scope) = shard.plan.filter()
         && left_out > 0
     {
         if shard.request.options.outside == Outside::Error {

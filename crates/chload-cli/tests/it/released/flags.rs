@@ -57,7 +57,9 @@ fn every_flag_keeps_its_names_its_value_and_its_words() {
                 let found = flags.iter().find(|flag| flag.long == pinned[1]);
                 let flag = found.unwrap_or_else(|| panic!("{command} has lost {line}"));
                 assert!(pinned[0] == "-" || pinned[0] == flag.short, "{command}: {flag:?}");
-                assert_eq!(flag.value, pinned[2], "{command}: {flag:?}");
+                // A value that must follow `=` changes no command line that has none.
+                let has_gained_one = (pinned[2], flag.value) == ("none", "optional");
+                assert!(flag.value == pinned[2] || has_gained_one, "{command}: {flag:?}");
                 for word in &pinned[3..] {
                     assert!(flag.words.iter().any(|own| own == word), "{command}: {flag:?}");
                 }

@@ -140,7 +140,7 @@ fn ledger_rows(db: &Db, target: &str) -> Vec<String> {
         "SELECT kind, if(key = load AND key != '', 'LOAD', key), \
          replaceRegexpOne(value, '\"boot\":[0-9]+', '\"boot\":0'), \
          replaceRegexpOne(load, '^[0-9a-f]{{16}}$', 'LOAD') \
-         FROM _chload_ledger WHERE target = '{target}' ORDER BY at, kind"
+         FROM _chload_ledger WHERE target = '{target}' AND kind != 'history' ORDER BY at, kind"
     ));
     rows.split(" | ").map(str::to_owned).collect()
 }

@@ -183,7 +183,7 @@ impl Db {
     /// The tables that a load has left behind, on any server.
     pub fn leftovers(&self) -> String {
         let query = "SELECT name FROM system.tables WHERE database = currentDatabase() \
-            AND startsWith(name, '_chload_') AND name NOT LIKE '_chload_ledger%'";
+            AND startsWith(name, '_chload_') AND NOT match(name, '^_chload_(ledger|kept)')";
         self.servers().map(|server| self.sql_on(server, query)).collect()
     }
 

@@ -243,5 +243,6 @@ pub(in crate::input) fn text_column(name: &str) -> InputColumn {
         nulls: Nulls::Unknown,
         cells: Some(Notation::default()),
         inferred: None,
+        result_type: None,
     }
 }

@@ -3,18 +3,18 @@
 use chrono::{DateTime, NaiveTime};
 use chrono_tz::Tz;
 
-use super::resolved::{Filter, RowTest};
+use super::resolved::{Filter, RowTest, bound_list};
 use super::window::Window;
 use crate::base::error::{Error, Result};
 use crate::base::time::{self, DAY, Grain, Moment, NANOS};
 use crate::convert::{self, Rules};
-use crate::schema::name::{escape, literal, literals, quote};
-use crate::schema::partition::KeyPart;
+use crate::schema::name::{escape, literal, quote};
+use crate::schema::partition::{KeyPart, Period};
 use crate::schema::table::{Column, Table};
 use crate::schema::types::ColumnType;
 
-/// The most separate periods in one scope; each is two bound parameters.
-const MAX_PERIODS: usize = 400;
+/// Up to so many separate periods, each is two bound parameters, by which the server skips partitions.
+const FEW_RANGES: usize = 400;
 
 /// The column that a window or value list applies to.
 pub(super) struct ScopeColumn<'a> {
@@ -35,6 +35,32 @@ impl<'a> ScopeColumn<'a> {
             Some(key) => key.exact_expression(),
             None => quote(&self.column.name),
         }
+    }
+
+    /// As SQL, the `period` that the column's value lies in.
+    pub fn period(&self, period: Period) -> Result<String> {
+        let is_text = self.ty() == &ColumnType::String;
+        let has_period = self.is_time() || is_text;
+        if !has_period || (self.ty().is_date() && period == Period::Hour) {
+            let Column { name, ty, .. } = self.column;
+            let word = period.word();
+            return Err(Error::config(format!("`{name}` is {ty}, which has no {word}s"))
+                .with_hint("name a column of dates or times with --on"));
+        }
+        let zone = self.zone()?;
+        let mut text_zone = self.key.as_ref().and_then(|key| key.text_zone);
+        if is_text {
+            text_zone.get_or_insert(zone);
+        }
+        let column = self.column.clone();
+        Ok(KeyPart { column, period: Some(period), zone, text_zone, narrow: false }
+            .exact_expression())
+    }
+
+    /// Whether the partition key cuts the column into months or years.
+    pub fn has_long_periods(&self) -> bool {
+        let period = self.key.as_ref().and_then(|key| key.period);
+        matches!(period, Some(Period::Month | Period::Year))
     }
 
     fn ty(&self) -> &ColumnType {
@@ -101,12 +127,9 @@ impl<'a> ScopeColumn<'a> {
         }
         let checked = convert::literals(values, self.ty(), self.rules)
             .map_err(|error| Error::config(format!("--value {}", error.message())))?;
-        let sql = format!(
-            "{} IN CAST({{values:Array(String)}} AS Array({}))",
-            quote(&self.column.name),
-            self.ty()
-        );
-        let mut filter = self.filter(sql, [("values", format!("[{}]", literals(values)))]);
+        let name = &self.column.name;
+        let mut filter =
+            Filter::among(name, &quote(name), &self.ty().to_string(), values, "values");
         if let ColumnType::Int { signed, bits: ..=64 } = self.ty() {
             let points = checked.numbers(*signed).into_iter().map(|n| (n, n));
             filter.test = Some(RowTest { ranges: merged(points.collect()), text_zone: None });
@@ -184,22 +207,17 @@ impl<'a> ScopeColumn<'a> {
         let clamped =
             ranges.into_iter().map(|(first, last)| (first.max(least), last.min(greatest)));
         let ranges = merged(clamped.filter(|(first, last)| first <= last).collect());
-        if ranges.len() > MAX_PERIODS {
-            return Err(Error::config(format!(
-                "a scope holds at most {MAX_PERIODS} separate periods"
-            ))
-            .with_hint("use a window, or --present"));
-        }
         let text_zone = self.key.as_ref().and_then(|key| key.text_zone);
         let compared = self.expression(text_zone, &ty, &ranges)?;
-        let mut params = Vec::new();
-        let mut terms = Vec::new();
-        for (n, (first, last)) in ranges.iter().enumerate() {
-            terms.push(format!("{compared} BETWEEN {{first{n}:{ty}}} AND {{last{n}:{ty}}}"));
-            params.push((format!("first{n}"), bound(*first, &ty)));
-            params.push((format!("last{n}"), bound(*last, &ty)));
-        }
-        let sql = if terms.is_empty() { "0".to_owned() } else { terms.join(" OR ") };
+        let (sql, params) = match &ranges[..] {
+            [(first, _), .., (_, last)] if ranges.len() > FEW_RANGES => {
+                let (span, mut params) = between(&compared, &ty, &[(*first, *last)]);
+                let (lookup, lists) = looked_up(&compared, &ty, &ranges);
+                params.extend(lists);
+                (format!("{span} AND {lookup}"), params)
+            }
+            _ => between(&compared, &ty, &ranges),
+        };
         let mut filter = self.filter(sql, params);
         // Text outside the key was never checked to be ISO, so only the server can judge it.
         if self.ty() != &ColumnType::String || text_zone.is_some() {
@@ -239,13 +257,46 @@ impl<'a> ScopeColumn<'a> {
         sql: String,
         params: impl IntoIterator<Item = (impl Into<String>, String)>,
     ) -> Filter {
-        Filter {
-            column: self.column.name.clone(),
-            sql,
-            params: params.into_iter().map(|(name, value)| (name.into(), value)).collect(),
-            test: None,
-        }
+        let params = params.into_iter().map(|(name, value)| (name.into(), value)).collect();
+        Filter::on(&self.column.name, sql, params)
     }
+}
+
+/// The SQL that holds where `compared` is in one of `ranges`, and its parameters.
+fn between(
+    compared: &str,
+    ty: &ColumnType,
+    ranges: &[(i128, i128)],
+) -> (String, Vec<(String, String)>) {
+    let mut params = Vec::new();
+    let mut terms = Vec::new();
+    for (n, (first, last)) in ranges.iter().enumerate() {
+        terms.push(format!("{compared} BETWEEN {{first{n}:{ty}}} AND {{last{n}:{ty}}}"));
+        params.push((format!("first{n}"), bound(*first, ty)));
+        params.push((format!("last{n}"), bound(*last, ty)));
+    }
+    let sql = if terms.is_empty() { "0".to_owned() } else { terms.join(" OR ") };
+    (sql, params)
+}
+
+/// The same for many ranges, and a value that is not before the first: the edge below it must be the
+/// start of one.
+fn looked_up(
+    compared: &str,
+    ty: &ColumnType,
+    ranges: &[(i128, i128)],
+) -> (String, Vec<(String, String)>) {
+    let starts: Vec<String> = ranges.iter().map(|(first, _)| first.to_string()).collect();
+    let ends = ranges.iter().map(|(_, last)| (last + 1).min(i64::MAX.into()).to_string());
+    let (starts, mut params) = bound_list("starts", &starts);
+    let (ends, end_params) = bound_list("ends", &ends.collect::<Vec<_>>());
+    params.extend(end_params);
+    let number = match ty {
+        ColumnType::DateTime64 { .. } => format!("reinterpretAsInt64({compared})"),
+        _ => format!("toInt64({compared})"),
+    };
+    let edges = format!("CAST(arrayConcat({starts}, {ends}) AS Array(Int64))");
+    (format!("roundDown({number}, {edges}) IN CAST({starts} AS Array(Int64))"), params)
 }
 
 /// `ranges` in order, with those that touch joined.

@@ -6,10 +6,11 @@
 
 mod column;
 mod options;
+mod present;
 mod resolved;
 mod rows;
 mod window;
 
 pub use options::{ScopeOptions, missing_scope};
-pub(crate) use resolved::{Resolved, RowTest};
+pub(crate) use resolved::{Filter, Resolved, RowTest};
 pub use rows::Scope;

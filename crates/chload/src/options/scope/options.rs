@@ -1,10 +1,13 @@
 //! The options that make a [`Scope`].
 
+use std::collections::BTreeMap;
+
+use super::present::Present;
 use super::rows::Scope;
 use crate::base::error::{Error, Result};
 use crate::options::declare::{Offered, declare, heading};
 use crate::options::mode::ModeName;
-use crate::options::parse::{optional_list, scalar};
+use crate::options::parse::{optional_list, params, scalar};
 use crate::options::spelling::Spelling;
 
 const REPLACE: &[ModeName] = &[ModeName::Replace];
@@ -38,9 +41,16 @@ declare! {
         /// The column that the scope applies to; by default the one in the partition key.
         #[option(modes = REPLACE, value_name = "COL")]
         on: Option<String>,
-        /// The periods or values that the input holds.
-        #[option(modes = REPLACE, needs_input = true)]
-        present: bool,
+        /// The partitions that the input has rows for, or its own hours, days, months or years.
+        #[option(modes = REPLACE, needs_input = true, value_name = "PERIOD")]
+        present: Present,
+        /// Only the rows that meet this condition. It narrows any scope, or is one by itself.
+        #[option(modes = REPLACE, value_name = "SQL")]
+        condition as "where": Option<String>,
+        /// The value of `{NAME:Type}` in the condition or the query; may be repeated.
+        #[serde(deserialize_with = "params")]
+        #[option(value_name = "NAME=VALUE", may_hold_secret = true)]
+        params as "param" | "params": BTreeMap<String, String>,
     }
 }
 
@@ -48,10 +58,21 @@ impl ScopeOptions {
     /// Each way to name a scope, and whether it is used.
     fn kinds(&self) -> [(&'static str, bool); 5] {
         // Each field is named, because a forgotten one would leave a delete's scope too wide.
-        let Self { all, present, window, from, values, to: _, until: _, on: _ } = self;
+        let Self {
+            all,
+            present,
+            window,
+            from,
+            values,
+            to: _,
+            until: _,
+            on: _,
+            condition: _,
+            params: _,
+        } = self;
         [
             ("all", *all),
-            ("present", *present),
+            ("present", present.is_given()),
             ("window", window.is_some()),
             ("from", from.is_some()),
             ("value", values.is_some()),
@@ -60,6 +81,11 @@ impl ScopeOptions {
 
     /// Whether the options name a scope.
     pub fn is_given(&self) -> bool {
+        self.has_kind() || self.condition.is_some()
+    }
+
+    /// Whether they name one without the condition.
+    pub(crate) fn has_kind(&self) -> bool {
         self.kinds().iter().any(|(_, is_used)| *is_used)
     }
 
@@ -74,7 +100,7 @@ impl ScopeOptions {
             let [from, to, until] = ["from", "to", "until"].map(|key| spelling.of(key));
             return Err(Error::config(format!("a window is {from} with either {to} or {until}")));
         }
-        if self.on.is_some() && !self.is_given() {
+        if self.on.is_some() && !self.has_kind() {
             return Err(Error::config(format!("{} needs a scope", spelling.of("on"))));
         }
         Ok(())
@@ -84,8 +110,9 @@ impl ScopeOptions {
     pub fn resolve(&self, spelling: Spelling) -> Result<Option<Scope>> {
         self.check(spelling)?;
         let scope = match self {
-            Self { all: true, .. } => return Ok(Some(Scope::all())),
-            Self { present: true, .. } => Scope::present(),
+            Self { all: true, .. } => return Ok(Some(self.narrowed(Scope::all()))),
+            Self { present: Present::Yes, .. } => Scope::present(),
+            Self { present: Present::By(period), .. } => Scope::present_by(*period),
             Self { values: Some(values), .. } => Scope::values(values),
             Self { from: Some(from), to: Some(to), .. } => Scope::window(from, to)?,
             Self { from: Some(from), until: Some(until), .. } => Scope::until(from, until)?,
@@ -95,18 +122,27 @@ impl ScopeOptions {
                     return Err(Error::config("`window` is a pair: the first period and the last"));
                 }
             },
+            Self { condition: Some(_), .. } => Scope::all(),
             _ => return Ok(None),
         };
-        Ok(Some(scope.or_on(self.on.as_deref())))
+        Ok(Some(self.narrowed(scope.or_on(self.on.as_deref()))))
+    }
+
+    fn narrowed(&self, scope: Scope) -> Scope {
+        match &self.condition {
+            Some(sql) => scope.and(sql).with_params(&self.params),
+            None => scope,
+        }
     }
 }
 
 /// The error for a `replace` or a `delete` without a scope. Neither has a default, so that a
 /// forgotten window cannot erase a table.
 pub fn missing_scope(operation: &str, spelling: Spelling) -> Error {
-    let [from, to, until, value, all] =
-        ["from", "to", "until", "value", "all"].map(|key| spelling.of(key));
-    let mut hint = format!("give {from} with {to} or {until}; or {value}; or {all}");
+    let [from, to, until, value, condition, all] =
+        ["from", "to", "until", "value", "where", "all"].map(|key| spelling.of(key));
+    let mut hint =
+        format!("give {from} with {to} or {until}; or {value}; or {condition}; or {all}");
     if operation == "replace" {
         hint.push_str(&format!("; or {}", spelling.of("present")));
         if spelling == Spelling::Key {

@@ -1,14 +1,17 @@
 //! The public description of some rows of a table.
 
+use std::collections::BTreeMap;
 use std::fmt;
 
 use super::column::ScopeColumn;
-use super::resolved::Resolved;
+use super::resolved::{Filter, Resolved};
 use super::window::Window;
-use crate::base::error::{Error, Result, brief};
+use crate::base::error::{Error, Result, brief, shorten};
 use crate::convert::Rules;
-use crate::schema::partition::{KeyPart, key_elements};
+use crate::options::BoundSql;
+use crate::schema::partition::{KeyPart, Period, key_elements};
 use crate::schema::table::{Column, Table};
+use crate::schema::user_sql;
 
 /// The rows that a replace, read, count or delete is about.
 ///
@@ -21,12 +24,16 @@ use crate::schema::table::{Column, Table};
 /// let march = Scope::window("2026-03", "2026-03")?;
 /// let one_hour = Scope::until("2026-03-07T05:00Z", "2026-03-07T06:00Z")?.on("received_at");
 /// let regions = Scope::values(["eu", "us"]);
+/// let one_site = march.and("site = {site:String}").param("site", "shop.example.com");
 /// # Ok::<(), chload::Error>(())
 /// ```
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Scope {
     kind: ScopeKind,
     on: Option<String>,
+    /// The user's SQL, all of which a row must meet too.
+    conditions: Vec<String>,
+    params: BTreeMap<String, String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -35,7 +42,7 @@ enum ScopeKind {
     All,
     Window(Window),
     Values(Vec<String>),
-    Present,
+    Present(Option<Period>),
 }
 
 impl Scope {
@@ -62,7 +69,51 @@ impl Scope {
 
     /// For a replace: the periods or values that the input holds.
     pub fn present() -> Self {
-        Self::of(ScopeKind::Present)
+        Self::of(ScopeKind::Present(None))
+    }
+
+    /// For a replace: each hour, day, month or year that the input has a row for.
+    pub fn present_by(period: Period) -> Self {
+        Self::of(ScopeKind::Present(Some(period)))
+    }
+
+    /// Only those of its rows that meet the SQL `condition`.
+    #[must_use]
+    pub fn and(mut self, condition: impl Into<String>) -> Self {
+        self.conditions.push(condition.into());
+        self
+    }
+
+    /// Binds the placeholder `{name:Type}` in its conditions.
+    #[must_use]
+    pub fn param(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
+        self.params.insert(name.into(), value.into());
+        self
+    }
+
+    pub(crate) fn with_params(mut self, params: &BTreeMap<String, String>) -> Self {
+        if self.has_sql() {
+            self.params.extend(params.clone());
+        }
+        self
+    }
+
+    /// Whether it holds SQL of the user's.
+    pub(crate) fn has_sql(&self) -> bool {
+        !self.conditions.is_empty()
+    }
+
+    /// Whether it is all rows, but for any conditions.
+    pub(crate) fn is_only_conditions(&self) -> bool {
+        self.kind == ScopeKind::All
+    }
+
+    /// This scope, with the conditions of `other` too.
+    pub(crate) fn within(mut self, other: &Self) -> Self {
+        self.conditions.extend_from_slice(&other.conditions);
+        let own = std::mem::replace(&mut self.params, other.params.clone());
+        self.params.extend(own);
+        self
     }
 
     /// Applies the scope to `column`.
@@ -74,11 +125,11 @@ impl Scope {
 
     /// This scope, on `column` unless it names its own.
     pub(crate) fn or_on(&self, column: Option<&str>) -> Self {
-        Self { kind: self.kind.clone(), on: self.on.as_deref().or(column).map(str::to_owned) }
+        Self { on: self.on.as_deref().or(column).map(str::to_owned), ..self.clone() }
     }
 
     fn of(kind: ScopeKind) -> Self {
-        Self { kind, on: None }
+        Self { kind, ..Self::default() }
     }
 
     fn between(from: String, end: String, includes_end: bool) -> Result<Self> {
@@ -90,7 +141,7 @@ impl Scope {
 
     /// Like [`Scope::resolve`], for a read, a count or a delete, which have no input.
     pub(crate) fn resolve_stored(&self, table: &Table, rules: &Rules) -> Result<Resolved> {
-        if self.kind == ScopeKind::Present {
+        if matches!(self.kind, ScopeKind::Present(_)) {
             return Err(Error::config("--present is a scope for replace only"));
         }
         self.resolve(table, rules)
@@ -99,15 +150,59 @@ impl Scope {
     /// The scope as a condition on `table`.
     pub(crate) fn resolve(&self, table: &Table, rules: &Rules) -> Result<Resolved> {
         let column = || self.column(table).map(|column| ScopeColumn::new(column, table, rules));
-        Ok(match &self.kind {
+        let mut resolved = match &self.kind {
             ScopeKind::All => Resolved::All,
             ScopeKind::Window(window) => Resolved::Filter(column()?.window(window)?),
             ScopeKind::Values(values) => Resolved::Filter(column()?.values(values)?),
-            ScopeKind::Present if self.on.is_none() && !table.partition_key.is_empty() => {
+            ScopeKind::Present(Some(period)) => {
+                Resolved::matching(vec![column()?.period(*period)?])
+            }
+            ScopeKind::Present(None) if self.on.is_none() && !table.partition_key.is_empty() => {
                 Resolved::matching(partition_expressions(table, rules))
             }
-            ScopeKind::Present => Resolved::matching(vec![column()?.period_or_value()]),
-        })
+            ScopeKind::Present(None) => Resolved::matching(vec![column()?.period_or_value()]),
+        };
+        for condition in &self.conditions {
+            let BoundSql { text, params } = BoundSql::new(condition, &self.params, "--where")?;
+            let names: Vec<String> =
+                table.columns_in(&text).iter().map(|column| column.name.clone()).collect();
+            let any_column = table.columns.first().map(|column| &column.name);
+            let column = names.first().or(any_column).cloned().unwrap_or_default();
+            let sql = format!("({text})");
+            resolved = resolved.and(Filter { column, names, sql, params, test: None });
+        }
+        Ok(resolved)
+    }
+
+    /// Refuses a condition that may take other rows each time. A change applies it several times.
+    pub(crate) fn require_stable(&self) -> Result<()> {
+        for condition in &self.conditions {
+            if let Some(function) = user_sql::volatile_call(&user_sql::without_comments(condition))
+            {
+                let message =
+                    format!("--where calls {function}(), whose value may change during the run");
+                return Err(Error::config(message)
+                    .with_hint("write {NAME:Type} in its place, and give the value with --param"));
+            }
+        }
+        Ok(())
+    }
+
+    /// Whether a condition may read a table of this `name`.
+    pub(crate) fn may_read(&self, name: &str) -> bool {
+        let reads = |condition: &String| user_sql::may_read(condition, name);
+        self.conditions.iter().any(reads)
+    }
+
+    /// For a `--present` that takes whole months or years of `table`: the day of a row, as SQL.
+    pub(crate) fn day_within_periods(&self, table: &Table, rules: &Rules) -> Option<String> {
+        if self.kind != ScopeKind::Present(None) {
+            return None;
+        }
+        let mut columns = table.columns_in(&table.partition_key);
+        columns.retain(|column| self.on.as_ref().is_none_or(|on| *on == column.name));
+        let mut columns = columns.into_iter().map(|column| ScopeColumn::new(column, table, rules));
+        columns.find(ScopeColumn::has_long_periods)?.period(Period::Day).ok()
     }
 
     fn column<'a>(&self, table: &'a Table) -> Result<&'a Column> {
@@ -135,16 +230,29 @@ fn partition_expressions(table: &Table, rules: &Rules) -> Vec<String> {
 impl fmt::Display for Scope {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.kind {
-            ScopeKind::All => return f.write_str("all rows"),
+            ScopeKind::All => f.write_str("all rows")?,
             ScopeKind::Window(window) => {
                 let word = if window.includes_end { "to" } else { "until" };
                 write!(f, "from {} {word} {}", window.from, window.end)?;
             }
             ScopeKind::Values(values) => write!(f, "the values {}", brief(values))?,
-            ScopeKind::Present => f.write_str("what the input holds")?,
+            ScopeKind::Present(None) => f.write_str("what the input holds")?,
+            ScopeKind::Present(Some(period)) => write!(f, "the input's {}s", period.word())?,
         }
-        if let Some(column) = &self.on {
+        if let Some(column) = &self.on
+            && self.kind != ScopeKind::All
+        {
             write!(f, " on `{column}`")?;
+        }
+        for condition in &self.conditions {
+            let bare = user_sql::without_comments(condition);
+            write!(f, " where {}", user_sql::without_secrets(&bare))?;
+            if user_sql::secret_arguments(&bare).is_empty() {
+                for placeholder in user_sql::placeholders(&bare) {
+                    let value = self.params.get(placeholder.name).map_or("", String::as_str);
+                    write!(f, ", {} = {}", placeholder.name, shorten(value, 100))?;
+                }
+            }
         }
         Ok(())
     }

@@ -119,6 +119,15 @@ impl ColumnType {
         }
     }
 
+    /// The type without its outer `Nullable`.
+    pub fn not_nullable(&self) -> Self {
+        match self {
+            Self::Nullable(inner) => inner.as_ref().clone(),
+            Self::LowCardinality(inner) => Self::LowCardinality(Box::new(inner.not_nullable())),
+            other => other.clone(),
+        }
+    }
+
     /// The type with `change` applied to each type directly inside it.
     pub fn map_inner(&self, change: impl Fn(&Self) -> Self) -> Self {
         let boxed = |inner: &Self| Box::new(change(inner));

@@ -41,6 +41,10 @@ pub(crate) struct Client {
     fence: Option<Fence>,
     /// Settings that go with each statement, besides its own.
     settings: &'static [(&'static str, &'static str)],
+    /// The id of the change that it works for, with which its query ids begin.
+    change: Option<Arc<str>>,
+    /// The database of the tables that the user's SQL names without one.
+    database: Option<Arc<str>>,
 }
 
 /// The body of a successful reply.
@@ -63,7 +67,40 @@ impl Client {
             replica: None,
             fence: None,
             settings: &[],
+            change: None,
+            database: None,
         })
+    }
+
+    /// A client for the same work at another address.
+    pub fn at(&self, connection: Connection) -> Result<Self> {
+        Ok(Self { change: self.change.clone(), ..Self::new(connection)? })
+    }
+
+    /// The same client for the write, delete or undo of this `id`.
+    pub fn for_change(&self, id: &str) -> Self {
+        Self { change: Some(id.into()), ..self.clone() }
+    }
+
+    /// The same client for statements that hold the user's SQL, whose tables are in the connection's
+    /// database unless it names another.
+    pub async fn for_user_sql(&self) -> Result<Self> {
+        let database = self.connection().database.as_str();
+        let mut client = self.clone();
+        // The server refuses every statement in a database that is yet to be created.
+        if database != "default"
+            && !self.column::<String>(&sql::catalog::database_engine(database)).await?.is_empty()
+        {
+            client.database = Some(database.into());
+        }
+        Ok(client)
+    }
+
+    pub fn query_id(&self) -> Result<String> {
+        match &self.change {
+            Some(change) => Ok(format!("{change}-{}", random_id()?)),
+            None => random_id(),
+        }
     }
 
     pub fn connection(&self) -> &Connection {
@@ -123,7 +160,7 @@ impl Client {
         if !is_greeted {
             // In a rolling upgrade, the replicas know different settings and statements.
             let statement = sql::catalog::greeting();
-            let query_id = random_id()?;
+            let query_id = self.query_id()?;
             let request = HttpRequest::first(&self.transport, &statement, &query_id);
             let reply = client.fetch(request, Retry::Uncertain).await?;
             let greeting = rows::first(rows::parse(&reply, self.connection())?, self.connection())?;
@@ -154,7 +191,7 @@ impl Client {
 
     /// Runs a statement that is harmless to repeat.
     pub async fn run(&self, statement: &Statement) -> Result<Reply> {
-        let query_id = random_id()?;
+        let query_id = self.query_id()?;
         let request = self.request(statement, &query_id).await?;
         self.fetch(request, Retry::Uncertain).await
     }
@@ -170,8 +207,12 @@ impl Client {
     /// Runs a statement that must not run twice. If it fails with [`Retry::Uncertain`], it may
     /// have taken effect, but is no longer running.
     pub async fn run_once(&self, statement: &Statement) -> Result<Reply> {
-        let query_id = random_id()?;
-        let request = self.request(statement, &query_id).await?;
+        self.run_once_as(statement, &self.query_id()?).await
+    }
+
+    /// The same under a given id. Of the attempts that share one, the server runs one at a time.
+    pub async fn run_once_as(&self, statement: &Statement, query_id: &str) -> Result<Reply> {
+        let request = self.request(statement, query_id).await?;
         let outcome = self.fetch(request, Retry::Unsent).await;
         if outcome.as_ref().is_err_and(|error| error.retry() == Retry::Uncertain) {
             // The server refuses a query whose id is in use, so this ends when the statement has.
@@ -205,11 +246,13 @@ impl Client {
 
     /// Starts a query whose result is read as it comes, on any server behind the address.
     pub async fn download(&self, statement: &Statement, tolerated: Retry) -> Result<Download> {
-        let query_id = random_id()?;
+        let query_id = self.query_id()?;
         let mut request = self.request(statement, &query_id).await?;
         request.wait_for_end = false;
         let open = || self.transport.open(request.build());
-        let mut body = self.retry.repeat(tolerated, open).await?;
+        let opened = self.retry.repeat(tolerated, open).await;
+        let mut body =
+            opened.map_err(|error| error.reworded(|message| statement.redact(message)))?;
         if !self.server().await?.release.cuts_failed_replies() {
             body.distrust_end();
         }
@@ -219,7 +262,7 @@ impl Client {
     /// Runs an `INSERT` of about `size` bytes. It is sent again when its reply is lost, so it must
     /// carry a deduplication token, or rows that do no harm twice.
     pub async fn insert(&self, statement: &Statement, rows: Upload, size: usize) -> Result<Reply> {
-        let query_id = random_id()?;
+        let query_id = self.query_id()?;
         let request = self.request(statement, &query_id).await?;
         let head = Bytes::from(format!("{}\n", statement.text));
         let mut body: Upload = Arc::new(move || Box::new([head.clone()].into_iter().chain(rows())));
@@ -283,6 +326,7 @@ impl Client {
             transport: &self.transport,
             statement,
             settings: self.settings,
+            database: self.database.as_deref(),
             query_id,
             server: Some(self.server().await?),
             routing: None,
@@ -307,6 +351,7 @@ impl Client {
                 None => self.transport.fetch(build(request)).await,
             }
         };
-        self.retry.repeat(tolerated, attempt).await
+        let reply = self.retry.repeat(tolerated, attempt).await;
+        reply.map_err(|error| error.reworded(|message| request.statement.redact(message)))
     }
 }

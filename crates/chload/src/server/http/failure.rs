@@ -15,6 +15,7 @@ pub(crate) mod code {
     pub const UNKNOWN_DATABASE: u32 = 81;
     pub const TIMEOUT_EXCEEDED: u32 = 159;
     pub const READONLY: u32 = 164;
+    pub const ILLEGAL_AGGREGATION: u32 = 184;
     pub const QUERY_IS_RUNNING: u32 = 216;
     pub const TABLE_IS_DROPPED: u32 = 218;
     pub const REPLICA_ALREADY_EXISTS: u32 = 253;

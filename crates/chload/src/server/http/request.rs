@@ -18,6 +18,8 @@ pub(super) struct HttpRequest<'a> {
     pub statement: &'a Statement,
     /// The client's own settings, which go with all its statements.
     pub settings: &'a [(&'static str, &'static str)],
+    /// The database of the tables that the user's SQL names without one.
+    pub database: Option<&'a str>,
     /// The same for every attempt, so that the server refuses one while another is running.
     pub query_id: &'a str,
     /// It is `None` until the server has answered the greeting.
@@ -54,6 +56,7 @@ impl<'a> HttpRequest<'a> {
             transport,
             statement,
             settings: &[],
+            database: None,
             query_id,
             server: None,
             routing: None,
@@ -84,7 +87,7 @@ impl<'a> HttpRequest<'a> {
     }
 
     fn without_body(self) -> RequestBuilder {
-        tracing::debug!("{}", shorten(self.statement.text.trim_end(), 2000));
+        tracing::debug!("{}", shorten(self.statement.public_text().trim_end(), 2000));
         let mut request = self.transport.post(self.url());
         if let Some(routing) = self.routing {
             request = request.header("X-ClickHouse-Replica-Tag", routing.tag);
@@ -112,6 +115,7 @@ impl<'a> HttpRequest<'a> {
         let mut query = url.query_pairs_mut();
         query.extend_pairs(&settings);
         query.extend_pairs(&self.statement.options);
+        query.extend_pairs(self.database.map(|name| ("database", name)));
         query.append_pair("query_id", &self.full_query_id());
         if let Some(Routing { session, usage, timeout, .. }) = self.routing {
             query.append_pair("session_id", session);
