@@ -83,7 +83,29 @@ class _Outcome:
     """What the caller should know."""
     skipped: bool = False
     """Whether there is nothing to do: the input is absent, or has already landed."""
-    # These are keywords only, so that the fields of subclasses keep their positions.
+
+
+@dataclass(frozen=True, repr=False)
+class _Run(_Outcome):
+    atomic: bool = False
+    """Whether readers saw the whole write at once."""
+    seconds: float = 0.0
+    """Wall time."""
+
+
+@dataclass(frozen=True, repr=False)
+class _DryRun(_Outcome):
+    scope: str | None = None
+    """The rows that would be replaced or deleted, in words."""
+    input: list[str] = field(default_factory=list)
+    """What was detected about the input."""
+    sql: list[str] = field(default_factory=list)
+    """The statements that would change something."""
+
+
+# As the first base, its fields come last. So new ones go here, and no other changes its position.
+@dataclass(frozen=True, repr=False)
+class _Details:
     rows_inserted: int = field(default=0, kw_only=True)
     """Rows that an upsert writes for a new key."""
     rows_updated: int = field(default=0, kw_only=True)
@@ -106,13 +128,9 @@ class _Outcome:
 
 
 @dataclass(frozen=True, repr=False)
-class Report(_Outcome):
+class Report(_Details, _Run):
     """What a write or a delete did. `str()` gives the command's one-line summary."""
 
-    atomic: bool = False
-    """Whether readers saw the whole write at once."""
-    seconds: float = 0.0
-    """Wall time."""
     id: str = field(default="", kw_only=True)
     """Its id in the history. The ids of its queries begin with `chload-` and this."""
 
@@ -121,15 +139,8 @@ class Report(_Outcome):
 
 
 @dataclass(frozen=True, repr=False)
-class Plan(_Outcome):
+class Plan(_Details, _DryRun):
     """What a write or a delete would do. It prints as the command's `--dry-run` does."""
-
-    scope: str | None = None
-    """The rows that would be replaced or deleted, in words."""
-    input: list[str] = field(default_factory=list)
-    """What was detected about the input."""
-    sql: list[str] = field(default_factory=list)
-    """The statements that would change something."""
 
     def __repr__(self) -> str:
         return str(vars(self).get("_text") or _brief(self))

@@ -23,6 +23,14 @@ PROTOCOLS = ["__call__", "__enter__", "__exit__", "__iter__"]
 PROTOCOLS += ["__arrow_c_schema__", "__arrow_c_stream__"]
 
 
+def parts(annotation):
+    """The sets of options whose keywords are all among those of an `Unpack[…]`."""
+    kinds = {name: kind for name, kind in vars(chload.options).items() if typing.is_typeddict(kind)}
+    whole = kinds.get(str(annotation).removeprefix("Unpack[").removesuffix("]"))
+    keywords = whole.__annotations__.keys() if whole else set()
+    return [name for name, kind in kinds.items() if kind.__annotations__.keys() <= keywords]
+
+
 def function_facts(name, function):
     parameters = inspect.signature(function).parameters.values()
     named = [p for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
@@ -33,6 +41,7 @@ def function_facts(name, function):
             yield f"{name} takes {bare} at {position}"
         elif parameter.kind == parameter.VAR_KEYWORD:
             yield f"{name} takes **{parameter.annotation}"
+            yield from (f"{name} takes **Unpack[{part}]" for part in parts(parameter.annotation))
         elif parameter.name != "self":
             yield f"{name} takes {bare}"
 

@@ -101,7 +101,7 @@ def test_a_reload_with_a_rollup_is_guarded_recorded_and_undone(dest, rows):
     )
     query = chload.Query("SELECT {day:Date32} AS d, toInt64(7) AS n")
     reload = {"where": "d IN {days:Array(Date32)}", "params": {"day": days[1], "days": days[1:]}}
-    with pytest.raises(chload.DataError, match="50.0% fewer"):
+    with pytest.raises(chload.DataError, match=r"50\.0% fewer"):
         dest.replace("t", query, max_shrink="20%", **reload)
     with pytest.raises(chload.DataError, match="1 of 1 row"):
         dest.replace("t", query, asserts="n < 5", **reload)

@@ -35,14 +35,14 @@ pub(crate) struct Outcome {
     pub is_published: bool,
     pub atomic: bool,
     pub in_place: bool,
-    pub followers: Vec<Follower>,
+    pub followers: Vec<FollowingTable>,
     pub kept_until: Option<String>,
     pub undoes: Option<String>,
 }
 
 /// A view's table that changes with the target.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Follower {
+pub(crate) struct FollowingTable {
     pub views: Vec<String>,
     /// What its slice is cut by, or else all that there is to say of the slice.
     pub sliced_by: String,
@@ -50,7 +50,7 @@ pub(crate) struct Follower {
     pub outcome: Outcome,
 }
 
-impl Follower {
+impl FollowingTable {
     fn into_refresh(self) -> Refresh {
         let report = self.outcome.into_report(Duration::ZERO);
         let mut slice = self.sliced_by;
@@ -75,11 +75,11 @@ impl Outcome {
     }
 
     /// The follower that reports call `table`. It is added if it is new.
-    pub fn follower(&mut self, table: &str) -> &mut Follower {
+    pub fn follower(&mut self, table: &str) -> &mut FollowingTable {
         let known = self.followers.iter().position(|follower| follower.outcome.table == table);
         let position = known.unwrap_or_else(|| {
             let outcome = Self::new(table, "replace");
-            self.followers.push(Follower { outcome, ..Follower::default() });
+            self.followers.push(FollowingTable { outcome, ..FollowingTable::default() });
             self.followers.len() - 1
         });
         &mut self.followers[position]
@@ -110,7 +110,7 @@ impl Outcome {
         let cleared = self.partitions_cleared.difference(&self.partitions_replaced);
         let partitions_cleared = cleared.cloned().collect();
         let mut warnings = self.warnings;
-        for Follower { outcome, .. } in &self.followers {
+        for FollowingTable { outcome, .. } in &self.followers {
             let table = &outcome.table;
             warnings.extend(outcome.warnings.iter().map(|warning| format!("{table}: {warning}")));
         }
@@ -120,7 +120,7 @@ impl Outcome {
             id: self.id,
             rows_replaced: self.rows_replaced,
             atomic: self.atomic && self.followers.is_empty(),
-            views: self.followers.into_iter().map(Follower::into_refresh).collect(),
+            views: self.followers.into_iter().map(FollowingTable::into_refresh).collect(),
             kept_until: self.kept_until,
             undoes: self.undoes,
             table: self.table,

@@ -32,7 +32,7 @@ pub(super) struct Restoration {
 }
 
 /// What an undo finds in one table.
-pub(super) struct Findings {
+pub(super) struct Restorable {
     /// The kept table of the old rows; `None` if the write created its target.
     old: Option<Table>,
     pub partitions: Partitions,
@@ -67,7 +67,7 @@ impl Restoration {
     }
 
     /// Finds the partitions to put back: those that are as the write left them.
-    pub async fn examine(&self, outcome: &mut Outcome) -> Result<Findings> {
+    pub async fn examine(&self, outcome: &mut Outcome) -> Result<Restorable> {
         let client = &self.workspace.client;
         let table = self.table();
         let (new, new_rows) = self.kept_table(Role::KeptAfter).await?;
@@ -93,7 +93,7 @@ impl Restoration {
         outcome.rows_written += total(&old_rows);
         outcome.rows_replaced += total(&before.rows);
         let affected = affected.into_iter().collect();
-        Ok(Findings {
+        Ok(Restorable {
             old,
             partitions: Partitions { affected, before, ..Partitions::added(old_rows) },
         })
@@ -206,8 +206,8 @@ impl Restoration {
     }
 
     /// The steps that bring the old rows into staging: by links, unless the definition has changed.
-    pub fn staging_steps(&self, findings: &Findings) -> Vec<StagingStep> {
-        let Findings { old, partitions } = findings;
+    pub fn staging_steps(&self, restorable: &Restorable) -> Vec<StagingStep> {
+        let Restorable { old, partitions } = restorable;
         if partitions.affected.is_empty() {
             return Vec::new();
         }
@@ -258,13 +258,13 @@ impl Restoration {
     }
 
     pub async fn prepare(&self, outcome: &mut Outcome) -> Result<Publication> {
-        let mut findings = self.examine(outcome).await?;
-        run_all(self.staging_steps(&findings), &self.workspace).await?;
-        if !findings.partitions.affected.is_empty() {
+        let mut restorable = self.examine(outcome).await?;
+        run_all(self.staging_steps(&restorable), &self.workspace).await?;
+        if !restorable.partitions.affected.is_empty() {
             let staging = self.shard.staging_table();
-            findings.partitions.parts =
+            restorable.partitions.parts =
                 parts::with_checksums(&self.workspace.client, &staging).await?;
         }
-        Ok(self.publication(&findings.partitions))
+        Ok(self.publication(&restorable.partitions))
     }
 }

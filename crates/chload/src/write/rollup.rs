@@ -8,7 +8,7 @@ use super::staging_step::{CountedCopy, StagingStep, run_all};
 use super::{grants, query, rollup_graph};
 use crate::base::error::{Error, Result};
 use crate::base::monitor::Monitor;
-use crate::base::outcome::{Follower, Outcome};
+use crate::base::outcome::{FollowingTable, Outcome};
 use crate::coordinate::Receipt;
 use crate::options::Views;
 use crate::options::scope::{Filter, Resolved, Scope};
@@ -93,7 +93,7 @@ impl Rollup {
     }
 
     /// Enters the rollup in `outcome`, with the values of its `slice`.
-    pub fn describe<'a>(&self, slice: &Slice, outcome: &'a mut Outcome) -> &'a mut Follower {
+    pub fn describe<'a>(&self, slice: &Slice, outcome: &'a mut Outcome) -> &'a mut FollowingTable {
         outcome.warnings.extend(self.plan.warnings());
         let follower = outcome.follower(&self.name);
         follower.views =

@@ -82,12 +82,12 @@ impl Undo {
             for (member, mut restoration) in shard.restorations.into_iter().enumerate().rev() {
                 restoration.shard.tables = LoadTables::for_dry_run(restoration.workspace.target());
                 let outcome = outcome_of(member, &restoration, &mut outcome);
-                let findings = restoration.examine(outcome).await?;
-                let publication = restoration.publication(&findings.partitions);
+                let restorable = restoration.examine(outcome).await?;
+                let publication = restoration.publication(&restorable.partitions);
                 publication.describe(outcome);
                 let mut transcript =
                     Transcript::new([restoration.shard.tables.clone()].into_iter());
-                transcript.stage(0, restoration.staging_steps(&findings));
+                transcript.stage(0, restoration.staging_steps(&restorable));
                 transcript.publish(0, &publication);
                 sql.extend(transcript.finish());
             }
