@@ -128,7 +128,9 @@ fn a_replace_warns_of_the_views_that_it_bypasses() {
     let plan = plan_table(&request(replace_all(), &[ID]), Some(&before)).unwrap();
     assert_eq!(
         plan.warnings,
-        ["a replace bypasses the materialized views db.v, which keep their rows"]
+        [
+            "the replace bypasses the materialized views db.v, which keep their rows; --views refresh brings them up to date"
+        ]
     );
 }
 
