@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use crate::rig::{Db, Run, Server};
+use crate::rig::{Db, Run, Server, comes_by_chance};
 
 fn root() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("../..")
@@ -55,8 +55,9 @@ fn transcripts_show_what_the_commands_print() {
         for step in format!("\n{block}").split("\n$ ").skip(1) {
             let (line, expected) = step.split_once('\n').unwrap_or((step, ""));
             let printed = String::from_utf8(shell(&db, line).stdout).unwrap();
+            let lines: Vec<&str> = printed.lines().filter(|line| !comes_by_chance(line)).collect();
             assert_eq!(
-                without_times(printed.trim_end()),
+                without_times(lines.join("\n").trim_end()),
                 without_times(expected.trim_end()),
                 "{line}"
             );

@@ -346,7 +346,11 @@ impl Run {
 
     #[track_caller]
     pub fn json(&self) -> serde_json::Value {
-        serde_json::from_str(&self.ok()).unwrap()
+        let mut json: serde_json::Value = serde_json::from_str(&self.ok()).unwrap();
+        if let Some(warnings) = json.get_mut("warnings").and_then(|list| list.as_array_mut()) {
+            warnings.retain(|warning| !comes_by_chance(warning.as_str().unwrap()));
+        }
+        json
     }
 
     #[track_caller]
@@ -356,6 +360,12 @@ impl Run {
             assert!(self.stderr.contains(word), "{word:?} is not in: {}", self.stderr);
         }
     }
+}
+
+/// Whether `warning` depends on when the server cleans up. ClickHouse 24 removes replaced parts within a
+/// second, and then a partition that was cleared earlier looks like a lost insert.
+pub fn comes_by_chance(warning: &str) -> bool {
+    Engine::chosen() == Engine::V24_8 && warning.ends_with("which the server has removed")
 }
 
 /// Sends a signal, such as `INT`, to a process that the test started.
