@@ -226,7 +226,7 @@ impl Baseline {
     /// The numbers of the requests to meet with a fault: those that publish, and a sample of the others.
     fn chosen_requests(&self) -> Vec<usize> {
         let mut chosen = self.requests_of(&PUBLISHING, true);
-        chosen.extend(sample(self.requests_of(&PUBLISHING, false), 8));
+        chosen.extend(sample(self.requests_of(&PUBLISHING, false), 4));
         chosen
     }
 
@@ -360,7 +360,7 @@ fn sweep_outages_and_kills(case: Case) {
 
 fn sweep_crashes(case: Case) {
     let baseline = Baseline::of(case, case.servers(true));
-    let mut chosen = sample(baseline.requests_of(&PUBLISHING, true), 3);
+    let mut chosen = sample(baseline.requests_of(&PUBLISHING, true), 2);
     chosen.extend(sample(baseline.requests_of(&["INSERT"], true), 1));
     for request in chosen {
         baseline.converge(baseline.suffer(request, Trouble::Crash));

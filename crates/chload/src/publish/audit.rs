@@ -40,10 +40,12 @@ impl Audit<'_> {
     pub fn examine(&self, ids: &BTreeSet<String>, findings: &mut Findings) {
         let is_replicated = self.engine.is_replicated();
         let has_gap_in_table = !is_replicated && self.has_gap_in_table(ids);
+        let listed = ids.iter().filter(|id| self.lists_old_part(id));
+        let first_listed = listed.filter_map(|id| self.first_new_block(id)).min();
         for id in ids {
             let list = if self.shows_loss(id) {
                 &mut findings.lost
-            } else if self.would_show_loss(id) {
+            } else if self.would_show_loss(id, first_listed) {
                 continue;
             } else if self.first_new_block(id).is_none() {
                 // A cleared partition has no new number to end a gap.
@@ -85,13 +87,23 @@ impl Audit<'_> {
         })
     }
 
-    /// Whether the replaced parts are still listed. The server removes them all at once.
-    fn would_show_loss(&self, id: &str) -> bool {
+    /// Whether the replaced parts are still listed. The server removes them all at once, so for a partition
+    /// that had none, one that was swapped before it tells: `first_listed` is the earliest such swap.
+    fn would_show_loss(&self, id: &str, first_listed: Option<i64>) -> bool {
+        if !self.after.sees_outdated {
+            return false;
+        }
+        if !self.before.parts(id).is_empty() {
+            return self.lists_old_part(id);
+        }
+        let follows_listed = first_listed.is_some() && first_listed < self.first_new_block(id);
+        self.keeps_outdated || (follows_listed && !self.engine.is_replicated())
+    }
+
+    fn lists_old_part(&self, id: &str) -> bool {
         let was_active =
             |part: &DataPart| self.before.parts(id).iter().any(|old| old.name == part.name);
-        let has_old_part = self.after.other_parts(id).iter().any(was_active);
-        let had_no_part = self.before.parts(id).is_empty();
-        self.after.sees_outdated && (has_old_part || (had_no_part && self.keeps_outdated))
+        self.after.other_parts(id).iter().any(was_active)
     }
 
     /// A replicated table numbers each partition's blocks apart, from 0.
@@ -127,7 +139,7 @@ impl Audit<'_> {
 mod tests {
     use super::*;
 
-    /// Parts by their names. A name after `-` is outdated, and its checksum is what follows a `#`.
+    /// Parts by their names. The partitions `a` and `s` are swapped. A name after `-` is outdated, and its checksum is what follows a `#`.
     fn parts(names: &str) -> Vec<DataPart> {
         let part = |word: &str| {
             let (name, checksum) = word.split_once('#').unwrap_or((word, word));
@@ -154,7 +166,11 @@ mod tests {
             may_be_repeated: false,
         };
         let mut findings = Findings::default();
-        audit.examine(&["a".to_owned()].into(), &mut findings);
+        let mut ids = BTreeSet::from(["a".to_owned()]);
+        if after.contains("s_") {
+            ids.insert("s".to_owned());
+        }
+        audit.examine(&ids, &mut findings);
         match (findings.lost.len(), findings.doubtful.len()) {
             (0, 0) => "clear",
             (0, _) => "doubtful",
@@ -166,6 +182,9 @@ mod tests {
     fn outdated_parts_tell_what_a_swap_took_out() {
         for (before, after, expected) in [
             ("a_1_1_0", "-a_1_1_0 a_9_9_0", "clear"),
+            ("s_1_1_0", "-s_1_1_0 s_5_5_0 a_7_7_0", "clear"),
+            ("s_1_1_0", "-s_1_1_0 a_5_5_0 s_7_7_0", "doubtful"),
+            ("s_1_1_0", "-s_1_1_0 -a_2_2_0 s_5_5_0 a_7_7_0", "lost"),
             ("a_1_1_0", "-a_1_1_0 -a_2_2_0 a_4_4_0", "lost"),
             ("a_1_1_0", "-a_1_1_0 -a_2_2_0", "lost"),
             ("a_1_1_0", "-a_1_1_0 -a_3_3_0#ours a_5_5_0", "clear"),

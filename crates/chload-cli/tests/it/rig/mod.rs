@@ -362,10 +362,10 @@ impl Run {
     }
 }
 
-/// Whether `warning` depends on when the server cleans up. ClickHouse 24 removes replaced parts within a
-/// second, and then a partition that was cleared earlier looks like a lost insert.
+/// Whether `warning` depends on when the server cleans up. The older versions remove replaced parts
+/// within seconds, and then a partition that was cleared earlier looks like a lost insert.
 pub fn comes_by_chance(warning: &str) -> bool {
-    Engine::chosen() == Engine::V24_8 && warning.ends_with("which the server has removed")
+    Engine::chosen() != Engine::Current && warning.ends_with("which the server has removed")
 }
 
 /// Sends a signal, such as `INT`, to a process that the test started.
