@@ -26,6 +26,8 @@ Data: TypeAlias = "ArrowStream | str | os.PathLike[str] | Iterable[Any] | Any"
 Adapted: TypeAlias = tuple[Literal["paths", "query", "table", "stream", "tables"], Any]
 
 _END = object()
+# Arrow has one kind of null. A column of this prefix and a key says which rows omit that key.
+_OMITTED = "_chload_omitted:"
 _KINDS = (
     "give a pandas or Polars frame, Arrow data, a DuckDB relation, a list of dicts, "
     "an iterator of any of these, or paths"
@@ -69,12 +71,20 @@ def adapt(data: Any, columns: Sequence[str] = (), *, needs_columns: bool = True)
 
 def rows_to_columns(rows: Iterable[Any], columns: Sequence[str] = ()) -> dict[str, list[Any]]:
     """The values for each key that any row has, with `None` where a row lacks it."""
+    return _columns_of(_records(rows), columns)
+
+
+def _records(rows: Iterable[Any]) -> list[Mapping[Any, Any]]:
     records: list[Mapping[Any, Any]] = []
     for row in rows:
         if type(row) is not dict and not _values.is_record(row):
             kind = type(row).__name__
             raise InputError(f"a row must be a dict, not a {kind}", row=len(records) + 1)
         records.append(row if type(row) is dict else _values.as_mapping(row))
+    return records
+
+
+def _columns_of(records: list[Mapping[Any, Any]], columns: Sequence[str]) -> dict[str, list[Any]]:
     keys = dict.fromkeys(itertools.chain(columns, *records))
     for key in keys:
         if not isinstance(key, str):
@@ -82,11 +92,21 @@ def rows_to_columns(rows: Iterable[Any], columns: Sequence[str] = ()) -> dict[st
     return {key: [record.get(key) for record in records] for key in keys}
 
 
-def rows_to_arrow(rows: Iterable[Any], columns: Sequence[str]) -> Any:
-    """A PyArrow table of dicts, dataclasses, models or named tuples."""
+def rows_to_arrow(rows: Iterable[Any], columns: Sequence[str], *, more_follow: bool = False) -> Any:
+    """A PyArrow table of dicts, dataclasses, models or named tuples.
+
+    The first batch of a stream fixes its columns. So if `more_follow`, any key may be omitted.
+    """
     pa = require("pyarrow", "loading a list of dicts")
-    values = rows_to_columns(rows, columns)
-    return pa.table({name: _values.column(name, items) for name, items in values.items()})
+    records = _records(rows)
+    values = _columns_of(records, columns)
+    arrays = {name: _values.column(name, items) for name, items in values.items()}
+    is_sparse = any(len(record) < len(values) for record in records)
+    for name in values if is_sparse or more_follow else ():
+        omitted = [name not in record for record in records]
+        if more_follow or any(omitted):
+            arrays[_OMITTED + name] = pa.array(omitted, pa.bool_())
+    return pa.table(arrays)
 
 
 def _is_path(data: object) -> bool:
@@ -142,5 +162,5 @@ def _batch(item: Any, columns: Sequence[str]) -> Any:
     if hasattr(item, "__arrow_c_stream__"):
         return item
     if isinstance(item, list):
-        return rows_to_arrow(item, columns)
+        return rows_to_arrow(item, columns, more_follow=True)
     raise InputError(f"a {type(item).__name__} is neither a row nor a batch", hint=_KINDS)

@@ -23,6 +23,8 @@ def for_write(mode: str, keywords: Mapping[str, Any]) -> _native.WriteKeywords:
     given.pop("progress", None)
     if isinstance(given.get("key"), Iterable):
         given["key"] = names(given["key"])
+    if isinstance(given.get("set"), Mapping):
+        given["set"] = {name: _constant(value) for name, value in given["set"].items()}
     schema = None
     if "schema" in given:
         schema = _schema.declare(given.pop("schema"), native=given.get("nested") == "native")
@@ -101,6 +103,10 @@ def _with_text_bounds(given: dict[str, Any]) -> dict[str, Any]:
         if isinstance(given[name], Mapping):
             given[name] = {key: _param(value) for key, value in given[name].items()}
     return given
+
+
+def _constant(value: Any) -> Any:
+    return value.isoformat() if isinstance(value, dt.date) else value
 
 
 def _param(value: Any) -> Any:

@@ -13,7 +13,7 @@ Path: TypeAlias = "str | os.PathLike[str]"
 Bound: TypeAlias = "str | int | dt.date"
 Names: TypeAlias = "str | Sequence[str]"
 Mode: TypeAlias = Literal["append", "replace", "upsert"]
-Format: TypeAlias = Literal["parquet", "arrow", "csv", "tsv", "jsonl", "json"]
+Format: TypeAlias = Literal["parquet", "arrow", "csv", "tsv", "jsonl", "json", "xlsx"]
 
 
 class _ParamOptions(TypedDict, total=False):
@@ -72,6 +72,12 @@ class InputOptions(TypedDict, total=False):
     """The format of input files; by default detected."""
     delimiter: str
     """The character between the fields of a text file; by default detected."""
+    quote: str
+    """The character around CSV cells that hold a delimiter, or `none`."""
+    escape: Literal["none", "backslash"]
+    """`backslash` reads the text of ClickHouse, Postgres and MySQL, and the CSV of Spark."""
+    comment: str
+    """Lines of CSV that start with this character are skipped."""
     encoding: str
     """The encoding of a text file, such as `windows-1252`."""
     null: Names
@@ -84,6 +90,10 @@ class InputOptions(TypedDict, total=False):
     """Lines to skip at the start of a text file."""
     no_header: bool
     """Whether the first line of a text file is data."""
+    records: str
+    """The key of a JSON object under which the array of records stands."""
+    sheet: str | int
+    """The sheet of a spreadsheet, by its name or its position from 1."""
     max_errors: int
     """How many bad rows may go to `rejects` before the load fails."""
     rejects: Path
@@ -122,12 +132,26 @@ class WriteOptions(InputOptions, _ParamOptions, total=False):
     """Columns that are to have no default."""
     rename: Mapping[str, str]
     """New names for columns of the input, and under `add` or `iceberg` of the table."""
+    match_names: Literal["exact", "loose"]
+    """With `loose`, names match whatever their case, spaces and underscores."""
+    ignore: Names
+    """Columns of the input that are left out."""
+    set: Mapping[str, str | int | float | bool | dt.date]
+    """Columns that the input lacks, and their values in every row."""
+    file_column: str
+    """A column that gets the name of each row's file."""
     nullable: Literal["schema", "data"]
     """Which columns of a new table are nullable: those declared so, or those holding a null."""
     nested: Literal["json", "native"]
     """Whether new columns for lists, structs and maps are JSON text or `Array`, `Tuple`, `Map`."""
     cast: bool
     """Lets values cross type families, as long as each stays exact. `schema` turns it on."""
+    null_as_default: bool
+    """Gives a null the column's default, where the column is not nullable."""
+    epoch: Mapping[str, Literal["s", "ms", "us", "ns"]]
+    """Columns whose numbers count time since 1970, and their units."""
+    round: Names
+    """Columns whose values may be rounded to fit them."""
     timezone: str
     """The IANA zone of timestamps and bounds that have none, and of a new table's periods."""
 

@@ -112,6 +112,10 @@ class _Details:
     """Rows that an upsert writes for a key that the table has."""
     rows_stale: int = field(default=0, kw_only=True)
     """Input rows of an upsert that change nothing: late, repeated or superseded ones."""
+    values_rounded: int = field(default=0, kw_only=True)
+    """Values that are rounded to fit a column that `round` names."""
+    values_defaulted: int = field(default=0, kw_only=True)
+    """Nulls and omitted keys that take their column's default."""
     in_place: bool = field(default=False, kw_only=True)
     """Whether the old rows are deleted in the table itself, so that readers may see a gap."""
     rows_replaced: int = field(default=0, kw_only=True)

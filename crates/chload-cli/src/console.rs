@@ -4,6 +4,7 @@ use std::fmt::Display;
 use std::io::{self, IsTerminal, Write};
 use std::time::Duration;
 
+use chload::support::printable;
 use chload::{Error, ErrorKind, Monitor, Phase, Report, Result};
 use indicatif::{ProgressBar, ProgressStyle};
 use serde::Serialize;
@@ -31,7 +32,7 @@ impl Console {
             Level::DEBUG
         };
         let lines = tracing_subscriber::fmt::layer()
-            .with_writer(io::stderr)
+            .with_writer(|| Printable(io::stderr()))
             .without_time()
             .with_target(false)
             .with_level(false);
@@ -74,7 +75,7 @@ impl Console {
 
     pub fn note(self, text: impl Display) {
         if !self.quiet {
-            let _ = writeln!(io::stderr(), "{text}");
+            let _ = writeln!(Printable(io::stderr()), "{text}");
         }
     }
 
@@ -128,7 +129,25 @@ pub fn unwritable(cause: impl Display) -> Error {
     Error::new(ErrorKind::Storage, format!("cannot write the output: {cause}"))
 }
 
-/// Standard output. When its reader closes the pipe, as `head` does, the command ends quietly.
+/// Keeps the control characters of names and values from a terminal, which would obey them.
+struct Printable<W>(W);
+
+impl<W: Write> Write for Printable<W> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        for chunk in bytes.utf8_chunks() {
+            self.0.write_all(printable(chunk.valid()).as_bytes())?;
+            self.0.write_all(chunk.invalid())?;
+        }
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.0.flush()
+    }
+}
+
+/// Standard output, which is verbatim unless it is a terminal. When its reader closes the pipe, as
+/// `head` does, the command ends quietly.
 pub struct Stdout;
 
 impl Stdout {
@@ -142,6 +161,9 @@ impl Stdout {
 
 impl Write for Stdout {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        if io::stdout().is_terminal() {
+            return Printable(io::stdout()).write(bytes);
+        }
         Self::checked(io::stdout().write(bytes))
     }
 

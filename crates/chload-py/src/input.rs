@@ -4,9 +4,10 @@ use std::collections::VecDeque;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use chload::arrow_array::{ArrayRef, new_null_array};
+use chload::arrow_array::{ArrayRef, BooleanArray, new_null_array};
 use chload::arrow_array::{RecordBatch, RecordBatchIterator, RecordBatchReader};
-use chload::arrow_schema::{ArrowError, DataType, Field, Schema, SchemaRef};
+use chload::arrow_schema::{ArrowError, DataType, Field, FieldRef, Schema, SchemaRef};
+use chload::support::OMITTED;
 use chload::{Error, ErrorKind, Source};
 use pyo3::prelude::*;
 use pyo3::types::PyIterator;
@@ -87,14 +88,24 @@ fn aligned(batch: RecordBatch, first: &SchemaRef) -> chload::Result<RecordBatch>
         Error::new(ErrorKind::Input, format!("a later batch {how}"))
             .with_hint("give every batch the same columns; for dicts, schema= can name them all")
     };
-    if let Some(new) = later.fields().iter().find(|field| first.index_of(field.name()).is_err()) {
+    let is_column = |field: &&FieldRef| !field.name().starts_with(OMITTED);
+    if let Some(new) =
+        later.fields().iter().filter(is_column).find(|field| first.index_of(field.name()).is_err())
+    {
         return Err(differs(format!("has the column `{}`, which the first lacks", new.name())));
     }
-    if later.fields().len() > first.fields().len() {
+    if later.fields().iter().filter(is_column).count()
+        > first.fields().iter().filter(is_column).count()
+    {
         return Err(differs("has two columns of one name".to_owned()));
     }
     let columns = first.fields().iter().map(|field| {
         let name = field.name();
+        if later.index_of(name).is_err()
+            && let Some(array) = stand_in(field, first, &batch)
+        {
+            return Ok((Field::clone(field).with_nullable(true), array));
+        }
         let array = batch.column_by_name(name).ok_or_else(|| differs(format!("lacks `{name}`")))?;
         Ok(match retyped(array, field.data_type()) {
             Some(array) => (Field::clone(field).with_nullable(true), array),
@@ -103,6 +114,22 @@ fn aligned(batch: RecordBatch, first: &SchemaRef) -> chload::Result<RecordBatch>
     });
     let (fields, arrays): (Vec<_>, Vec<_>) = columns.collect::<chload::Result<_>>()?;
     RecordBatch::try_new(Arc::new(Schema::new(fields)), arrays).map_err(failed)
+}
+
+/// The column for a `field` of the `first` batch that a later `batch` lacks, if it may lack it. Dicts may
+/// all omit a key, and a frame omits none.
+fn stand_in(field: &Field, first: &Schema, batch: &RecordBatch) -> Option<ArrayRef> {
+    let rows = batch.num_rows();
+    if let Some(key) = field.name().strip_prefix(OMITTED) {
+        return Some(Arc::new(BooleanArray::from(vec![batch.column_by_name(key).is_none(); rows])));
+    }
+    let is_of_dicts =
+        |schema: &Schema| schema.fields().iter().any(|field| field.name().starts_with(OMITTED));
+    if is_of_dicts(first) && is_of_dicts(batch.schema_ref()) {
+        Some(new_null_array(field.data_type(), rows))
+    } else {
+        None
+    }
 }
 
 /// `array` as the type `wanted`, if that changes no value.

@@ -90,7 +90,7 @@ impl Reader {
     fn save(&self, py: Python<'_>, path: PathBuf, format: Option<&str>) -> PyResult<u64> {
         let format = match format {
             Some(word) => word.parse(),
-            None => Format::of_path(&path).ok_or_else(|| {
+            None => Format::of_packed(&path).ok_or_else(|| {
                 config("the file's extension names no format").with_hint("name it with --format")
             }),
         };

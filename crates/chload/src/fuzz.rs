@@ -5,12 +5,14 @@ use std::fmt::Write;
 use std::path::Path;
 
 use crate::base::error::{ErrorKind, Result};
-use crate::base::monitor::Monitor;
+
 use crate::base::time::Calendar;
+use crate::convert::ValueContext;
 use crate::convert::{self, Converter, Dates, Nulls, Rules};
 use crate::input::bucket::Stores;
 use crate::input::{Dataset, Input, InputFile, Source, Survey, Workers};
 use crate::options::InputOptions;
+use crate::options::WriteOptions;
 use crate::schema::name::TableName;
 use crate::schema::table::{Engine, extras_of};
 use crate::schema::types::{ColumnType, Nested};
@@ -53,7 +55,10 @@ pub fn text_files(bytes: &[u8]) {
 
 fn surveyed(bytes: &[u8], options: InputOptions, nested: Nested) -> Result<Input> {
     let file = InputFile::pipe("input", std::io::Cursor::new(bytes.to_vec()))?;
-    let workers = Workers { threads: 1, monitor: Monitor::new() };
+    let workers = Workers::new(
+        &WriteOptions { threads: Some(1), ..WriteOptions::default() },
+        &Default::default(),
+    );
     let source = Source::dataset(Dataset::new(Path::new(""), vec![file])).options(options);
     let mut input = Input::open(source, &Stores::default(), &workers)?;
     let targets = vec![None; input.columns.len()];
@@ -74,7 +79,7 @@ fn read_as_surveyed(input: &Input, nested: Nested) {
                 Some(nullable) if column.nulls != Nulls::Absent => nullable,
                 _ => ty,
             };
-            let converter = Converter { rules: &RULES, cells: column.cells.as_ref(), note: None };
+            let converter = Converter(ValueContext::exact(&RULES, column.cells.as_ref()));
             match converter.convert(
                 batch.schema_ref().field(position),
                 batch.column(position),

@@ -89,7 +89,8 @@ mod write;
 /// What the command and the Python package share. It is no part of the stable API.
 #[doc(hidden)]
 pub mod support {
-    pub use crate::base::error::nearest;
+    pub use crate::base::error::{nearest, printable};
+    pub use crate::input::OMITTED;
     pub use crate::options::declare::{Declaration, Declared, Offered, heading};
     pub use crate::options::keys::{options_of_a_write, read_keys};
     pub use crate::options::parse::duration;
@@ -118,13 +119,14 @@ pub use base::history::HistoryEntry;
 pub use base::monitor::{Monitor, Phase, Progress};
 pub use base::report::{Refresh, Report, SchemaChange};
 pub use base::secret::Secret;
+pub use convert::EpochUnit;
 pub use destination::{Check, Destination, SqlOutput};
 pub use input::Source;
 pub use job::{Job, Output, Rows, Subscriber, Watch};
 pub use options::scope::Scope;
 pub use options::staging::Staging;
 pub use options::{Compression, Connection};
-pub use options::{DeleteWhen, Format, InputOptions, Percent, Query, Views};
+pub use options::{DeleteWhen, Escape, Format, InputOptions, MatchNames, Percent, Query, Views};
 pub use options::{Duplicates, Memory, Mode, Nullability, Outside, SchemaEvolution, WriteOptions};
 pub use publish::clean::Cleaned;
 pub use read::{Read, Reader};

@@ -15,12 +15,12 @@ const SHOWN: usize = 100;
 
 pub async fn read(context: &Context, args: &ReadArgs) -> Result<()> {
     let output = args.output.as_deref().filter(|path| *path != Path::new("-"));
-    let mut format = args.format.or(output.and_then(Format::of_path));
+    let mut format = args.format.or(output.and_then(Format::of_packed));
     if format.is_none() && context.console.json {
         format = Some(Format::Jsonl);
     }
     let on_terminal = output.is_none() && std::io::stdout().is_terminal();
-    if on_terminal && matches!(format, Some(Format::Parquet | Format::Arrow)) {
+    if on_terminal && matches!(format, Some(Format::Parquet | Format::Arrow | Format::Xlsx)) {
         return Err(Error::new(ErrorKind::Config, "this format is not for a terminal")
             .with_hint("name a file with -o"));
     }
@@ -66,7 +66,9 @@ async fn show(context: &Context, mut reader: Reader) -> Result<()> {
     let is_cut = rows.len() > SHOWN;
     let mut table = comfy_table::Table::new();
     table.load_style(comfy_table::presets::UTF8_FULL_CONDENSED);
-    table.set_header(reader.schema().fields().iter().map(|field| field.name()));
+    table.set_header(
+        reader.schema().fields().iter().map(|field| chload::support::printable(field.name())),
+    );
     for row in rows.into_iter().take(SHOWN) {
         table.add_row(row.into_iter().map(|cell| cell.unwrap_or_else(|| "NULL".to_owned())));
     }

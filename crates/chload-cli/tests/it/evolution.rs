@@ -124,16 +124,16 @@ fn only_widening_pairs_widen() {
 }
 
 #[test]
-fn computed_and_unwritable_columns_may_be_absent_and_are_never_dropped() {
+fn computed_columns_may_be_absent_and_are_never_dropped() {
     for policy in POLICIES {
         let db = Db::new();
-        db.sql("CREATE TABLE t (a Int64, b Int64 DEFAULT 7, m Int64 MATERIALIZED a * 2, z ALIAS a + 1, e Int8 EPHEMERAL, v Variant(Int8, String)) ENGINE = MergeTree ORDER BY a");
+        db.sql("CREATE TABLE t (a Int64, b Int64 DEFAULT 7, m Int64 MATERIALIZED a * 2, z ALIAS a + 1, e Int8 EPHEMERAL) ENGINE = MergeTree ORDER BY a");
         db.input("SELECT toInt64(3) AS a");
         assert_eq!(
             db.load(&format!("append t in.parquet --schema-evolution {policy}"))["schema_changes"],
             serde_json::json!([])
         );
-        assert_eq!(db.sql("SELECT a, b, m, z, v FROM t"), "3 7 6 4 \\N");
+        assert_eq!(db.sql("SELECT a, b, m, z FROM t"), "3 7 6 4");
     }
 }
 

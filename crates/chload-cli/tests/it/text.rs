@@ -2,10 +2,12 @@
 
 mod bad_rows;
 mod dialects;
+mod escapes;
 mod json;
+mod misreads;
 mod types;
 
-use crate::rig::{Db, listed};
+use crate::rig::{Db, in_order, listed, table};
 
 /// Loads `contents` into a new table `t`, and gives the warnings.
 #[track_caller]
@@ -13,18 +15,6 @@ fn create(db: &Db, contents: impl AsRef<[u8]>, flags: &str) -> String {
     db.sql("DROP TABLE IF EXISTS t");
     db.file("in.txt", contents);
     listed(&db.load(&format!("append t in.txt {flags}"))["warnings"])
-}
-
-/// A database with the empty table `t` of these columns.
-fn table(columns: &str) -> Db {
-    let db = Db::new();
-    db.sql(&format!("CREATE TABLE t ({columns}) ENGINE = MergeTree ORDER BY tuple()"));
-    db
-}
-
-/// The rows of `t` in the order of a small input.
-fn in_order(db: &Db) -> String {
-    db.sql("SELECT * FROM t")
 }
 
 /// The columns of `t`, without the `Nullable` around each.

@@ -268,7 +268,8 @@ pub fn into_existing()
         (text(r#"{"n":123456789012345678901234}"#), "JSON", "", Err("would round")),
         (text(r#"{"n":300}"#), "JSON(n Int8)", "", Err("does not fit")),
         (text("[1]"), "JSON", "", Err("object is expected")),
-        (int(1), "Variant(Int64, String)", "", Err("does not write this type")),
+        (int(1), "Variant(Int64, String)", "", Ok("1")),
+        (int(1), "AggregateFunction(sum, Int64)", "", Err("does not write this type")),
     ]
 }
 

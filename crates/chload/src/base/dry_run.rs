@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::Serialize;
 
-use crate::base::error::{brief, counted};
+use crate::base::error::{brief, counted, printable};
 use crate::base::report::{Refresh, SchemaChange};
 
 /// What a write or a delete would do. It serialises to the command's `--dry-run --json` output.
@@ -41,6 +41,10 @@ pub struct Plan {
     pub rows_updated: u64,
     /// Input rows of an upsert that would change nothing.
     pub rows_stale: u64,
+    /// Values that were rounded to fit a column that `round` names.
+    pub values_rounded: u64,
+    /// Nulls and omitted keys that took their column's default.
+    pub values_defaulted: u64,
     /// Whether the old rows would be deleted in the table itself.
     pub in_place: bool,
     /// Ids of the partitions that an append would add rows to.
@@ -65,6 +69,14 @@ pub struct Plan {
 
 impl fmt::Display for Plan {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut text = String::new();
+        self.describe(&mut text)?;
+        f.write_str(&printable(&text))
+    }
+}
+
+impl Plan {
+    fn describe(&self, f: &mut impl fmt::Write) -> fmt::Result {
         write!(f, "{} {}", self.mode, self.table)?;
         if let Some(scope) = &self.scope {
             write!(f, ": {scope}")?;
@@ -97,6 +109,12 @@ impl fmt::Display for Plan {
         ] {
             if rows > 0 {
                 line(label, &counted(rows, "row"))?;
+            }
+        }
+        for (label, values) in [("round", self.values_rounded), ("default", self.values_defaulted)]
+        {
+            if values > 0 {
+                line(label, &counted(values, "value"))?;
             }
         }
         for (label, ids) in [

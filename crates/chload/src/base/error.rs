@@ -203,6 +203,21 @@ impl Error {
         Self::new(ErrorKind::Storage, format!("cannot {doing}: {cause}"))
     }
 
+    /// A failure to write a temporary file, which most often means that its folder is full.
+    pub(crate) fn temporary(cause: impl fmt::Display) -> Self {
+        let folder = std::env::temp_dir();
+        Self::disk(format_args!("write a temporary file in {}", folder.display()), cause)
+            .with_hint("make room there, or name another folder in TMPDIR")
+    }
+
+    /// An input of which `what` would need more than the `limit` that the memory allows for it.
+    pub(crate) fn over_budget(what: &str, limit: usize) -> Self {
+        Self::input(format!(
+            "{what} is larger than the {} MiB that --memory allows for it",
+            limit >> 20
+        ))
+    }
+
     /// Names the file, unless the error already names one.
     pub(crate) fn in_file(mut self, file: &str) -> Self {
         self.0.location.file.get_or_insert_with(|| file.to_owned());
@@ -268,7 +283,8 @@ impl fmt::Display for Location {
             self.row.map(|row| format!("row {row}")),
             self.column.as_ref().map(|name| format!("column `{name}`")),
         ];
-        f.write_str(&parts.into_iter().flatten().collect::<Vec<_>>().join(", "))
+        let place = parts.into_iter().flatten().collect::<Vec<_>>().join(", ");
+        f.write_str(&printable(&place).replace('\n', "\\n"))
     }
 }
 
@@ -278,14 +294,14 @@ impl fmt::Display for Error {
         if !place.is_empty() {
             write!(f, "{place}: ")?;
         }
-        f.write_str(&self.0.message)?;
+        f.write_str(&printable(&self.0.message))?;
         if let Some(table) = &self.0.table
             && self.0.kind != ErrorKind::PartialWrite
         {
-            write!(f, "\n  nothing was changed in {table}")?;
+            write!(f, "\n  nothing was changed in {}", printable(table))?;
         }
         if let Some(hint) = &self.0.hint {
-            write!(f, "\n  hint: {hint}")?;
+            write!(f, "\n  hint: {}", printable(hint))?;
         }
         Ok(())
     }
@@ -307,6 +323,19 @@ pub(crate) fn brief<T: fmt::Display>(items: impl IntoIterator<Item = T>) -> Stri
         0 => shown.join(", "),
         rest => format!("{} and {rest} more", shown.join(", ")),
     }
+}
+
+/// `text` with escapes for the control characters that a terminal would obey. Line breaks and tabs stay.
+pub fn printable(text: &str) -> String {
+    let mut shown = String::with_capacity(text.len());
+    for character in text.chars() {
+        if character.is_control() && !matches!(character, '\n' | '\t') {
+            shown.extend(character.escape_debug());
+        } else {
+            shown.push(character);
+        }
+    }
+    shown
 }
 
 /// `text` cut to at most `limit` characters.

@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashSet};
 use std::time::Duration;
 
 use super::dry_run::Plan;
-use super::error::{Error, Result, brief, counted};
+use super::error::{Error, Result, brief, counted, printable};
 use super::report::{Refresh, Report, SchemaChange};
 
 /// The fields mean what those of a [`Report`] do. The shards of a table add to one outcome.
@@ -21,6 +21,8 @@ pub(crate) struct Outcome {
     pub max_shrink: Option<f64>,
     pub rows_outside: u64,
     pub rows_rejected: u64,
+    pub values_rounded: u64,
+    pub values_defaulted: u64,
     pub rows_deleted: u64,
     pub rows_updated: u64,
     /// The input's rows that were staged. Of an upsert, those that neither write nor delete are stale.
@@ -114,6 +116,7 @@ impl Outcome {
             let table = &outcome.table;
             warnings.extend(outcome.warnings.iter().map(|warning| format!("{table}: {warning}")));
         }
+        let mut warnings: Vec<String> = warnings.iter().map(|warning| printable(warning)).collect();
         let mut seen = HashSet::new();
         warnings.retain(|warning| seen.insert(warning.clone()));
         let mut report = Report {
@@ -128,6 +131,8 @@ impl Outcome {
             rows_written: if self.is_published { self.rows_written } else { 0 },
             rows_outside: self.rows_outside,
             rows_rejected: self.rows_rejected,
+            values_rounded: self.values_rounded,
+            values_defaulted: self.values_defaulted,
             rows_deleted: self.rows_deleted,
             partitions_appended: self.partitions_appended.into_iter().collect(),
             partitions_replaced: self.partitions_replaced.into_iter().collect(),
@@ -168,6 +173,8 @@ impl Outcome {
             undoes: report.undoes,
             rows_outside: report.rows_outside,
             rows_rejected: report.rows_rejected,
+            values_rounded: report.values_rounded,
+            values_defaulted: report.values_defaulted,
             rows_deleted: report.rows_deleted,
             rows_inserted: report.rows_inserted,
             rows_updated: report.rows_updated,

@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::Serialize;
 
-use crate::base::error::{brief, counted};
+use crate::base::error::{brief, counted, printable};
 
 /// The outcome of a write or a delete. It serialises to the command's `--json` report.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
@@ -32,6 +32,10 @@ pub struct Report {
     pub rows_updated: u64,
     /// Input rows of an upsert that changed nothing, because they were late, repeated or superseded.
     pub rows_stale: u64,
+    /// Values that were rounded to fit a column that `round` names.
+    pub values_rounded: u64,
+    /// Nulls and omitted keys that took their column's default.
+    pub values_defaulted: u64,
     /// Ids of the partitions that an append added rows to.
     pub partitions_appended: Vec<String>,
     /// Ids of the partitions that were swapped for new contents.
@@ -146,6 +150,8 @@ impl fmt::Display for Report {
             ("cleared", self.partitions_cleared.len() as u64, "partition"),
             ("left out", self.rows_outside, "row"),
             ("rejected", self.rows_rejected, "row"),
+            ("rounded", self.values_rounded, "value"),
+            ("gave the default to", self.values_defaulted, "value"),
         ] {
             if count > 0 {
                 parts.push(format!("{verb} {}", counted(count, noun)));
@@ -175,7 +181,7 @@ impl fmt::Display for Report {
             write!(f, "; views: {}", brief(self.views.iter().map(|refresh| &refresh.table)))?;
         }
         if !self.schema_changes.is_empty() {
-            write!(f, "; schema: {}", brief(&self.schema_changes))?;
+            write!(f, "; schema: {}", printable(&brief(&self.schema_changes)))?;
         }
         Ok(())
     }

@@ -5,28 +5,24 @@ use std::sync::Arc;
 use arrow_array::cast::AsArray;
 use arrow_array::{Array, ArrayRef, BooleanArray, StringArray, StructArray};
 use arrow_array::{new_empty_array, new_null_array};
-use arrow_buffer::Buffer;
+use arrow_buffer::{BooleanBuffer, Buffer};
 use arrow_schema::{DataType, Field};
 
-use super::context::{Rules, ValueContext};
+use super::context::{Quotes, Rules, ValueContext};
 use super::lists::{refuse_nulls, row_of_item};
 use super::misfit::{Converted, Misfit, NOT_CASTABLE};
-use super::notation::{Notation, PLAIN};
+use super::notation::PLAIN;
 use super::text::strings;
-use super::{json, numeric, render, temporal, text};
+use super::{
+    clock_time, exported, floats, geometry, json, numeric, render, temporal, text, variant,
+};
 use crate::base::error::{Error, Result};
 use crate::native::ColumnData;
-use crate::schema::types::{ColumnType, Member, Note, is_text, value_type};
+use crate::schema::types::{ColumnType, Member, carrier, is_binary, is_text, value_type};
 
 /// Converts the arrays of one input column.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Converter<'a> {
-    pub rules: &'a Rules,
-    /// Set when the values are cells of a text file, which are parsed as any type.
-    pub cells: Option<&'a Notation>,
-    /// The target column's note, which gives the unit of a time or duration.
-    pub note: Option<Note>,
-}
+pub(crate) struct Converter<'a>(pub ValueContext<'a>);
 
 impl<'a> Converter<'a> {
     /// Checks that the type of `field` may go into `ty`, by converting an empty array.
@@ -38,8 +34,22 @@ impl<'a> Converter<'a> {
     /// Converts `array` to `ty`, which must be [`ColumnType::plain`].
     pub fn convert(self, field: &Field, array: &ArrayRef, ty: &ColumnType) -> Converted {
         let array = &self.decode(array)?;
+        if ty.is_variant() {
+            return variant::convert(
+                &|context, field, array, ty| Converter(context).convert(field, array, ty),
+                self.0,
+                field,
+                array,
+                ty,
+            );
+        }
         let nulls = array.logical_nulls().filter(|nulls| nulls.null_count() > 0);
         let ColumnType::Nullable(ty) = ty else {
+            if let Some(nulls) = &nulls
+                && self.0.allowances.null_as_default
+            {
+                return self.convert_with_defaults(field, array, ty, &!nulls.inner());
+            }
             refuse_nulls(nulls.as_ref())?;
             return self.convert_values(field, array, ty);
         };
@@ -51,9 +61,33 @@ impl<'a> Converter<'a> {
         Ok(ColumnData::Nullable { nulls: Buffer::from_vec(null_map), values })
     }
 
+    /// Like [`Converter::convert`], but the rows that are `defaulted` get the default of `ty`.
+    pub fn convert_with_defaults(
+        self,
+        field: &Field,
+        array: &ArrayRef,
+        ty: &ColumnType,
+        defaulted: &BooleanBuffer,
+    ) -> Converted {
+        let is_given = BooleanArray::new(!defaulted, None);
+        let given = arrow_select::filter::filter(array, &is_given)?;
+        let values = self.convert(field, &given, ty).map_err(|misfit| {
+            misfit.in_row(|row| is_given.values().set_indices().nth(row).unwrap_or(row))
+        })?;
+        if let Some(counts) = self.0.counts {
+            counts.defaulted.update(|count| count + defaulted.count_set_bits() as u64);
+        }
+
+        let mut picks = vec![(0, 0); array.len()];
+        for (position, row) in is_given.values().set_indices().enumerate() {
+            picks[row] = (1, position);
+        }
+        Ok(ColumnData::interleave(&[&ColumnData::blank(ty, 1), &values], &picks))
+    }
+
     /// Undoes dictionary and run-length encoding, and makes nulls of placeholders such as `N/A`.
-    fn decode(self, array: &ArrayRef) -> Converted<ArrayRef> {
-        if let Some(placeholders) = self.cells.and_then(|notation| notation.placeholders) {
+    pub fn decode(self, array: &ArrayRef) -> Converted<ArrayRef> {
+        if let Some(placeholders) = self.0.cells.and_then(|notation| notation.placeholders) {
             let cells = strings(array)?;
             let is_null = BooleanArray::from_unary(&cells, |cell| placeholders.holds(cell));
             return Ok(arrow_select::nullif::nullif(array, &is_null)?);
@@ -74,16 +108,29 @@ impl<'a> Converter<'a> {
             let cells = new_null_array(&DataType::Utf8View, array.len());
             return self.for_plain_cells().convert_values(field, &cells, ty);
         }
+        let is_composite = matches!(ty, T::Array(_) | T::Tuple(_) | T::Map(..));
+        if self.0.quotes != Quotes::Removed && !is_composite && self.0.is_text(array.data_type()) {
+            let cells = variant::unquoted(&strings(array)?, ty, self.0.quotes)?;
+            return self.with_quotes(Quotes::Removed).convert_values(field, &cells, ty);
+        }
+        if let Some(converted) = exported::convert(self.0, array, ty) {
+            return converted;
+        }
         match ty {
-            T::Bool | T::Int { .. } | T::Float32 | T::Float64 | T::Decimal { .. } => {
-                numeric::convert(self.context(), array, ty)
+            T::Bool | T::Int { .. } | T::Decimal { .. } => numeric::convert(self.0, array, ty),
+            T::BFloat16 | T::Float32 | T::Float64 => floats::convert(self.0, array, ty),
+            T::Time | T::Time64 { .. } => clock_time::convert(self.0, array, ty),
+            T::Geo(geo) if self.0.is_text(array.data_type()) || is_binary(array.data_type()) => {
+                let shapes = geometry::as_arrays(&strings(array)?, *geo)?;
+                self.for_plain_cells().convert_nested(&shapes, &carrier(ty))
             }
+            T::Geo(_) => self.convert_nested(array, &carrier(ty)),
             T::Date | T::Date32 | T::DateTime { .. } | T::DateTime64 { .. } => {
-                temporal::convert(self.context(), array, ty)
+                temporal::convert(self.0, array, ty)
             }
             T::Array(_) | T::Tuple(_) | T::Map(..) => self.convert_nested(array, ty),
             T::Json(parameters) => {
-                let documents = text::as_bytes(self.context(), field, array, ty)?;
+                let documents = text::as_bytes(self.0, field, array, ty)?;
                 json::check_documents(&documents)?;
                 for parameter in parameters {
                     if let Some((path, ty)) = json::typed_path(parameter) {
@@ -93,16 +140,20 @@ impl<'a> Converter<'a> {
                 Ok(json::stored_documents(&documents))
             }
             T::Other(_) => Err(Misfit::Type("chload does not write this type".to_owned())),
-            _ => text::convert(self.context(), field, array, ty),
+            _ => text::convert(self.0, field, array, ty),
         }
     }
 
     /// Converts to an `Array`, a `Tuple` or a `Map`.
     fn convert_nested(self, array: &ArrayRef, ty: &ColumnType) -> Converted {
-        if self.context().is_text(array.data_type()) {
-            self.context().require_cast()?;
-            let parsed = json::split_one_level(&strings(array)?, ty)?;
-            return self.for_plain_cells().convert_nested(&parsed, ty);
+        if self.0.is_text(array.data_type()) {
+            self.0.require_cast()?;
+            let quotes = match self.0.quotes {
+                Quotes::Removed if ty.any(&ColumnType::is_variant) => Quotes::Kept,
+                quotes => quotes,
+            };
+            let parsed = json::split_one_level(&strings(array)?, ty, quotes)?;
+            return self.for_plain_cells().with_quotes(quotes).convert_nested(&parsed, ty);
         }
         if let ColumnType::Tuple(members) = ty
             && let Some(input) = array.as_struct_opt()
@@ -134,7 +185,7 @@ impl<'a> Converter<'a> {
             return Err(NOT_CASTABLE);
         };
         refuse_nulls(entries.nulls())?;
-        let keys = self.convert(key_field, entries.column(0), key)?;
+        let keys = self.with_quotes(Quotes::Removed).convert(key_field, entries.column(0), key)?;
         let values = self.convert(value_field, entries.column(1), value)?;
         Ok(ColumnData::Tuple(vec![keys, values]))
     }
@@ -148,7 +199,7 @@ impl<'a> Converter<'a> {
                 Some(index) => {
                     self.convert(&input.fields()[index], input.column(index), &member.ty)
                 }
-                None if member.ty.is_nullable() => {
+                None if member.ty.is_nullable() || self.0.allowances.null_as_default => {
                     let nulls = new_null_array(&DataType::Null, input.len());
                     self.convert(&Field::new("", DataType::Null, true), &nulls, &member.ty)
                 }
@@ -163,19 +214,20 @@ impl<'a> Converter<'a> {
     /// path. Nulls pass: a path that a document lacks reads as its type's default.
     fn check_typed_path(self, cells: &ArrayRef, ty: &ColumnType) -> Converted<()> {
         let field = Field::new("", cells.data_type().clone(), true);
-        self.for_plain_cells()
+        // The server reads the path from the document's own text, so no allowance can apply.
+        Converter(ValueContext::exact(self.0.rules, Some(&PLAIN)))
             .convert_values(&field, cells, ty.base())
             .map_err(|misfit| misfit.in_outer_row(|row| row))?;
         Ok(())
     }
 
     /// The same converter, for plainly spelled text that is to be parsed as the column's type.
-    fn for_plain_cells(self) -> Self {
-        Self { cells: Some(&PLAIN), ..self }
+    pub fn for_plain_cells(self) -> Self {
+        Self(ValueContext { cells: Some(&PLAIN), ..self.0 })
     }
 
-    fn context(self) -> ValueContext<'a> {
-        ValueContext { rules: self.rules, cells: self.cells, note: self.note }
+    pub fn with_quotes(self, quotes: Quotes) -> Self {
+        Self(ValueContext { quotes, ..self.0 })
     }
 }
 
@@ -203,7 +255,7 @@ fn match_members(input: &StructArray, members: &[Member]) -> Converted<Vec<Optio
 pub(crate) fn literals(values: &[String], ty: &ColumnType, rules: &Rules) -> Result<ColumnData> {
     let array: ArrayRef = Arc::new(StringArray::from_iter_values(values));
     let field = Field::new("", DataType::Utf8, false);
-    let converter = Converter { rules, cells: Some(&PLAIN), note: None };
+    let converter = Converter(ValueContext::exact(rules, Some(&PLAIN)));
     converter.convert(&field, &array, ty).map_err(|misfit| {
         let value = misfit.row().map(|row| render::describe(&field, &array, row));
         Error::data(misfit.explain(&value.unwrap_or_default(), &DataType::Utf8, ty))

@@ -5,13 +5,21 @@ use std::sync::Arc;
 use arrow_schema::{DataType, Field, FieldRef};
 
 use super::{Notation, NumberExtent};
-use crate::schema::types::{ColumnType, Nested, column_type};
+use crate::schema::types::{ColumnType, Nested, children, column_type};
+
+pub(crate) const VARIANT: &str = "it holds Parquet's VARIANT, whose encoding is not read";
 
 /// What is known about one column of an input.
 #[derive(Clone, Debug)]
 pub(crate) struct InputColumn {
     pub field: FieldRef,
     pub nulls: Nulls,
+    /// Whether some records may omit its key, which is not the same as a null.
+    pub is_sparse: bool,
+    /// Whether it is loaded only into a column that the table already has.
+    pub is_optional: bool,
+    /// Why its values cannot be loaded, though they can be read.
+    pub obstacle: Option<String>,
     /// Set for a column of a text file, whose cells are parsed as the target column's type.
     pub cells: Option<Notation>,
     /// Set for a column of a text file once it has been surveyed.
@@ -45,10 +53,19 @@ impl InputColumn {
         Self {
             field: field.clone(),
             nulls: if optional { nulls } else { Nulls::Absent },
+            is_sparse: false,
+            is_optional: false,
+            obstacle: obstacle(field),
             cells: None,
             inferred: None,
             result_type: None,
         }
+    }
+
+    /// A column of text about which only its name is known.
+    pub fn of_cells(name: &str) -> Self {
+        let field = Arc::new(Field::new(name, DataType::Utf8View, true));
+        Self { cells: Some(Notation::default()), ..Self::typed(&field, Nulls::Unknown) }
     }
 
     pub fn of_query(name: &str, ty: ColumnType) -> Self {
@@ -74,5 +91,16 @@ impl InputColumn {
                 .filter(|input_type| ty.widens_to(input_type.base()))
                 .map(|wider| wider.base().clone()),
         }
+    }
+}
+
+/// Why the values of an Arrow extension type would be wrong as what they are stored as.
+fn obstacle(field: &Field) -> Option<String> {
+    match field.extension_type_name() {
+        Some("pandas.period") => {
+            Some("it holds pandas periods, of which Arrow has only the ordinals".to_owned())
+        }
+        Some("arrow.parquet.variant" | "parquet.variant") => Some(VARIANT.to_owned()),
+        _ => children(field.data_type()).iter().find_map(|child| obstacle(child)),
     }
 }

@@ -5,14 +5,19 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use arrow_array::builder::StringViewBuilder;
-use arrow_array::{ArrayRef, BinaryViewArray, LargeListArray, StructArray};
+use arrow_array::cast::AsArray;
+use arrow_array::{Array, ArrayRef, BinaryViewArray, LargeListArray, StructArray};
 use arrow_buffer::OffsetBuffer;
 use arrow_schema::Field;
-use serde::de::{Deserialize, Deserializer, MapAccess, Visitor};
+use serde::de::{Deserialize, Deserializer, IgnoredAny, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
+use super::context::Quotes;
+use super::lists::{member_of, refuse_nulls};
+use super::literal;
 use super::misfit::{Converted, Misfit, Why};
 use super::number::parse_float;
+use super::text::strings;
 use crate::native::ColumnData;
 use crate::schema::lex;
 use crate::schema::types::{ColumnType, MAX_DEPTH, Member};
@@ -57,17 +62,42 @@ fn parse_object(text: &str) -> Result<Vec<(Cow<'_, str>, &str)>, Why> {
 }
 
 fn parse_array(text: &str) -> Result<Vec<&str>, Why> {
-    let items: Vec<&RawValue> =
-        serde_json::from_str(text).map_err(|_| Some("a JSON array is expected".into()))?;
+    let items: Vec<&RawValue> = serde_json::from_str(text)
+        .map_err(|_| Some("an array such as [\"a\"], ['a'] or {a} is expected".into()))?;
     Ok(items.into_iter().map(RawValue::get).collect())
 }
 
-/// Appends a JSON value as a cell: a string without its quotes, null as null, and anything else as
-/// it is written.
-fn append_cell(cells: &mut StringViewBuilder, value: &str) -> Result<(), Why> {
+/// `text` as JSON, if it is a value of `ty` as ClickHouse, Python or Postgres prints it. Any other text
+/// comes back as it is.
+fn as_json<'a>(text: &'a str, ty: &ColumnType, quotes: Quotes) -> Cow<'a, str> {
+    let is_json = || serde_json::from_str::<IgnoredAny>(text).is_ok();
+    let translated = if quotes == Quotes::Kept && text.starts_with('"') {
+        serde_json::from_str::<String>(text)
+            .ok()
+            .map(|inner| as_json(&inner, ty, Quotes::Removed).into_owned())
+    } else if matches!(ty, ColumnType::Array(_))
+        && text.starts_with('{')
+        && quotes != Quotes::Binding
+    {
+        literal::from_postgres(text)
+    } else if is_json() {
+        None
+    } else {
+        literal::from_literal(text)
+    };
+    translated.map_or(text.into(), Cow::Owned)
+}
+
+/// Appends a JSON value as a cell: null as null, a string without its quotes unless those are kept,
+/// and anything else as it is written.
+pub(super) fn append_cell(
+    cells: &mut StringViewBuilder,
+    value: &str,
+    quotes: Quotes,
+) -> Result<(), Why> {
     if value == "null" {
         cells.append_null();
-    } else if value.starts_with('"') {
+    } else if value.starts_with('"') && quotes == Quotes::Removed {
         let text: String = serde_json::from_str(value)
             .map_err(|_| Some("a string in it is not valid Unicode".into()))?;
         cells.append_value(text);
@@ -78,7 +108,7 @@ fn append_cell(cells: &mut StringViewBuilder, value: &str) -> Result<(), Why> {
 }
 
 /// Calls `visit` with each row's text, or `None` for a null, and adds the row to its error.
-fn visit_rows<'a>(
+pub(super) fn visit_rows<'a>(
     values: &'a BinaryViewArray,
     mut visit: impl FnMut(Option<&'a str>) -> Result<(), Why>,
 ) -> Converted<()> {
@@ -92,29 +122,33 @@ fn visit_rows<'a>(
 }
 
 /// Takes JSON `values` apart by one level, into lists or structs of cells, as `ty` needs them.
-pub(super) fn split_one_level(values: &BinaryViewArray, ty: &ColumnType) -> Converted<ArrayRef> {
+pub(super) fn split_one_level(
+    values: &BinaryViewArray,
+    ty: &ColumnType,
+    quotes: Quotes,
+) -> Converted<ArrayRef> {
     if let ColumnType::Tuple(members) = ty {
-        return split_tuples(values, members);
+        return split_tuples(values, ty, members, quotes);
     }
     let is_map = matches!(ty, ColumnType::Map(..));
     let mut keys = StringViewBuilder::new();
     let mut items = StringViewBuilder::new();
     let mut lengths = Vec::new();
     visit_rows(values, |text| {
-        match text {
+        match text.map(|text| as_json(text, ty, quotes)).as_deref() {
             Some(text) if is_map => {
                 let entries = parse_object(text)?;
                 lengths.push(entries.len());
                 for (key, value) in entries {
                     keys.append_value(key);
-                    append_cell(&mut items, value)?;
+                    append_cell(&mut items, value, quotes)?;
                 }
             }
             Some(text) => {
                 let elements = parse_array(text)?;
                 lengths.push(elements.len());
                 for value in elements {
-                    append_cell(&mut items, value)?;
+                    append_cell(&mut items, value, quotes)?;
                 }
             }
             None => lengths.push(0),
@@ -128,18 +162,45 @@ pub(super) fn split_one_level(values: &BinaryViewArray, ty: &ColumnType) -> Conv
     }
     let field = Arc::new(Field::new_list_field(items.data_type().clone(), true));
     let offsets = OffsetBuffer::from_lengths(lengths);
-    Ok(Arc::new(LargeListArray::try_new(field, offsets, items, None)?))
+    Ok(Arc::new(LargeListArray::try_new(field, offsets, items, values.nulls().cloned())?))
 }
 
-fn split_tuples(values: &BinaryViewArray, members: &[Member]) -> Converted<ArrayRef> {
+/// One member of the objects in JSON arrays, as lists of cells. A flattened `Nested` column takes
+/// these. The objects may have no keys but `members`.
+pub(crate) fn member_of_cells(
+    cells: &BinaryViewArray,
+    members: &[Member],
+    member: &str,
+) -> Converted<(Field, ArrayRef)> {
+    let object = ColumnType::Tuple(members.to_vec());
+    let lists =
+        split_one_level(cells, &ColumnType::Array(Box::new(object.clone())), Quotes::Removed)?;
+    let (_, offsets, items, nulls) = lists.as_list::<i64>().clone().into_parts();
+    let in_list = |misfit: Misfit| {
+        misfit.in_outer_row(|item| offsets.partition_point(|start| *start <= item as i64) - 1)
+    };
+    refuse_nulls(items.nulls()).map_err(in_list)?;
+    let objects = split_one_level(&strings(&items)?, &object, Quotes::Removed).map_err(in_list)?;
+    let field = Arc::new(Field::new_list_field(objects.data_type().clone(), true));
+    let lists: ArrayRef = Arc::new(LargeListArray::try_new(field, offsets, objects, nulls)?);
+    member_of(&lists, member)
+}
+
+fn split_tuples(
+    values: &BinaryViewArray,
+    ty: &ColumnType,
+    members: &[Member],
+    quotes: Quotes,
+) -> Converted<ArrayRef> {
     let mut columns: Vec<_> = members.iter().map(|_| StringViewBuilder::new()).collect();
     visit_rows(values, |text| {
-        let elements = match text {
+        let json = text.map(|text| as_json(text, ty, quotes));
+        let elements = match json.as_deref() {
             Some(text) => tuple_elements(text, members)?,
             None => vec![None; members.len()],
         };
         for (column, element) in columns.iter_mut().zip(elements) {
-            append_cell(column, element.unwrap_or("null"))?;
+            append_cell(column, element.unwrap_or("null"), quotes)?;
         }
         Ok(())
     })?;
@@ -160,8 +221,8 @@ fn tuple_elements<'a>(text: &'a str, members: &[Member]) -> Result<Vec<Option<&'
     }
     let mut elements = vec![None; members.len()];
     for (key, value) in parse_object(text)? {
-        let Some(index) = members.iter().position(|member| member.name.as_deref() == Some(&key))
-        else {
+        let is_named = |(index, member): (usize, &Member)| member.name_at(index) == key;
+        let Some(index) = members.iter().enumerate().position(is_named) else {
             return Err(Some(format!("the tuple has no element `{key}`").into()));
         };
         if elements[index].is_some() {
@@ -177,7 +238,7 @@ pub(super) fn check_documents(documents: &BinaryViewArray) -> Converted<()> {
     visit_rows(documents, |text| {
         if let Some(text) = text {
             parse_object(text)?;
-            check_value(text, 0)?;
+            check_value(text, 0, "", &mut HashSet::new())?;
         }
         Ok(())
     })
@@ -196,7 +257,7 @@ pub(super) fn typed_path(parameter: &str) -> Option<(String, ColumnType)> {
         _ => parameter.split_once(' ').map(|(path, ty)| (path.to_owned(), ty))?,
     };
     let ty = ColumnType::parse(ty).plain();
-    let is_scalar = ty.nullable().is_some();
+    let is_scalar = ty.nullable().is_some() && !ty.is_variant();
     if path == "SKIP" || !is_scalar {
         return None;
     }
@@ -208,22 +269,26 @@ pub(super) fn cells_at_path(documents: &BinaryViewArray, path: &str) -> Converte
     let mut cells = StringViewBuilder::new();
     visit_rows(documents, |text| {
         let value = text.and_then(|text| value_at_path(text, path));
-        append_cell(&mut cells, value.unwrap_or("null"))
+        append_cell(&mut cells, value.unwrap_or("null"), Quotes::Removed)
     })?;
     Ok(Arc::new(cells.finish()))
 }
 
 fn value_at_path<'a>(document: &'a str, path: &str) -> Option<&'a str> {
-    let mut value = document;
-    for wanted in path.split('.') {
-        (_, value) = members(value).ok()?.into_iter().find(|(key, _)| key == wanted)?;
-    }
-    Some(value)
+    members(document).ok()?.into_iter().find_map(|(key, value)| match path.strip_prefix(&*key)? {
+        "" => Some(value),
+        rest => value_at_path(value, rest.strip_prefix('.')?),
+    })
 }
 
-/// Refuses what the `JSON` type would change: keys with dots, repeated keys, and numbers that it
-/// would round.
-fn check_value(value: &str, depth: usize) -> Result<(), Why> {
+/// Refuses what the `JSON` type would lose: a second value at one of the `paths`, and the digits of
+/// numbers that it would round. To that type, a dot in a key is the same as an object around the rest.
+fn check_value(
+    value: &str,
+    depth: usize,
+    path: &str,
+    paths: &mut HashSet<String>,
+) -> Result<(), Why> {
     let value = value.trim_start();
     if depth > MAX_DEPTH {
         return Err(Some(format!("it nests deeper than {MAX_DEPTH} levels").into()));
@@ -231,15 +296,17 @@ fn check_value(value: &str, depth: usize) -> Result<(), Why> {
     if value.starts_with('{') {
         let mut keys = HashSet::new();
         for (key, member) in parse_object(value)? {
-            if key.contains('.') {
-                return Err(Some(
-                    format!("the type would split the key `{key}` at its dot").into(),
-                ));
+            if key.contains('.') && key.split('.').any(str::is_empty) {
+                return Err(Some(format!("the type would drop a dot of the key `{key}`").into()));
             }
+            let inner = format!("{path}.{key}");
             if !keys.insert(key) {
                 return Err(Some("it has a key twice".into()));
             }
-            check_value(member, depth + 1)?;
+            if !member.starts_with('{') && !paths.insert(inner.clone()) {
+                return Err(Some(format!("it has the path `{}` twice", &inner[1..]).into()));
+            }
+            check_value(member, depth + 1, &inner, paths)?;
         }
     } else if value.starts_with('[') {
         let items = parse_array(value)?;
@@ -250,7 +317,7 @@ fn check_value(value: &str, depth: usize) -> Result<(), Why> {
             }
         }
         for item in items {
-            check_value(item, depth + 1)?;
+            check_value(item, depth + 1, "", &mut HashSet::new())?;
         }
     } else if is_stored_as_float(value) {
         check_float(value)?;

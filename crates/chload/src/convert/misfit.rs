@@ -30,6 +30,8 @@ pub(super) const NOT_CASTABLE: Misfit = Misfit::Family { castable: false };
 
 pub(super) const LOSES_DIGITS: Why = Some(Cow::Borrowed("digits would be lost"));
 
+pub(super) const HAS_TIME_OF_DAY: Why = Some(Cow::Borrowed("it has a time of day"));
+
 impl Misfit {
     pub fn row(&self) -> Option<usize> {
         match self {
@@ -46,6 +48,14 @@ impl Misfit {
             Self::Null { .. } => format!("null does not fit {ty}"),
             Self::Value { why: None, .. } => format!("{value} does not fit {ty}"),
             Self::Value { why: Some(why), .. } => format!("{value} does not fit {ty}: {why}"),
+        }
+    }
+
+    /// The same misfit in another row, which `moved` gives for its own.
+    pub(super) fn in_row(self, moved: impl Fn(usize) -> usize) -> Self {
+        match self {
+            Self::Null { row } => Self::Null { row: moved(row) },
+            other => other.in_outer_row(moved),
         }
     }
 

@@ -4,13 +4,19 @@
 //! coerce. Start at [`Converter::convert`], which walks nested types and hands each scalar array to
 //! `numeric`, `temporal` or `text`. [`render`] goes the other way, from Arrow values to text.
 
+mod clock_time;
 mod context;
 mod converter;
 mod dates;
+mod escapes;
+mod exported;
 pub(crate) mod fast_parse;
+mod floats;
+mod geometry;
 mod input;
 mod json;
 mod lists;
+mod literal;
 mod misfit;
 mod notation;
 mod number;
@@ -22,13 +28,17 @@ mod temporal;
 #[cfg(test)]
 mod tests;
 mod text;
+mod variant;
 
-pub(crate) use context::Rules;
+pub use context::EpochUnit;
+pub(crate) use context::{Allowances, Quotes, Rules, ValueContext, ValueCounts};
 pub(crate) use converter::{Converter, literals};
 pub(crate) use dates::{Dates, has_short_year};
-pub(crate) use input::{Inferred, InputColumn, Nulls};
-pub(crate) use json::members;
+pub(crate) use escapes::{has_escapes, unescape};
+pub(crate) use input::{Inferred, InputColumn, Nulls, VARIANT};
+pub(crate) use json::{member_of_cells, members};
 pub(crate) use lists::member_of;
+pub(crate) use literal::is_clickhouse_literal;
 pub(crate) use misfit::Misfit;
 pub(crate) use notation::{DecimalStyle, Notation, Placeholders};
 pub(crate) use number::{Number, parse_float, parse_short};

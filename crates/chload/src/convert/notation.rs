@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use super::Dates;
-use crate::base::time::Moment;
+use crate::base::time::{self, Moment};
 
 /// The spelling of one column of a text input.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -121,7 +121,38 @@ impl Notation {
     }
 
     pub fn moment(&self, cell: &[u8]) -> Option<Moment> {
-        self.dates.moment(cell.trim_ascii())
+        let cell = cell.trim_ascii();
+        self.dates.moment(cell).or_else(|| self.moment_with_zone(str::from_utf8(cell).ok()?))
+    }
+
+    /// Reads a time that ends in a zone's name, as in ` Europe/Berlin` or `+01:00[Europe/Berlin]`, or in
+    /// an offset with seconds. A name such as `CST` stands for several zones, and is not read.
+    #[cold]
+    fn moment_with_zone(&self, cell: &str) -> Option<Moment> {
+        let read = |text: &str| self.dates.moment(text.as_bytes());
+        let bracketed = cell.strip_suffix(']').and_then(|rest| rest.rsplit_once('['));
+        if let Some((clock, name)) = bracketed.or(cell.rsplit_once(' '))
+            && (name.contains('/') || matches!(name, "UTC" | "GMT"))
+            && let Ok(zone) = name.parse()
+        {
+            let moment = read(clock)?;
+            let seconds = moment.clock.and_utc().timestamp();
+            let offset = moment.offset.or_else(|| time::offset_at_clock(zone, seconds).ok())?;
+            return Some(Moment { offset: Some(offset), ..moment });
+        }
+
+        let (to_minutes, seconds) = cell.rsplit_once(':')?;
+        let sign = match to_minutes.as_bytes() {
+            [.., b'+', _, _, b':', _, _] => 1,
+            [.., b'-', _, _, b':', _, _] => -1,
+            _ => return None,
+        };
+        let &[tens @ b'0'..=b'5', ones @ b'0'..=b'9'] = seconds.as_bytes() else {
+            return None;
+        };
+        let seconds = i32::from((tens - b'0') * 10 + ones - b'0');
+        let moment = read(to_minutes)?;
+        Some(Moment { offset: Some(moment.offset? + sign * seconds), ..moment })
     }
 
     /// Whether `YYYY-MM-DD` means what it does in ISO 8601.

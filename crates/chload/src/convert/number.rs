@@ -97,13 +97,9 @@ impl Number {
     /// The nearest float, if it prints as this number: either in its shortest form, or with as
     /// many significant digits as the number has.
     pub fn to_float<F: Float>(self) -> Result<F, Why> {
-        let sign = if self.negative { "-" } else { "" };
-        let digits = self.digits.to_string();
-        let float: F = format!("{sign}{digits}e{}", self.exponent).parse().map_err(|_| None)?;
+        let float: F = self.to_nearest_float()?;
         let wide: f64 = float.into();
-        if !wide.is_finite() {
-            return Err(None);
-        }
+        let digits = self.digits.to_string();
         let prints_as = |text: String| Self::parse(text.as_bytes()) == Some(self);
         if prints_as(format!("{wide:.*e}", digits.len() - 1)) || prints_as(format!("{float:e}")) {
             return Ok(float);
@@ -120,6 +116,41 @@ impl Number {
             return Err(LOSES_DIGITS);
         }
         Ok(float)
+    }
+
+    /// The nearest number with at most so many `decimals`. A half goes away from zero.
+    pub fn rounded(self, decimals: i32) -> Self {
+        let excess = -i64::from(self.exponent) - i64::from(decimals);
+        if excess <= 0 {
+            return self;
+        }
+        let digits = match u32::try_from(excess).ok().and_then(power_of_ten) {
+            Some(unit) => self.digits / unit + U256::from(self.digits % unit >= unit / 2),
+            None => U256::ZERO,
+        };
+        Self::new(self.negative, digits, -decimals)
+    }
+
+    /// This number times `10^shift`, rounded down, and whether that is exact.
+    pub fn floor(self, shift: i32) -> Option<(i128, bool)> {
+        let exponent = self.exponent.saturating_add(shift);
+        let is_exact = exponent >= 0 || self.digits == 0;
+        let magnitude = match power_of_ten(exponent.unsigned_abs()) {
+            Some(power) if exponent < 0 => self.digits / power,
+            None if exponent < 0 => U256::ZERO,
+            power => self.digits.checked_mul(power?)?,
+        };
+        let magnitude = i128::try_from(magnitude).ok()?;
+        let floor = if self.negative { -magnitude - i128::from(!is_exact) } else { magnitude };
+        Some((floor, is_exact))
+    }
+
+    /// The nearest float, unless the number is beyond the type's range.
+    pub fn to_nearest_float<F: Float>(self) -> Result<F, Why> {
+        let sign = if self.negative { "-" } else { "" };
+        let float: F =
+            format!("{sign}{}e{}", self.digits, self.exponent).parse().map_err(|_| None)?;
+        if float.into().is_finite() { Ok(float) } else { Err(None) }
     }
 
     /// How many digits it has before the point, and after it.

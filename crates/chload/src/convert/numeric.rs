@@ -1,4 +1,6 @@
-//! Into integers, decimals, floats and booleans.
+//! Into integers, decimals and booleans.
+
+use std::borrow::Cow;
 
 use arrow_array::cast::AsArray;
 use arrow_array::{Array, ArrayRef};
@@ -8,16 +10,29 @@ use ethnum::{I256, U256};
 
 use super::context::ValueContext;
 use super::fast_parse;
-use super::misfit::{Converted, LOSES_DIGITS, NOT_CASTABLE, Why};
+use super::misfit::{Converted, NOT_CASTABLE, Why};
 use super::notation::DecimalStyle;
-use super::number::{Float, NOT_A_NUMBER, Number, parse_float, parse_short};
+use super::number::{Float, NOT_A_NUMBER, Number, parse_short};
 use super::stored_range::{StoredRange, fixed, raw, shifted};
 use super::text::strings;
-use crate::native::ColumnData;
+
 use crate::schema::types::{ColumnType, Note, unit_digits};
 
 pub(super) fn convert(context: ValueContext<'_>, array: &ArrayRef, ty: &ColumnType) -> Converted {
-    let input = array.data_type();
+    check_family(context, array.data_type(), ty)?;
+    if context.is_text(array.data_type()) {
+        parse(context, array, ty)
+    } else {
+        to_scaled(context, array, ty)
+    }
+}
+
+/// Fails unless values of the type `input` may go into `ty`, which holds numbers or booleans.
+pub(super) fn check_family(
+    context: ValueContext<'_>,
+    input: &DataType,
+    ty: &ColumnType,
+) -> Converted<()> {
     // Times of day and durations are stored as counts of their unit.
     let is_count =
         matches!(input, DataType::Time32(_) | DataType::Time64(_) | DataType::Duration(_));
@@ -28,21 +43,34 @@ pub(super) fn convert(context: ValueContext<'_>, array: &ArrayRef, ty: &ColumnTy
     }
     let same_family = match ty {
         ColumnType::Bool => input == &DataType::Boolean,
+        _ if context.allowances.rounds && input.is_numeric() => true,
         // Arrow has no integers this wide, so they come as decimals or text.
         ColumnType::Int { bits: 128.., .. } => !input.is_floating() && input != &DataType::Boolean,
         ColumnType::Int { .. } => input.is_integer() || is_count,
         ColumnType::Decimal { .. } => decimal_scale(input).is_some(),
         _ => input.is_floating(),
     };
-    if !same_family {
-        context.require_cast()?;
+    if same_family { Ok(()) } else { context.require_cast() }
+}
+
+/// The text of a number in the plain spelling. With `--cast`, `true` and `false` are 1 and 0.
+#[inline]
+pub(super) fn plain_number<'a>(
+    context: ValueContext<'_>,
+    cell: &'a [u8],
+) -> Result<Cow<'a, [u8]>, Why> {
+    if context.rules.cast && cell.eq_ignore_ascii_case(b"true") {
+        return Ok(Cow::Borrowed(b"1"));
     }
-    match ty {
-        ColumnType::Float32 => to_f32(context, array),
-        ColumnType::Float64 => to_f64(context, array),
-        _ if context.is_text(input) => parse(context, array, ty),
-        _ => to_scaled(context, array, ty),
+    if context.rules.cast && cell.eq_ignore_ascii_case(b"false") {
+        return Ok(Cow::Borrowed(b"0"));
     }
+    context.notation().number(cell).ok_or(NOT_A_NUMBER)
+}
+
+/// What a column of `ty` stores for `number`.
+fn stored(context: ValueContext<'_>, number: Number, ty: &ColumnType) -> Result<U256, Why> {
+    context.or_rounded(number.to_stored(ty), || number.rounded(column_scale(ty)).to_stored(ty))
 }
 
 fn decimal_scale(ty: &DataType) -> Option<i32> {
@@ -78,7 +106,7 @@ fn input_scale(context: ValueContext<'_>, input: &DataType) -> i32 {
 fn to_scaled(context: ValueContext<'_>, array: &ArrayRef, ty: &ColumnType) -> Converted {
     let input = array.data_type();
     let Some(range) = StoredRange::of(ty, context.rules) else {
-        return store_numbers(array, ty, &number_reader(context, array)?);
+        return store_numbers(context, array, ty, &number_reader(context, array)?);
     };
     let shift = column_scale(ty) - input_scale(context, input);
     match input {
@@ -86,26 +114,31 @@ fn to_scaled(context: ValueContext<'_>, array: &ArrayRef, ty: &ColumnType) -> Co
             let booleans = array.as_boolean();
             range.fill(array, |row| shifted(booleans.value(row).into(), shift))
         }
+        _ if shift < 0 && context.allowances.rounds => {
+            store_numbers(context, array, ty, &number_reader(context, array)?)
+        }
         DataType::UInt8 => range.rescale::<u8>(array, shift),
         DataType::UInt16 => range.rescale::<u16>(array, shift),
         DataType::UInt32 => range.rescale::<u32>(array, shift),
         DataType::UInt64 => range.rescale::<u64>(array, shift),
-        _ if input.is_floating() => store_numbers(array, ty, &number_reader(context, array)?),
+        _ if input.is_floating() => {
+            store_numbers(context, array, ty, &number_reader(context, array)?)
+        }
         _ => match input.primitive_width() {
             Some(1) => range.rescale::<i8>(array, shift),
             Some(2) => range.rescale::<i16>(array, shift),
             Some(4) => range.rescale::<i32>(array, shift),
             Some(8) => range.rescale::<i64>(array, shift),
             Some(16) => range.rescale::<i128>(array, shift),
-            _ => store_numbers(array, ty, &number_reader(context, array)?),
+            _ => store_numbers(context, array, ty, &number_reader(context, array)?),
         },
     }
 }
 
 /// Reads a row's value as an exact number. It is slow, but works for every numeric type.
-type NumberReader<'a> = Box<dyn Fn(usize) -> Result<Number, Why> + 'a>;
+pub(super) type NumberReader<'a> = Box<dyn Fn(usize) -> Result<Number, Why> + 'a>;
 
-fn number_reader<'a>(
+pub(super) fn number_reader<'a>(
     context: ValueContext<'a>,
     array: &'a ArrayRef,
 ) -> Converted<NumberReader<'a>> {
@@ -142,14 +175,19 @@ fn number_reader<'a>(
 }
 
 /// Builds an integer or decimal column of any width from exact numbers.
-fn store_numbers(array: &dyn Array, ty: &ColumnType, number: &NumberReader<'_>) -> Converted {
+fn store_numbers(
+    context: ValueContext<'_>,
+    array: &dyn Array,
+    ty: &ColumnType,
+    number: &NumberReader<'_>,
+) -> Converted {
     fn low_bytes<const N: usize>(stored: U256) -> [u8; N] {
         let bytes = stored.to_le_bytes();
         std::array::from_fn(|index| bytes[index])
     }
     let rows = array.len();
     let nulls = array.nulls();
-    let stored = |row| number(row)?.to_stored(ty);
+    let stored = |row| stored(context, number(row)?, ty);
     match ty.width() {
         Some(1) => fixed(rows, nulls, |row| stored(row).map(low_bytes::<1>)),
         Some(2) => fixed(rows, nulls, |row| stored(row).map(low_bytes::<2>)),
@@ -164,10 +202,10 @@ fn store_numbers(array: &dyn Array, ty: &ColumnType, number: &NumberReader<'_>) 
 fn parse(context: ValueContext<'_>, array: &ArrayRef, ty: &ColumnType) -> Converted {
     let cells = strings(array)?;
     let notation = context.notation();
-    let text = |row| notation.number(cells.value(row)).ok_or(NOT_A_NUMBER);
+    let text = |row| plain_number(context, cells.value(row));
     let number = |row| Number::parse(&text(row)?).ok_or(NOT_A_NUMBER);
     let Some(range) = StoredRange::of(ty, context.rules) else {
-        return store_numbers(array, ty, &(Box::new(number) as NumberReader<'_>));
+        return store_numbers(context, array, ty, &(Box::new(number) as NumberReader<'_>));
     };
     if ty == &ColumnType::Bool {
         return range.fill(array, |row| match notation.boolean(cells.value(row)) {
@@ -179,69 +217,8 @@ fn parse(context: ValueContext<'_>, array: &ArrayRef, ty: &ColumnType) -> Conver
     let is_plain = notation.decimal_style == DecimalStyle::Plain;
     let parse_view = |view| if is_plain { fast_parse::scaled(view, scale as u32) } else { None };
     let parse_row = |row| match parse_short(&text(row)?) {
-        Some((digits, decimals)) => shifted(digits.into(), scale - decimals),
-        None => Ok(number(row)?.to_stored(ty)?.as_i128()),
+        Some((digits, decimals)) if decimals <= scale => shifted(digits.into(), scale - decimals),
+        _ => Ok(stored(context, number(row)?, ty)?.as_i128()),
     };
     range.fill_cells(&cells, parse_view, &parse_row)
-}
-
-fn to_f64(context: ValueContext<'_>, array: &ArrayRef) -> Converted {
-    if array.data_type().is_floating() {
-        return store_floats(&arrow_cast::cast(array, &DataType::Float64)?, f64::to_le_bytes);
-    }
-    to_float(context, array, f64::to_le_bytes)
-}
-
-fn to_f32(context: ValueContext<'_>, array: &ArrayRef) -> Converted {
-    match array.data_type() {
-        DataType::Float64 => {
-            let values = raw::<f64>(array);
-            fixed(array.len(), array.nulls(), |row| {
-                let wide = values[row];
-                let narrow = wide as f32;
-                if wide.is_nan() || f64::from(narrow) == wide {
-                    Ok(narrow.to_le_bytes())
-                } else if narrow.is_infinite() {
-                    Err(None)
-                } else {
-                    Err(LOSES_DIGITS)
-                }
-            })
-        }
-        ty if ty.is_floating() => {
-            store_floats(&arrow_cast::cast(array, &DataType::Float32)?, f32::to_le_bytes)
-        }
-        _ => to_float(context, array, f32::to_le_bytes),
-    }
-}
-
-/// Stores floats that already have the column's width. Without nulls, their buffer is not copied.
-fn store_floats<F: ArrowNativeType, const N: usize>(
-    array: &dyn Array,
-    bytes: fn(F) -> [u8; N],
-) -> Converted {
-    let values = raw::<F>(array);
-    if array.null_count() > 0 {
-        return fixed(array.len(), array.nulls(), |row| Ok(bytes(values[row])));
-    }
-    let bytes = values.into_inner();
-    Ok(ColumnData::Fixed { width: N, bytes })
-}
-
-/// Converts text, integers, decimals or booleans to floats.
-fn to_float<F: Float, const N: usize>(
-    context: ValueContext<'_>,
-    array: &ArrayRef,
-    bytes: fn(F) -> [u8; N],
-) -> Converted {
-    let rows = array.len();
-    let nulls = array.nulls();
-    if context.is_text(array.data_type()) {
-        let cells = strings(array)?;
-        let notation = context.notation();
-        let text = |row| notation.number(cells.value(row)).ok_or(NOT_A_NUMBER);
-        return fixed(rows, nulls, |row| parse_float(&text(row)?).map(bytes));
-    }
-    let number = number_reader(context, array)?;
-    fixed(rows, nulls, |row| number(row)?.to_exact_float().map(bytes))
 }

@@ -3,7 +3,7 @@
 use arrow_array::{Array, BinaryViewArray};
 use arrow_buffer::{ArrowNativeType, Buffer, NullBuffer, ScalarBuffer};
 
-use super::context::Rules;
+use super::context::{Rules, ValueContext};
 use super::misfit::{Converted, LOSES_DIGITS, Misfit, Why};
 use crate::native::ColumnData;
 use crate::schema::types::ColumnType;
@@ -157,4 +157,16 @@ pub(super) fn shifted(number: i128, shift: i32) -> Result<i128, Why> {
         None if shift > 0 => Err(None),
         _ => Err(LOSES_DIGITS),
     }
+}
+
+/// Like [`shifted`], but digits that would be lost are dropped if the caller allows rounding. A time
+/// so stays in the second or the day that it lies in.
+pub(super) fn shifted_down(
+    context: ValueContext<'_>,
+    number: i128,
+    shift: i32,
+) -> Result<i128, Why> {
+    context.or_rounded(shifted(number, shift), || {
+        Ok(number.div_euclid(10i128.pow(shift.unsigned_abs())))
+    })
 }

@@ -6,10 +6,12 @@ use arrow_array::{Array, ArrayRef};
 use arrow_schema::DataType;
 use chrono_tz::Tz;
 
-use super::context::ValueContext;
+use super::context::{EpochUnit, ValueContext};
 use super::fast_parse;
-use super::misfit::{Converted, Misfit, NOT_CASTABLE, Why};
-use super::stored_range::{StoredRange, raw, shifted};
+use super::misfit::{Converted, HAS_TIME_OF_DAY, LOSES_DIGITS, Misfit, NOT_CASTABLE, Why};
+use super::number::Number;
+use super::numeric::number_reader;
+use super::stored_range::{StoredRange, raw, shifted_down};
 use super::text::strings;
 use crate::base::time::{self, DAY, NANOS};
 use crate::schema::types::{ColumnType, unit_digits};
@@ -50,19 +52,32 @@ pub(super) fn convert(context: ValueContext<'_>, array: &ArrayRef, ty: &ColumnTy
         }
         None => StoredUnit::Days(rules.zone),
     };
+    if let Some(unit) = context.allowances.epoch
+        && array.data_type().is_numeric()
+    {
+        let number = number_reader(context, array)?;
+        return range.fill(array, |row| stored_unit.store_epoch(context, number(row)?, unit));
+    }
     match (array.data_type(), stored_unit) {
         (DataType::Date32, StoredUnit::Days(_)) => range.rescale::<i32>(array, 0),
         (DataType::Date32, _) => {
             let days = raw::<i32>(array);
             let nanos = |row: usize| i128::from(days[row]) * i128::from(DAY) * NANOS;
-            range.fill(array, |row| stored_unit.store(nanos(row), Clock::Local))
+            range.fill(array, |row| stored_unit.store(context, nanos(row), Clock::Local))
         }
-        (DataType::Date64, _) => timestamps(array, 3, Clock::Local, stored_unit, range),
-        (DataType::Timestamp(unit, zone), _) => {
-            timestamps(array, unit_digits(*unit), clock(zone.as_deref())?, stored_unit, range)
-        }
+        (DataType::Date64, _) => timestamps(context, array, 3, Clock::Local, stored_unit, range),
+        (DataType::Timestamp(unit, zone), _) => timestamps(
+            context,
+            array,
+            unit_digits(*unit),
+            clock(zone.as_deref())?,
+            stored_unit,
+            range,
+        ),
         (input, _) if context.is_text(input) => {
-            context.require_cast()?;
+            if context.allowances.epoch.is_none() {
+                context.require_cast()?;
+            }
             parse(context, array, stored_unit, range)
         }
         _ => Err(NOT_CASTABLE),
@@ -84,6 +99,7 @@ fn clock(zone: Option<&str>) -> Converted<Clock> {
 }
 
 fn timestamps(
+    context: ValueContext<'_>,
     array: &ArrayRef,
     digits: u8,
     clock: Clock,
@@ -92,13 +108,16 @@ fn timestamps(
 ) -> Converted {
     // Values that already count from 1970 UTC only change their unit.
     if let StoredUnit::Ticks { digits: column_digits, zone } = stored_unit
+        && !context.allowances.rounds
         && (!matches!(clock, Clock::Local) || time::is_utc(zone))
     {
         return range.rescale::<i64>(array, i32::from(column_digits) - i32::from(digits));
     }
     let ticks = raw::<i64>(array);
     let nanos_per_tick = 10i128.pow(9 - u32::from(digits));
-    range.fill(array, |row| stored_unit.store(i128::from(ticks[row]) * nanos_per_tick, clock))
+    range.fill(array, |row| {
+        stored_unit.store(context, i128::from(ticks[row]) * nanos_per_tick, clock)
+    })
 }
 
 fn parse(
@@ -117,16 +136,40 @@ fn parse(
         if takes_iso_days && let Some(day) = time::iso_day(cell) {
             return Ok(day.into());
         }
+        if let Some(unit) = context.allowances.epoch
+            && let Some(number) = notation.number(cell).and_then(|text| Number::parse(&text))
+        {
+            return stored_unit.store_epoch(context, number, unit);
+        }
         let moment = notation.moment(cell).ok_or(NOT_A_DATE)?;
         let utc_offset = i128::from(moment.offset.unwrap_or(0)) * NANOS;
         let clock = moment.offset.map_or(Clock::Local, Clock::Offset);
-        stored_unit.store(moment.clock_nanos() - utc_offset, clock)
+        stored_unit.store(context, moment.clock_nanos() - utc_offset, clock)
     })
 }
 
 impl StoredUnit {
+    /// The number to store for a `count` of `unit` since 1970 UTC.
+    fn store_epoch(
+        self,
+        context: ValueContext<'_>,
+        count: Number,
+        unit: EpochUnit,
+    ) -> Result<i128, Why> {
+        let (nanos, is_exact) = count.floor(9 - i32::from(unit.digits())).ok_or(None)?;
+        // So many nanoseconds are beyond every column, and leave room for an offset.
+        if nanos.unsigned_abs() > 1 << 100 {
+            return Err(None);
+        }
+        if is_exact {
+            return self.store(context, nanos, Clock::Offset(0));
+        }
+        let uncounted = ValueContext { counts: None, ..context };
+        context.or_rounded(Err(LOSES_DIGITS), || self.store(uncounted, nanos, Clock::Offset(0)))
+    }
+
     /// The number to store for `nanos` since 1970, in UTC unless the clock is local.
-    fn store(self, nanos: i128, clock: Clock) -> Result<i128, Why> {
+    fn store(self, context: ValueContext<'_>, nanos: i128, clock: Clock) -> Result<i128, Why> {
         let seconds = || i64::try_from(nanos.div_euclid(NANOS)).map_err(|_| None);
         match self {
             Self::Ticks { digits, zone } => {
@@ -136,7 +179,7 @@ impl StoredUnit {
                     }
                     _ => 0,
                 };
-                shifted(nanos - i128::from(utc_offset) * NANOS, i32::from(digits) - 9)
+                shifted_down(context, nanos - i128::from(utc_offset) * NANOS, i32::from(digits) - 9)
             }
             Self::Days(zone) => {
                 let utc_offset = match (zone, clock) {
@@ -148,10 +191,9 @@ impl StoredUnit {
                 };
                 let local = nanos + i128::from(utc_offset) * NANOS;
                 let nanos_per_day = i128::from(DAY) * NANOS;
-                if local % nanos_per_day != 0 {
-                    return Err(Some("it has a time of day".into()));
-                }
-                Ok(local / nanos_per_day)
+                let day = local.div_euclid(nanos_per_day);
+                let exact = if local % nanos_per_day == 0 { Ok(day) } else { Err(HAS_TIME_OF_DAY) };
+                context.or_rounded(exact, || Ok(day))
             }
         }
     }

@@ -7,14 +7,14 @@ use arrow_schema::Field;
 use chrono_tz::Tz;
 use proptest::prelude::*;
 
-use super::{Converter, Rules};
+use super::{Allowances, Converter, Rules, ValueContext, ValueCounts};
 use crate::base::time::Calendar;
 use crate::schema::types::ColumnType;
 
 /// The bytes that `ty` stores for the one value of `array`, with `--cast`.
 fn stored(array: impl Array + 'static, ty: &str) -> Option<Vec<u8>> {
     let rules = Rules { cast: true, zone: None, server_zone: Tz::UTC, calendar: Calendar::NARROW };
-    let converter = Converter { rules: &rules, cells: None, note: None };
+    let converter = Converter(ValueContext::exact(&rules, None));
     let field = Field::new("", array.data_type().clone(), false);
     let column = converter.convert(&field, &(Arc::new(array) as ArrayRef), &ColumnType::parse(ty));
     column.ok().map(|column| column.bytes(0).to_vec())
@@ -47,8 +47,36 @@ fn a_server_with_a_narrow_calendar_gets_no_date_it_would_clamp() {
     assert!(parsed("2300-01-01", "DateTime64(3)").is_none());
 }
 
+/// The same with `--round`, and whether the value was counted as rounded.
+fn rounded(text: &str, ty: &str) -> Option<(Vec<u8>, bool)> {
+    let rules = Rules { cast: true, zone: None, server_zone: Tz::UTC, calendar: Calendar::NARROW };
+    let counts = ValueCounts::default();
+    let allowances = Allowances { rounds: true, ..Allowances::default() };
+    let converter = Converter(ValueContext {
+        allowances,
+        counts: Some(&counts),
+        ..ValueContext::exact(&rules, None)
+    });
+    let array: ArrayRef = Arc::new(StringArray::from(vec![text]));
+    let column = converter.convert(
+        &Field::new("", array.data_type().clone(), false),
+        &array,
+        &ColumnType::parse(ty),
+    );
+    column.ok().map(|column| (column.bytes(0).to_vec(), counts.rounded.get() == 1))
+}
+
 proptest! {
     #![proptest_config(crate::testing::seeded(1024))]
+
+    #[test]
+    fn a_rounded_decimal_is_the_nearest_or_is_refused(thousandths in -1_100_000..1_100_000i32) {
+        let tenths = (thousandths + 50 * thousandths.signum()) / 100;
+        let expected = (tenths.to_le_bytes().to_vec(), thousandths % 100 != 0);
+        let expected = if tenths.abs() < 10_000 { Some(expected) } else { None };
+        prop_assert_eq!(rounded(&format!("{thousandths}e-3"), "Decimal(4, 1)"), expected);
+    }
+
 
     #[test]
     fn an_integer_fits_exactly_where_rust_says_it_does(number in any::<i64>(), shift in 0..64u32) {

@@ -107,7 +107,14 @@ fn with_empty_nulls(values: BinaryViewArray) -> BinaryViewArray {
     if null_rows.set_indices().all(|row| values.views()[row] as u32 == 0) {
         return values;
     }
-    values.iter().collect()
+    let views =
+        values.views().iter().zip(nulls).map(|(view, is_valid)| if is_valid { *view } else { 0 });
+    let emptied = BinaryViewArray::try_new(
+        views.collect(),
+        values.data_buffers().to_vec(),
+        Some(nulls.clone()),
+    );
+    emptied.unwrap_or_else(|_| values.iter().collect())
 }
 
 fn rendered(field: &Field, array: &ArrayRef) -> Converted<BinaryViewArray> {
@@ -135,13 +142,13 @@ fn rendered(field: &Field, array: &ArrayRef) -> Converted<BinaryViewArray> {
     Ok(builder.finish())
 }
 
-/// Takes only values of exactly `width` bytes. The server would pad a shorter one with zero bytes,
-/// which then read back as part of it.
+/// Takes values of exactly `width` bytes, and the empty string, which is the type's default. The server
+/// would pad any other short one with zero bytes, which then read back as part of it.
 fn fixed_strings(values: &BinaryViewArray, width: usize) -> Converted {
     let mut bytes = Vec::new();
     for (row, value) in values.iter().enumerate() {
         match value {
-            None => bytes.resize(bytes.len() + width, 0),
+            None | Some([]) => bytes.resize(bytes.len() + width, 0),
             Some(value) if value.len() == width => bytes.extend_from_slice(value),
             Some(value) => {
                 let why = Some(format!("its length in bytes is {}", value.len()).into());

@@ -4,8 +4,9 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use arrow_array::RecordBatch;
-use arrow_schema::{DataType, Field, Schema};
+use arrow_schema::{DataType, Field, FieldRef, Schema};
 
+use super::chunk::OMITTED;
 use crate::base::error::{Error, Result, brief};
 use crate::convert::{InputColumn, Nulls};
 use crate::schema::types::{ColumnType, MAX_DEPTH, Nested, Note, depth};
@@ -15,7 +16,11 @@ pub(super) const MAX_COLUMNS: usize = 5000;
 
 /// The columns of Arrow data, whose nulls only a survey can find.
 pub(super) fn of_schema(schema: &Schema) -> Vec<InputColumn> {
-    schema.fields().iter().map(|field| InputColumn::typed(field, Nulls::Unknown)).collect()
+    let column = |field: &FieldRef| InputColumn {
+        is_sparse: schema.index_of(&format!("{OMITTED}{}", field.name())).is_ok(),
+        ..InputColumn::typed(field, Nulls::Unknown)
+    };
+    schema.fields().iter().filter(|field| !field.name().starts_with(OMITTED)).map(column).collect()
 }
 
 /// Refuses columns that no table could have.
@@ -74,6 +79,7 @@ pub(super) fn merge(
         let field = if known_type.is_null() { &column.field } else { &merged.field };
         merged.field = Arc::new(Field::clone(field).with_nullable(nullable));
         merged.nulls = merged.nulls.max(column.nulls);
+        merged.obstacle = merged.obstacle.take().or(column.obstacle);
     }
     Ok(())
 }
@@ -110,17 +116,23 @@ fn hold_same_values(a: &InputColumn, b: &InputColumn) -> bool {
     base_type(a) == base_type(b) && note(a) == note(b) && is_instant(a) == is_instant(b)
 }
 
-/// `batch` with its columns in the order of `names`.
+/// `batch` with its columns in the order of `names`, and then any that say what is [`OMITTED`].
 pub(super) fn in_order(batch: RecordBatch, names: &[String]) -> Result<RecordBatch> {
     let schema = batch.schema();
     if schema.fields().iter().map(|field| field.name()).eq(names) {
         return Ok(batch);
     }
-    if schema.fields().len() != names.len() {
+    let fields = schema.fields();
+    let marks: Vec<_> = (0..fields.len())
+        .filter(|position| fields[*position].name().starts_with(OMITTED))
+        .collect();
+    if fields.len() != names.len() + marks.len() {
         return Err(undeclared_columns());
     }
     let order: Result<Vec<_>, _> = names.iter().map(|name| schema.index_of(name)).collect();
-    order.and_then(|order| batch.project(&order)).map_err(|_| undeclared_columns())
+    order
+        .and_then(|order| batch.project(&[order, marks].concat()))
+        .map_err(|_| undeclared_columns())
 }
 
 pub(super) fn undeclared_columns() -> Error {

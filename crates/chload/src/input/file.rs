@@ -2,8 +2,9 @@
 
 use std::fs::{File, Metadata};
 use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::ops::Range;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::SystemTime;
 
 use super::bucket::{OpenObject, StoredObject};
@@ -19,9 +20,17 @@ pub(crate) struct InputFile {
 
 #[derive(Clone)]
 enum FileStorage {
-    Disk { path: PathBuf, listed: Stamp },
+    Disk {
+        path: PathBuf,
+        listed: Stamp,
+    },
     Pipe(Arc<Pipe>),
-    Temporary(Arc<File>),
+    /// A part of a temporary file. If it was downloaded, it has a `mark` of its contents.
+    Temporary {
+        file: Arc<File>,
+        range: Range<u64>,
+        mark: String,
+    },
     Object(Arc<StoredObject>),
 }
 
@@ -53,7 +62,8 @@ impl InputFile {
 
     pub fn pipe(name: &str, stream: impl Read + Send + 'static) -> Result<Self> {
         let state = PipeState { rest: Some(Box::new(stream)), copied: 0 };
-        let pipe = Pipe { copy: temporary_file()?, state: Mutex::new(state) };
+        let pipe =
+            Pipe { copy: temporary_file()?, state: Mutex::new(state), failure: OnceLock::new() };
         Ok(Self { name: name.into(), storage: FileStorage::Pipe(Arc::new(pipe)) })
     }
 
@@ -61,9 +71,21 @@ impl InputFile {
         Self { name: object.url().into(), storage: FileStorage::Object(Arc::new(object)) }
     }
 
-    /// A file of chload's own making, which has no name to show.
-    pub fn temporary(file: File) -> Self {
-        Self { name: "".into(), storage: FileStorage::Temporary(Arc::new(file)) }
+    /// The `range` of a file of chload's own making.
+    pub fn temporary(name: &str, file: Arc<File>, range: Range<u64>) -> Self {
+        Self {
+            name: name.into(),
+            storage: FileStorage::Temporary { file, range, mark: String::new() },
+        }
+    }
+
+    /// A copy of `length` bytes, whose contents have this `hash`.
+    pub fn downloaded(name: &str, file: File, length: u64, hash: u128) -> Self {
+        let mark = format!("{length} {hash:032x}");
+        Self {
+            name: name.into(),
+            storage: FileStorage::Temporary { file: Arc::new(file), range: 0..length, mark },
+        }
     }
 
     /// Its size and modification time when it was listed. The ledger stores this text, so its form
@@ -81,7 +103,8 @@ impl InputFile {
                 let tag = meta.e_tag.as_deref().unwrap_or_default().trim_matches('"');
                 format!("{} {} {tag}", meta.size, meta.last_modified.timestamp())
             }
-            FileStorage::Pipe(_) | FileStorage::Temporary(_) => String::new(),
+            FileStorage::Temporary { mark, .. } => mark.clone(),
+            FileStorage::Pipe(_) => String::new(),
         }
     }
 
@@ -90,7 +113,8 @@ impl InputFile {
         let size = match &self.storage {
             FileStorage::Disk { listed, .. } => listed.size,
             FileStorage::Object(object) => object.meta.size,
-            FileStorage::Pipe(_) | FileStorage::Temporary(_) => 0,
+            FileStorage::Temporary { range, .. } => range.end - range.start,
+            FileStorage::Pipe(_) => 0,
         };
         usize::try_from(size).unwrap_or(usize::MAX)
     }
@@ -111,6 +135,14 @@ impl InputFile {
         }
     }
 
+    /// If it is a pipe whose copy could not be written, the error for that. To a decoder it looks damaged.
+    pub fn copy_failure(&self) -> Option<Error> {
+        match &self.storage {
+            FileStorage::Pipe(pipe) => pipe.failure.get().cloned(),
+            _ => None,
+        }
+    }
+
     /// Opens the file, which must still be as it was when it was listed.
     pub fn open(&self) -> Result<Handle> {
         match &self.storage {
@@ -121,10 +153,12 @@ impl InputFile {
                     let changed = Error::conflict("the file changed during the load");
                     return Err(changed.in_file(&self.name));
                 }
-                Ok(Handle::File(Arc::new(file), Some(*listed)))
+                Ok(Handle::File(Arc::new(file), *listed))
             }
             FileStorage::Pipe(pipe) => Ok(Handle::Pipe(pipe.clone())),
-            FileStorage::Temporary(file) => Ok(Handle::File(file.clone(), None)),
+            FileStorage::Temporary { file, range, .. } => {
+                Ok(Handle::Part(file.clone(), range.clone()))
+            }
             FileStorage::Object(object) => {
                 Ok(Handle::Object(Arc::new(OpenObject::new(object.clone()))))
             }
@@ -154,15 +188,15 @@ fn unreadable(cause: impl std::fmt::Display) -> Error {
 
 /// A file with no name, which the system removes however the process ends.
 pub(crate) fn temporary_file() -> Result<File> {
-    tempfile::tempfile().map_err(|cause| {
-        Error::disk("create a temporary file", cause).with_hint("TMPDIR names the folder for it")
-    })
+    tempfile::tempfile().map_err(Error::temporary)
 }
 
 /// A stream that is copied to a temporary file as far as it is read, so it can be read again.
 pub(crate) struct Pipe {
     copy: File,
     state: Mutex<PipeState>,
+    /// Why the copy could not be written.
+    failure: OnceLock<Error>,
 }
 
 struct PipeState {
@@ -177,6 +211,10 @@ impl Pipe {
     /// of the copy.
     fn copy_past(&self, offset: u64) -> io::Result<u64> {
         let state = &mut *lock(&self.state);
+        if let Some(failure) = self.failure.get() {
+            // The bytes that were not copied are gone.
+            return Err(io::Error::other(failure.message()));
+        }
         let mut buffer = Vec::new();
         while state.copied <= offset
             && let Some(rest) = &mut state.rest
@@ -186,7 +224,10 @@ impl Pipe {
                 Ok(0) => state.rest = None,
                 Ok(count) => {
                     (&self.copy).seek(SeekFrom::End(0))?;
-                    (&self.copy).write_all(&buffer[..count])?;
+                    if let Err(cause) = (&self.copy).write_all(&buffer[..count]) {
+                        self.failure.get_or_init(|| Error::temporary(&cause));
+                        return Err(cause);
+                    }
                     state.copied += count as u64;
                 }
                 Err(cause) if cause.kind() == io::ErrorKind::Interrupted => {}
@@ -200,8 +241,9 @@ impl Pipe {
 /// An open input file.
 #[derive(Clone)]
 pub(crate) enum Handle {
-    /// A file on disk. A user's file has a stamp, which it must keep while it is read.
-    File(Arc<File>, Option<Stamp>),
+    /// A file on disk, with the stamp that it must keep while it is read.
+    File(Arc<File>, Stamp),
+    Part(Arc<File>, Range<u64>),
     Pipe(Arc<Pipe>),
     Object(Arc<OpenObject>),
 }
@@ -211,6 +253,7 @@ impl Handle {
     pub fn length(&self) -> io::Result<u64> {
         match self {
             Self::File(file, _) => Ok(file.metadata()?.len()),
+            Self::Part(_, range) => Ok(range.end - range.start),
             Self::Pipe(pipe) => pipe.copy_past(u64::MAX),
             Self::Object(object) => Ok(object.length()),
         }
@@ -233,13 +276,15 @@ impl Handle {
             Self::File(file, listed) => {
                 let count = read_at(file, buffer, offset)?;
                 // A file that is being rewritten may seem to end early.
-                if count == 0
-                    && let Some(listed) = listed
-                    && Stamp::of(&file.metadata()?) != *listed
-                {
+                if count == 0 && Stamp::of(&file.metadata()?) != *listed {
                     return Err(io::Error::other("it changed while it was read"));
                 }
                 Ok(count)
+            }
+            Self::Part(file, range) => {
+                let start = range.start.saturating_add(offset).min(range.end);
+                let count = (range.end - start).min(buffer.len() as u64) as usize;
+                read_at(file, &mut buffer[..count], start)
             }
             Self::Pipe(pipe) => {
                 pipe.copy_past(offset)?;
@@ -251,6 +296,7 @@ impl Handle {
 }
 
 /// A position in an input file.
+#[derive(Clone)]
 pub(crate) struct FileCursor {
     handle: Handle,
     offset: u64,
@@ -286,6 +332,6 @@ fn read_at(file: &File, buffer: &mut [u8], offset: u64) -> io::Result<usize> {
 /// Exactly `count` bytes of `file` from `offset`, whatever other threads do with it.
 pub(crate) fn read_exact_at(file: &Arc<File>, offset: u64, count: usize) -> io::Result<Vec<u8>> {
     let mut bytes = vec![0; count];
-    Handle::File(file.clone(), None).reader(offset).read_exact(&mut bytes)?;
+    Handle::Part(file.clone(), 0..u64::MAX).reader(offset).read_exact(&mut bytes)?;
     Ok(bytes)
 }

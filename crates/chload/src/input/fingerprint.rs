@@ -16,14 +16,15 @@ use crate::convert::InputColumn;
 use crate::convert::render::{self, Renderer};
 use crate::schema::types::{is_binary, is_text};
 
-/// Hashes the bytes of `files`, whatever their names and order.
-pub(super) fn of_files(files: &[&InputFile]) -> Result<String> {
+/// Hashes the bytes of `files`, whatever their names and order, and any `choices` about their rows.
+pub(super) fn of_files(files: &[InputFile], choices: Vec<String>) -> Result<String> {
     let mut buffer = vec![0; 1 << 20];
     let mut hashes = Vec::new();
     for file in files {
         hashes.push(hash_file(file, &mut buffer)?);
     }
     hashes.sort_unstable();
+    hashes.extend(choices.iter().map(|choice| Hasher::oneshot(choice.as_bytes())));
     Ok(format!("files:{}", combined(hashes)))
 }
 

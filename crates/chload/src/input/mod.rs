@@ -14,6 +14,7 @@ mod dataset;
 mod decoder;
 mod file;
 mod fingerprint;
+mod fitting;
 mod format;
 mod infer;
 mod locate;
@@ -22,14 +23,16 @@ mod source;
 mod text;
 mod workers;
 
+pub use chunk::OMITTED;
 pub(crate) use chunk::{Chunk, Task};
 pub(crate) use dataset::{Dataset, digest};
 #[cfg(any(test, fuzzing))]
 pub(crate) use file::InputFile;
 pub(crate) use file::{read_exact_at, temporary_file};
+pub(crate) use format::json::value_of;
 pub(crate) use infer::Survey;
-pub(crate) use locate::{locate, missing_folder};
+pub(crate) use locate::{is_url, locate, missing_folder};
 pub(crate) use opened::Input;
 pub use source::Source;
-pub(crate) use text::{BadRow, over_limit};
+pub(crate) use text::{BadRow, NullKind, Packing, Syntax, over_limit};
 pub(crate) use workers::{Workers, threads};

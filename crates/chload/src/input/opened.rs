@@ -9,6 +9,8 @@ use super::bucket::Stores;
 use super::chunk::{Chunk, Task, Tasks};
 use super::dataset::Dataset;
 use super::decoder::{self, Decoder, TextDecoder};
+use super::file::InputFile;
+use super::fitting::Fitting;
 use super::format::arrow::ArrowDecoder;
 use super::infer::Survey;
 use super::locate::locate_all;
@@ -17,7 +19,7 @@ use super::workers::Workers;
 use super::{columns, fingerprint};
 use crate::base::error::{Error, Result};
 use crate::convert::{InputColumn, Nulls};
-use crate::options::InputOptions;
+use crate::options::{InputOptions, WriteOptions};
 
 pub(crate) struct Input {
     pub columns: Vec<InputColumn>,
@@ -28,9 +30,28 @@ pub(crate) struct Input {
     pub warnings: Vec<String>,
     /// In the order of the rows.
     decoders: Vec<Decoder>,
+    /// The files as they were located, before any was unpacked.
+    files: Arc<[InputFile]>,
+    /// The names of the columns that the decoders give.
+    decoded: Arc<[String]>,
+    fitting: Arc<Fitting>,
 }
 
 impl Input {
+    fn new(columns: Vec<InputColumn>, rows: Option<u64>, decoders: Vec<Decoder>) -> Self {
+        let decoded = columns.iter().map(|column| column.field.name().clone()).collect();
+        Self {
+            columns,
+            rows,
+            notes: Vec::new(),
+            warnings: Vec::new(),
+            decoders,
+            files: Arc::default(),
+            decoded,
+            fitting: Arc::default(),
+        }
+    }
+
     /// Finds the columns of `source`. JSON is read to its end for its keys, by the `workers`.
     pub fn open(source: Source, stores: &Stores, workers: &Workers) -> Result<Self> {
         let input = Self::open_even_if_blank(source, stores, workers)?;
@@ -67,7 +88,7 @@ impl Input {
     pub fn of_query(columns: Vec<InputColumn>) -> Result<Self> {
         columns::check(&columns)?;
         let notes = vec!["a query, which runs on the server".to_owned()];
-        Ok(Self { columns, rows: None, notes, warnings: Vec::new(), decoders: Vec::new() })
+        Ok(Self { notes, ..Self::new(columns, None, Vec::new()) })
     }
 
     fn of_arrow(schema: &Schema, decoder: ArrowDecoder, rows: Option<u64>) -> Result<Self> {
@@ -76,25 +97,57 @@ impl Input {
             columns::check(&columns)?;
         }
         let decoders = vec![Decoder::Arrow(decoder)];
-        Ok(Self { columns, rows, notes: Vec::new(), warnings: Vec::new(), decoders })
+        Ok(Self::new(columns, rows, decoders))
     }
 
     fn of_dataset(dataset: Dataset, options: &InputOptions, workers: &Workers) -> Result<Self> {
         options.check()?;
-        let opened = decoder::open(dataset, options, workers)?;
-        let mut input = Self {
-            columns: opened.columns,
-            rows: opened.rows,
-            notes: Vec::new(),
-            warnings: Vec::new(),
-            decoders: opened.decoders,
-        };
+        let files: Arc<[_]> =
+            dataset.fragments.iter().map(|fragment| fragment.file.clone()).collect();
+        let opened =
+            decoder::open(dataset, options, workers).map_err(|error| true_cause(&files, error))?;
+        let mut input = Self { files, ..Self::new(opened.columns, opened.rows, opened.decoders) };
         if let [Decoder::Text(text)] = &input.decoders[..] {
             input.notes = text.files.notes();
             input.warnings = text.files.warnings();
+            input.warnings.extend(text.envelope_warning.clone());
         }
+        input.warnings.extend(opened.warnings);
         input.warn_of_folder_columns(&opened.first_file);
         Ok(input)
+    }
+
+    /// For CSV whose rows are wider than its header: names the fields as `spread` says that each column
+    /// of the header is written, if that accounts for them.
+    pub fn spread_names(&mut self, spread: &dyn Fn(&str) -> Vec<String>) {
+        if let [Decoder::Text(text)] = &mut self.decoders[..]
+            && let Some(names) = text.files.spread_names(spread)
+        {
+            let cells = self.columns.first().and_then(|column| column.cells.clone());
+            let column =
+                |name: &String| InputColumn { cells: cells.clone(), ..InputColumn::of_cells(name) };
+            self.columns = names.iter().map(column).collect();
+            self.decoded = names.into();
+        }
+    }
+
+    /// Applies `--ignore`, `--set` and `--file-column`. An input without columns stays so.
+    pub fn fit(mut self, options: &WriteOptions) -> Result<Self> {
+        if self.columns.is_empty() {
+            return Ok(self);
+        }
+        let is_typed_file_or_csv =
+            !self.files.is_empty() && !self.text().is_some_and(|text| text.files.is_json());
+        self.fitting = Arc::new(Fitting::new(options, &mut self.columns, is_typed_file_or_csv)?);
+        columns::check(&self.columns)?;
+        Ok(self)
+    }
+
+    /// How many of the first columns have no names of their own, since the input has no header.
+    pub fn nameless_columns(&self) -> usize {
+        let is_nameless =
+            self.text().is_some_and(|text| text.files.options.no_header && !text.files.is_json());
+        if is_nameless { self.columns.len() - self.fitting.added.len() } else { 0 }
     }
 
     /// Hive-style data sets keep a column only in the names of folders, where it would be lost
@@ -120,7 +173,7 @@ impl Input {
 
     /// The names of its files.
     pub fn file_names(&self) -> Vec<String> {
-        self.decoders.iter().flat_map(Decoder::files).map(|file| file.name.to_string()).collect()
+        self.files.iter().map(|file| file.name.to_string()).collect()
     }
 
     /// The bytes of the input, as far as they are known without reading it.
@@ -130,10 +183,22 @@ impl Input {
 
     /// The tasks that read all rows. `is_last_pass` promises that they will not be read again.
     pub fn tasks(&self, is_last_pass: bool) -> Tasks<'_> {
-        let names: Arc<[String]> =
-            self.columns.iter().map(|column| column.field.name().clone()).collect();
         let tasks = self.decoders.iter().flat_map(move |decoder| decoder.tasks(is_last_pass));
-        Box::new(tasks.map(move |task| Ok(with_columns_in_order(task?, names.clone()))))
+        Box::new(tasks.map(|task| {
+            task.map(|task| self.fitted(task)).map_err(|error| true_cause(&self.files, error))
+        }))
+    }
+
+    /// `task` with the columns of the input.
+    fn fitted(&self, task: Task) -> Task {
+        let decoded = self.decoded.clone();
+        let fitting = self.fitting.clone();
+        let files = self.files.clone();
+        Box::new(task.map(move |chunk| {
+            let chunk = chunk.map_err(|error| true_cause(&files, error))?;
+            let batch = columns::in_order(chunk.batch, &decoded)?;
+            fitting.apply(Chunk { batch, ..chunk }, decoded.len())
+        }))
     }
 
     /// Whether the columns come only from the start of text files. That is enough to try loading
@@ -161,7 +226,10 @@ impl Input {
         };
         // The survey may find another encoding, which changes the warnings about the files.
         let outdated = text.files.warnings();
-        let (rows, remarks) = text.survey(&mut self.columns, survey)?;
+        let decoded = self.columns.len() - self.fitting.added.len();
+        let (rows, remarks) = text
+            .survey(&mut self.columns[..decoded], survey)
+            .map_err(|error| true_cause(&self.files, error))?;
         self.rows = Some(rows);
         self.notes = text.files.notes();
         self.notes.extend(remarks.notes);
@@ -175,23 +243,29 @@ impl Input {
     fn find_nulls(&mut self, workers: &Workers) -> Result<()> {
         self.make_rereadable()?;
         let mut found = vec![Nulls::Absent; self.columns.len()];
+        let mut is_sparse = vec![false; self.columns.len()];
         let mut rows = 0;
         for task in self.tasks(false) {
             for chunk in task? {
                 if workers.monitor.is_cancelled() {
                     return Err(Error::cancelled());
                 }
-                let batch = chunk?.batch;
-                rows += batch.num_rows() as u64;
-                for (array, nulls) in batch.columns().iter().zip(&mut found) {
-                    if array.logical_null_count() > 0 {
+                let chunk = chunk?;
+                rows += chunk.batch.num_rows() as u64;
+                for (position, nulls) in found.iter_mut().enumerate() {
+                    let omitted = chunk
+                        .omitted(&chunk.batch, position)
+                        .map_or(0, |rows| rows.count_set_bits());
+                    is_sparse[position] |= omitted > 0;
+                    if chunk.batch.column(position).logical_null_count() > omitted {
                         *nulls = Nulls::Present;
                     }
                 }
             }
         }
-        for (column, nulls) in self.columns.iter_mut().zip(found) {
+        for ((column, nulls), is_sparse) in self.columns.iter_mut().zip(found).zip(is_sparse) {
             column.nulls = nulls;
+            column.is_sparse = is_sparse;
         }
         self.rows = Some(rows);
         Ok(())
@@ -200,12 +274,18 @@ impl Input {
     /// Text that is the same for the same input, and differs for another.
     pub fn fingerprint(&mut self) -> Result<String> {
         self.make_rereadable()?;
-        let files: Vec<_> = self.decoders.iter().flat_map(Decoder::files).collect();
-        if files.is_empty() {
-            fingerprint::of_rows(&self.columns, self.tasks(false))
-        } else {
-            fingerprint::of_files(&files)
+        if self.files.is_empty() {
+            return fingerprint::of_rows(&self.columns, self.tasks(false));
         }
+        // These choose other rows from the same bytes.
+        let mut choices = Vec::new();
+        if let Some(options) = self.text_options() {
+            choices.extend(options.sheet.iter().chain(&options.records).cloned());
+        }
+        for (name, value) in &self.fitting.added {
+            choices.extend(value.iter().map(|value| format!("{name}={value}")));
+        }
+        fingerprint::of_files(&self.files, choices).map_err(|error| true_cause(&self.files, error))
     }
 
     fn make_rereadable(&mut self) -> Result<()> {
@@ -218,11 +298,8 @@ impl Input {
     }
 }
 
-fn with_columns_in_order(task: Task, names: Arc<[String]>) -> Task {
-    Box::new(task.map(move |chunk| {
-        let chunk = chunk?;
-        Ok(Chunk { batch: columns::in_order(chunk.batch, &names)?, ..chunk })
-    }))
+fn true_cause(files: &[InputFile], error: Error) -> Error {
+    files.iter().find_map(InputFile::copy_failure).unwrap_or(error)
 }
 
 #[cfg(test)]
@@ -241,7 +318,7 @@ mod tests {
 
     use super::*;
     use crate::base::error::ErrorKind;
-    use crate::base::monitor::Monitor;
+
     use crate::base::thread::on_thread;
     use crate::input::InputFile;
 
@@ -249,7 +326,10 @@ mod tests {
     async fn read_all(name: &'static str, bytes: impl Read + Send + 'static) -> Result<()> {
         on_thread(move || {
             let dataset = Dataset::new(Path::new(""), vec![InputFile::pipe(name, bytes)?]);
-            let workers = Workers { threads: 1, monitor: Monitor::new() };
+            let workers = Workers::new(
+                &WriteOptions { threads: Some(1), ..WriteOptions::default() },
+                &Default::default(),
+            );
             let input = Input::open(Source::dataset(dataset), &Stores::default(), &workers)?;
             for task in input.tasks(true) {
                 for chunk in task? {

@@ -1,5 +1,6 @@
 //! The threads that read an input.
 
+use super::text::block::{BLOCK_BYTES, MAX_RECORD};
 use crate::base::monitor::Monitor;
 use crate::options::WriteOptions;
 
@@ -10,12 +11,26 @@ const MEMORY_PER_THREAD: u64 = 64 << 20;
 #[derive(Clone)]
 pub(crate) struct Workers {
     pub threads: usize,
+    /// The memory of the whole load, in bytes.
+    memory: usize,
     pub monitor: Monitor,
 }
 
 impl Workers {
     pub fn new(options: &WriteOptions, monitor: &Monitor) -> Self {
-        Self { threads: threads(options), monitor: monitor.clone() }
+        let memory = usize::try_from(options.memory.0).unwrap_or(usize::MAX);
+        Self { threads: threads(options), memory, monitor: monitor.clone() }
+    }
+
+    /// The most bytes that are decoded in one piece, such as an Arrow batch or a Parquet page. The next
+    /// is read while the last is still being converted.
+    pub(super) fn largest_piece(&self) -> usize {
+        (self.memory / 2).max(32 << 20)
+    }
+
+    /// The longest record of text. Its cells may take many times its size.
+    pub(super) fn longest_record(&self) -> usize {
+        (self.memory / 16).clamp(BLOCK_BYTES, MAX_RECORD)
     }
 }
 

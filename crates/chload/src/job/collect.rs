@@ -7,7 +7,7 @@ use arrow_buffer::Buffer;
 use arrow_schema::{ArrowError, DataType, Field, Schema, SchemaRef};
 
 use crate::base::error::{Error, Result};
-use crate::convert::{Converter, InputColumn, Rules, render};
+use crate::convert::{Converter, InputColumn, Rules, ValueContext, render};
 use crate::input::bucket::Stores;
 use crate::input::{Chunk, Input, Source, Survey, Workers};
 use crate::native::ColumnData;
@@ -43,6 +43,11 @@ pub(super) fn rows(source: Source, rules: &Rules, workers: &Workers) -> Result<R
             rules: rules.clone(),
             workers: workers.clone(),
         })?;
+    }
+    for column in &input.columns {
+        if let Some(obstacle) = &column.obstacle {
+            return Err(Error::input(obstacle).in_column(column.field.name()));
+        }
     }
     for warning in &input.warnings {
         tracing::warn!("warning: {warning}");
@@ -90,7 +95,8 @@ impl<'a> CollectedColumn<'a> {
         let Some(ty) = &self.parsed_as else {
             return arrow_cast::cast(array, self.field.data_type()).map_err(data_error);
         };
-        let converter = Converter { rules, cells: self.input.cells.as_ref(), note: None };
+        let converter = Converter(ValueContext::exact(rules, self.input.cells.as_ref()));
+        let array = &chunk.unescaped(array, ty).map_err(data_error)?;
         match converter.convert(chunk.batch.schema_ref().field(position), array, ty) {
             Ok(parsed) => to_arrow(parsed, self.field.data_type()).map_err(data_error),
             Err(misfit) => {

@@ -8,7 +8,7 @@ use serde_json::{Map, Value};
 use toml::Spanned;
 
 use crate::base::error::{Error, Location, Result, nearest};
-use crate::input::bucket::is_bucket_url;
+use crate::input::is_url;
 use crate::options::declare::{Declaration, Declared, Offered};
 use crate::options::keys::read_keys;
 use crate::options::parse::without_value;
@@ -173,7 +173,7 @@ impl JobFile {
     fn paths(&self, value: &toml::Value) -> Value {
         match value {
             toml::Value::Array(items) => items.iter().map(|item| self.paths(item)).collect(),
-            toml::Value::String(path) if !is_bucket_url(path) => {
+            toml::Value::String(path) if !is_url(path) => {
                 self.base.join(path).to_string_lossy().into()
             }
             _ => json(value),

@@ -6,7 +6,7 @@ use arrow_buffer::Buffer;
 use super::RowAssignment;
 use super::stream_writer::{SLACK, StreamWriter};
 use super::varint::{put_string, varint_length};
-use crate::schema::types::ColumnType;
+use crate::schema::types::{ColumnType, NULL_VARIANT, carrier, variants};
 
 /// The longest string that an Arrow view holds in itself.
 const INLINE: usize = 12;
@@ -34,12 +34,19 @@ pub(crate) enum ColumnData {
 }
 
 impl ColumnData {
-    /// So many `rows` of a value that any column of the plain type `ty` takes.
+    /// So many `rows` of the default of `ty`, which is a plain type.
     pub fn blank(ty: &ColumnType, rows: usize) -> Self {
         let repeated = |value: &[u8]| Buffer::from_vec(value.repeat(rows));
         let strings = |value: &str| BinaryViewArray::from_iter_values(vec![value; rows]);
         let no_items = |items| Self::Array { offsets: vec![0; rows + 1], items: Box::new(items) };
         match (ty, ty.width()) {
+            _ if ty.is_variant() => {
+                let positions = Self::Fixed { width: 1, bytes: repeated(&[NULL_VARIANT]) };
+                let members =
+                    variants(ty).into_iter().map(|member| Self::blank(&member.plain(), rows));
+                Self::Tuple([positions].into_iter().chain(members).collect())
+            }
+            (ColumnType::Geo(_), _) => Self::blank(&carrier(ty), rows),
             (ColumnType::Enum { members, .. }, Some(width)) => {
                 let first = members.first().map_or(0, |(_, number)| *number);
                 Self::Fixed { width, bytes: repeated(&first.to_le_bytes()[..width]) }
@@ -58,6 +65,52 @@ impl ColumnData {
             (ColumnType::Json(_), _) => Self::Strings(strings("{}")),
             _ => Self::Strings(strings("")),
         }
+    }
+
+    /// A column of the `picks`, each the position of one of `parts` and a row of it. The parts have one
+    /// type, and there is at least one.
+    pub fn interleave(parts: &[&Self], picks: &[(usize, usize)]) -> Self {
+        let values = picks.iter().map(|(part, row)| parts[*part].bytes(*row));
+        let children = |index| parts.iter().map(|part| part.child(index)).collect::<Vec<_>>();
+        match parts[0] {
+            Self::Fixed { width, .. } => {
+                Self::Fixed { width: *width, bytes: values.flatten().copied().collect() }
+            }
+            Self::Strings(_) => Self::Strings(BinaryViewArray::from_iter_values(values)),
+            Self::Nullable { .. } => Self::Nullable {
+                nulls: picks
+                    .iter()
+                    .map(|(part, row)| u8::from(parts[*part].is_null(*row)))
+                    .collect(),
+                values: Box::new(Self::interleave(&children(0), picks)),
+            },
+            Self::Array { .. } => {
+                let mut offsets = vec![0];
+                let mut items = Vec::new();
+                for &(part, row) in picks {
+                    if let Self::Array { offsets: own, .. } = parts[part] {
+                        items.extend((own[row]..own[row + 1]).map(|item| (part, item)));
+                    }
+                    offsets.push(items.len());
+                }
+                Self::Array { offsets, items: Box::new(Self::interleave(&children(0), &items)) }
+            }
+            Self::Tuple(members) => Self::Tuple(
+                (0..members.len()).map(|index| Self::interleave(&children(index), picks)).collect(),
+            ),
+        }
+    }
+
+    fn child(&self, index: usize) -> &Self {
+        match self {
+            Self::Nullable { values: child, .. } | Self::Array { items: child, .. } => child,
+            Self::Tuple(members) => &members[index],
+            scalar => scalar,
+        }
+    }
+
+    pub fn of_flags(flags: impl Iterator<Item = bool>) -> Self {
+        Self::Fixed { width: 1, bytes: flags.map(u8::from).collect() }
     }
 
     pub fn of_u64(numbers: impl Iterator<Item = u64>) -> Self {

@@ -19,6 +19,8 @@ choice! {
         Jsonl = "jsonl",
         /// One JSON array of objects.
         Json = "json",
+ /// A spreadsheet. It is written as xlsx, and also read as xlsb, xls and ods.
+ Xlsx = "xlsx",
     }
 }
 
@@ -32,17 +34,18 @@ impl Format {
             "tsv" | "tab" => Self::Tsv,
             "jsonl" | "ndjson" => Self::Jsonl,
             "json" => Self::Json,
+            "xlsx" => Self::Xlsx,
             _ => return None,
         })
     }
 
     /// The format that a name stands for, behind any extension for compression.
-    pub(crate) fn of_packed(name: &str) -> Option<Self> {
-        if let Some((stem, extension)) = name.rsplit_once('.')
-            && matches!(&*extension.to_lowercase(), "gz" | "zst" | "zstd")
-        {
-            return Self::of_path(stem);
+    pub fn of_packed(path: impl AsRef<Path>) -> Option<Self> {
+        let path = path.as_ref();
+        let extension = path.extension()?.to_str()?.to_lowercase();
+        if matches!(&*extension, "gz" | "zst" | "zstd" | "bz2" | "xz") {
+            return Self::of_path(path.file_stem()?);
         }
-        Self::of_path(name)
+        Self::of_path(path)
     }
 }

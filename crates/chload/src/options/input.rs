@@ -6,19 +6,38 @@ use encoding_rs::Encoding;
 
 use super::declare::{declare, heading};
 use super::format::Format;
-use super::parse::list;
+use super::parse::{list, optional_scalar};
+use crate::base::choice::choice;
 use crate::base::error::{Error, Result};
 use crate::convert::Dates;
 
+choice! {
+    /// What a backslash does in delimited text.
+    Escape {
+        /// It is an ordinary character.
+        None = "none",
+        /// It escapes the character after it, as in `\t`, `\n` and `\\`.
+        Backslash = "backslash",
+    }
+}
+
 declare! {
     #[options(heading = heading::INPUT)]
-    /// How files are read. All but `format` apply to text files only.
+    /// How files are read. All but `format` apply only to text files and spreadsheets.
     InputOptions {
         /// The format of every file; by default detected.
         format: Option<Format>,
         /// The character between the fields of CSV, or `tab`; by default detected.
         #[option(value_name = "CHAR")]
         delimiter: Option<String>,
+        /// The character around CSV cells that hold a delimiter, or `none`; by default `"`.
+        #[option(value_name = "CHAR")]
+        quote: Option<String>,
+        /// `backslash` reads the text of ClickHouse, Postgres and MySQL, and the CSV of Spark.
+        escape: Option<Escape>,
+        /// Lines of CSV that start with this character are skipped.
+        #[option(value_name = "CHAR")]
+        comment: Option<String>,
         /// The encoding of text, such as `windows-1250` or `shift_jis`; by default detected.
         #[option(value_name = "NAME")]
         encoding: Option<String>,
@@ -36,8 +55,16 @@ declare! {
         /// How many lines precede the header; by default detected.
         #[option(value_name = "N")]
         skip_rows: Option<usize>,
-        /// The first row of CSV is data, and the columns are `c1`, `c2` and so on.
+        /// The first row of CSV is data. The columns are in the table's order, or else `c1`, `c2` and
+        /// so on.
         no_header: bool,
+        /// The key of a JSON object under which the array of records stands, such as `data`.
+        #[option(value_name = "KEY")]
+        records: Option<String>,
+        /// The sheet of a spreadsheet, by its name or its position from 1.
+        #[serde(deserialize_with = "optional_scalar")]
+#[option(value_name = "NAME")]
+        sheet: Option<String>,
         /// How many bad rows of text may be left out before the load fails; by default none.
         #[option(value_name = "N")]
         max_errors: u64,
@@ -53,7 +80,17 @@ impl InputOptions {
             return Err(Error::config("--rejects needs --max-errors")
                 .with_hint("say how many bad rows may be left out, as in --max-errors 100"));
         }
-        self.delimiter()?;
+        let marks = [self.delimiter()?, self.quote()?, self.comment()?];
+        if let Some(twice) = marks
+            .iter()
+            .flatten()
+            .find(|mark| marks.iter().flatten().filter(|other| other == mark).count() > 1)
+        {
+            let twice = char::from(*twice);
+            return Err(Error::config(format!(
+                "only one of --delimiter, --quote and --comment can be {twice:?}"
+            )));
+        }
         self.encoding()?;
         self.dates()?;
         Ok(())
@@ -68,6 +105,26 @@ impl InputOptions {
             [byte] if can_delimit(*byte) => Ok(Some(*byte)),
             _ => Err(Error::config(format!("--delimiter cannot be {text:?}"))
                 .with_hint("give one ASCII character other than a quote or a letter, or `tab`")),
+        }
+    }
+
+    /// The quote of delimited text, unless that has none.
+    pub(crate) fn quote(&self) -> Result<Option<u8>> {
+        match self.quote.as_deref().map(str::as_bytes) {
+            None => Ok(Some(b'"')),
+            Some(b"none") => Ok(None),
+            Some([byte]) if byte.is_ascii_punctuation() && *byte != b'\\' => Ok(Some(*byte)),
+            Some(_) => Err(Error::config(
+                "--quote takes one punctuation mark other than a backslash, or `none`",
+            )),
+        }
+    }
+
+    pub(crate) fn comment(&self) -> Result<Option<u8>> {
+        match self.comment.as_deref().map(str::as_bytes) {
+            None => Ok(None),
+            Some([byte]) if byte.is_ascii_punctuation() => Ok(Some(*byte)),
+            Some(_) => Err(Error::config("--comment takes one punctuation mark, such as '#'")),
         }
     }
 

@@ -37,6 +37,12 @@ pub(super) fn scalar<'de, D: Deserializer<'de>, T: From<String>>(from: D) -> Res
     scalar_text(Value::deserialize(from)?).map(T::from)
 }
 
+pub(super) fn optional_scalar<'de, D: Deserializer<'de>>(
+    from: D,
+) -> Result<Option<String>, D::Error> {
+    scalar(from).map(Some)
+}
+
 /// Reads a list of scalars, or one scalar that stands for a list of it.
 pub(crate) fn list<'de, D: Deserializer<'de>, T: From<String>>(
     from: D,

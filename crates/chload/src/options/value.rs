@@ -143,7 +143,7 @@ impl<T: OptionValue> OptionValue for Vec<T> {
     }
 }
 
-impl<K: FromStr<Err: Display> + Ord> OptionValue for BTreeMap<K, String> {
+impl<K: FromStr<Err: Display> + Ord, V: FromStr<Err: Display>> OptionValue for BTreeMap<K, V> {
     const FORM: Form = Form::Pairs;
 
     fn from_flag(values: &[&OsStr]) -> Result<Self> {
@@ -153,7 +153,7 @@ impl<K: FromStr<Err: Display> + Ord> OptionValue for BTreeMap<K, String> {
             let name = name
                 .parse()
                 .map_err(|cause| Error::config(format!("what stands before the =: {cause}")))?;
-            map.insert(name, value.to_owned());
+            map.insert(name, parse(value)?);
         }
         Ok(map)
     }

@@ -16,6 +16,7 @@ use super::staging::{Staging, url_or_table};
 use super::value::{Form, OptionValue, single};
 use crate::base::choice::choice;
 use crate::base::error::{Error, Result};
+use crate::convert::EpochUnit;
 use crate::schema::partition::PartitionBy;
 use crate::schema::types::Nested;
 
@@ -76,6 +77,18 @@ choice! {
         Rebuild = "rebuild",
         /// A table that has any is refused.
         Error = "error",
+    }
+}
+
+choice! {
+    /// How the input's columns find those of the table.
+    #[derive(Default)]
+    MatchNames {
+        /// By equal names.
+        #[default]
+        Exact = "exact",
+        /// Also by names that differ only in case, spaces and underscores.
+        Loose = "loose",
     }
 }
 
@@ -175,6 +188,20 @@ declare! {
         /// New names for columns of the input, and under `add` or `iceberg` of the table.
         #[option(value_name = "OLD=NEW")]
         renames as "rename" | "renames": BTreeMap<String, String>,
+        /// With `loose`, names match whatever their case, spaces and underscores; by default `exact`.
+        #[option(value_name = "HOW")]
+        match_names: MatchNames,
+        /// A column of the input that is left out; may be repeated.
+        #[serde(deserialize_with = "list")]
+        #[option(value_name = "COL")]
+        ignore: Vec<String>,
+        /// A column that the input lacks, and its value in every row; may be repeated.
+        #[serde(deserialize_with = "scalars")]
+        #[option(value_name = "COL=VALUE")]
+        set: BTreeMap<String, String>,
+        /// A column that gets the name of each row's file.
+        #[option(value_name = "COL")]
+        file_column: Option<String>,
         /// Which columns of a new table are nullable; by default `schema`, but `data` if the schema
         /// evolution is `iceberg`.
         nullable: Option<Nullability>,
@@ -182,6 +209,15 @@ declare! {
         nested: Nested,
         /// Let values cross type families, as long as each stays exact.
         cast: bool,
+        /// Give a null the column's default, where the column is not nullable.
+        null_as_default: bool,
+        /// A column whose numbers count time since 1970, in `s`, `ms`, `us` or `ns`; may be repeated.
+        #[option(value_name = "COL=UNIT")]
+        epoch: BTreeMap<String, EpochUnit>,
+        /// A column whose values may be rounded to fit it; may be repeated.
+        #[serde(deserialize_with = "list")]
+        #[option(value_name = "COL")]
+        round: Vec<String>,
         /// The IANA zone of timestamps and bounds that have none, and of a new table's periods.
         #[option(value_name = "ZONE")]
         timezone: Option<String>,

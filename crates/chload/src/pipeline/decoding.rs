@@ -3,13 +3,14 @@
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use super::encoder::{Encoded, Encoder};
+use super::encoder::{Encoded, Encoder, Isolated};
 use super::partition_buffer::PartitionBuffer;
 use super::rejects::Rejects;
 use super::tally::{Pass, Tally};
-use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::error::{Error, ErrorKind, Result, counted};
 use crate::base::monitor::Monitor;
 use crate::base::thread::{Turn, lock, share};
+use crate::convert::ValueCounts;
 use crate::input::{BadRow, Chunk, Input, Task};
 
 /// Decodes and encodes all of `input` on `threads` threads, and empties `buffer` at the end.
@@ -33,9 +34,18 @@ pub(super) fn decode_all(
         };
     pass.buffer.finish()?;
     let mut total = Tally { places: encoder.places.clone(), ..Tally::default() };
-    for Tally { sent, outside, .. } in tallies {
-        total.sent += sent;
-        total.outside += outside;
+    for tally in tallies {
+        total.sent += tally.sent;
+        total.outside += tally.outside;
+        total.rounded += tally.rounded;
+        total.defaulted += tally.defaulted;
+        total.markers += tally.markers;
+    }
+    if total.markers > 0 {
+        total.warnings.push(format!(
+            "loaded {} of \\N as text, since the column is not nullable; --null-as-default reads them as null",
+            counted(total.markers, "cell")
+        ));
     }
     lock(&pass.rejects).report(&mut total);
     Ok(Pass::Complete(total))
@@ -66,7 +76,9 @@ impl DecodingPass<'_> {
             }
             let chunk = chunk?;
             let rows = chunk.batch.num_rows() as u64;
-            let (encoded, rejected) = self.encode(&chunk, ordinal, turn.number)?;
+            let counts = ValueCounts::default();
+            let (encoded, rejected) = self.encode(&chunk, ordinal, turn.number, &counts)?;
+            tally.count(&counts);
             let kept: u64 = encoded.iter().map(|(_, group)| group.rows as u64).sum();
             // Adding may wait for a connection, and the decoded arrays need not.
             drop(chunk);
@@ -80,19 +92,25 @@ impl DecodingPass<'_> {
     }
 
     /// Encodes a chunk of the task of this number, and counts its rows that were left out as bad.
-    fn encode(&self, chunk: &Chunk, ordinal: u64, task: u64) -> Result<(Encoded, u64)> {
+    fn encode(
+        &self,
+        chunk: &Chunk,
+        ordinal: u64,
+        task: u64,
+        counts: &ValueCounts,
+    ) -> Result<(Encoded, u64)> {
         let Some(origin) = &chunk.origin else {
-            return Ok((self.encoder.encode(chunk, ordinal)?, 0));
+            return Ok((self.encoder.encode(chunk, ordinal, counts)?, 0));
         };
         let room = lock(&self.rejects).room();
-        let mut encoded = Vec::new();
-        let mut misfits = Vec::new();
-        let isolated =
-            self.encoder.isolate_bad_rows(chunk, ordinal, room, &mut encoded, &mut misfits);
+        let mut found = Isolated::default();
+        let isolated = self.encoder.isolate_bad_rows(chunk, ordinal, room, &mut found);
         if let Err(outside_scope) = isolated {
             self.is_out_of_scope.store(true, Ordering::Relaxed);
             return Err(outside_scope);
         }
+        counts.add(&found.counts);
+        let Isolated { encoded, misfits, .. } = found;
         let rejected = misfits.len() as u64;
 
         // The reader's own bad rows, such as those with too many fields, never reached the chunk.
@@ -105,6 +123,7 @@ impl DecodingPass<'_> {
         let mut rejects = lock(&self.rejects);
         rejects.blank_rows += origin.blank;
         rejects.repeated_headers += origin.headers;
+        rejects.doubts.extend(&origin.doubts);
         for row in bad_rows {
             rejects.add(task, row)?;
         }

@@ -3,32 +3,39 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use arrow_array::{Array, ArrayRef};
-use arrow_buffer::Buffer;
-use arrow_schema::Field;
 use chrono_tz::Tz;
 
 use super::budget::MIB;
 use super::grouping;
 use super::places::Places;
 use super::selection::Selection;
+use super::target_column::{TargetColumn, Values};
 use crate::base::error::{Error, Result};
 use crate::base::time::{DAY, Moment};
-use crate::convert::{self, Misfit};
+use crate::convert::ValueCounts;
 use crate::input::Chunk;
-use crate::native::{ColumnData, EncodedRows, Layout};
+use crate::native::{ColumnData, EncodedRows};
 use crate::options::Outside;
 use crate::options::scope::{Resolved, RowTest};
-use crate::plan::{ColumnMapping, Feed, Request, TablePlan};
+use crate::plan::{Feed, Request, TablePlan};
 use crate::schema::partition::KeyPart;
-use crate::schema::types::{ColumnType, Nested, Note};
-use crate::sql::{DELETES, ORDINAL, POSITION};
+use crate::schema::types::ColumnType;
+use crate::sql::{DELETES, ORDINAL, POSITION, SentRows};
 
 /// A dry run sends its rows in forms, and a server takes none of more than 1 GiB.
 const MAX_DRY_RUN_GROUP: usize = 64 * MIB;
 
 /// Groups of rows, each with a number that stands for its partition.
 pub(super) type Encoded = Vec<(u64, EncodedRows)>;
+
+/// A chunk of text, with its bad rows set apart.
+#[derive(Default)]
+pub(super) struct Isolated {
+    pub encoded: Encoded,
+    /// Each with its position among the rows of its text.
+    pub misfits: Vec<(usize, Error)>,
+    pub counts: ValueCounts,
+}
 
 pub(crate) struct Encoder {
     request: Arc<Request>,
@@ -43,21 +50,7 @@ pub(crate) struct Encoder {
     pub places: Places,
     /// A group of more bytes than this is encoded again, in slices.
     max_group: usize,
-    pub layout: Arc<Layout>,
-}
-
-/// A column of the table that the input supplies.
-struct TargetColumn {
-    mapping: ColumnMapping,
-    plain: ColumnType,
-    /// Set for text that the partition key reads as a time: the zone of text without an offset.
-    text_zone: Option<Tz>,
-    /// Whether it is in the partition key or the upsert key.
-    is_key: bool,
-    /// Whether it is the version of a feed.
-    is_version: bool,
-    /// Every column is checked, but a dry run sends only some.
-    is_sent: bool,
+    pub sent: SentRows,
 }
 
 enum Grouping {
@@ -89,23 +82,9 @@ impl Encoder {
         let partition_columns = table.columns_in(&table.partition_key);
         let mut columns = Vec::new();
         for mapping in &plan.mappings {
-            let name = &mapping.column.name;
-            let in_partition_key = partition_columns.iter().any(|column| column.name == *name);
-            let mut text_zone = None;
-            if in_partition_key {
-                text_zone = KeyPart::periods_of(table, name, zone).and_then(|part| part.text_zone);
-            }
-            columns.push(TargetColumn {
-                mapping: mapping.clone(),
-                plain: mapping.column.ty.plain(),
-                text_zone,
-                is_key: in_partition_key || request.mode.key().contains(name),
-                is_version: plan
-                    .feed
-                    .as_ref()
-                    .is_some_and(|feed| feed.version_sources.contains(name)),
-                is_sent: true,
-            });
+            let is_in_partition_key =
+                partition_columns.iter().any(|column| column.name == mapping.column.name);
+            columns.push(TargetColumn::new(request, plan, mapping, is_in_partition_key));
         }
 
         let position =
@@ -124,7 +103,7 @@ impl Encoder {
         };
         Self {
             request: request.clone(),
-            layout: layout(&columns, is_numbered, plan.feed.is_some()),
+            sent: sent_rows(plan, &columns, is_numbered),
             feed: plan.feed.clone(),
             places: Places::default(),
             columns,
@@ -136,13 +115,17 @@ impl Encoder {
     }
 
     /// Still checks every column, but encodes only those that are `wanted`.
-    pub fn for_dry_run(mut self, wanted: &BTreeSet<String>) -> Self {
+    pub fn for_dry_run(mut self, wanted: &BTreeSet<String>, plan: &TablePlan) -> Self {
+        let is_wanted = |column: &TargetColumn| wanted.contains(&column.mapping.column.name);
+        // A default may read any other column.
+        let needs_all =
+            self.columns.iter().any(|column| is_wanted(column) && column.mapping.takes_default);
         for column in &mut self.columns {
-            column.is_sent = wanted.contains(&column.mapping.column.name);
+            column.is_sent = needs_all || is_wanted(column);
         }
         // A block needs a column to have rows.
         self.is_numbered |= !self.columns.iter().any(|column| column.is_sent);
-        self.layout = layout(&self.columns, self.is_numbered, self.feed.is_some());
+        self.sent = sent_rows(plan, &self.columns, self.is_numbered);
         self.grouping =
             if self.request.mode.key().is_empty() { Grouping::None } else { Grouping::UpsertKey };
         self.max_group = MAX_DRY_RUN_GROUP;
@@ -150,13 +133,19 @@ impl Encoder {
     }
 
     /// The rows of `chunk` that are in scope. `ordinal` numbers the chunk's first row.
-    pub(super) fn encode(&self, chunk: &Chunk, ordinal: u64) -> Result<Encoded> {
-        let encoded = match self.attempt(chunk, ordinal) {
-            Ok(encoded) => encoded,
+    pub(super) fn encode(
+        &self,
+        chunk: &Chunk,
+        ordinal: u64,
+        counts: &ValueCounts,
+    ) -> Result<Encoded> {
+        let (encoded, counted) = match self.attempt(chunk, ordinal) {
+            Ok(attempt) => attempt,
             Err(Refusal::Value(error) | Refusal::Scope(error)) => return Err(error),
         };
         let rows = chunk.batch.num_rows();
         if rows == 1 || encoded.iter().all(|(_, group)| group.bytes.len() <= self.max_group) {
+            counts.add(&counted);
             return Ok(encoded);
         }
         let bytes: usize = encoded.iter().map(|(_, group)| group.bytes.len()).sum();
@@ -165,54 +154,57 @@ impl Encoder {
         let mut encoded = Vec::new();
         for start in (0..rows).step_by(step) {
             let slice = chunk.slice(start, step.min(rows - start));
-            encoded.extend(self.encode(&slice, ordinal + start as u64)?);
+            encoded.extend(self.encode(&slice, ordinal + start as u64, counts)?);
         }
         Ok(encoded)
     }
 
-    /// Like [`Encoder::encode`], but a row that does not fit goes to `misfits`, with its position
-    /// among the rows of its text. Such rows are found by halving, until there are more than `room`.
+    /// Like [`Encoder::encode`], but a row that does not fit is set apart.
+    /// Such rows are found by halving, until there are more than `room`.
     /// It fails only for a row outside the scope.
     pub(super) fn isolate_bad_rows(
         &self,
         chunk: &Chunk,
         ordinal: u64,
         room: u64,
-        encoded: &mut Encoded,
-        misfits: &mut Vec<(usize, Error)>,
+        found: &mut Isolated,
     ) -> Result<()> {
         let rows = chunk.batch.num_rows();
-        if rows == 0 || misfits.len() as u64 > room {
+        if rows == 0 || found.misfits.len() as u64 > room {
             return Ok(());
         }
         match self.attempt(chunk, ordinal) {
-            Ok(groups) => encoded.extend(groups),
+            Ok((groups, counts)) => {
+                found.encoded.extend(groups);
+                found.counts.add(&counts);
+            }
             Err(Refusal::Scope(error)) => return Err(error),
             Err(Refusal::Value(error)) if rows == 1 => {
-                misfits.push((chunk.rows_before as usize, error))
+                found.misfits.push((chunk.rows_before as usize, error))
             }
             Err(Refusal::Value(_)) => {
                 let half = rows / 2;
-                self.isolate_bad_rows(&chunk.slice(0, half), ordinal, room, encoded, misfits)?;
+                self.isolate_bad_rows(&chunk.slice(0, half), ordinal, room, found)?;
                 let rest = chunk.slice(half, rows - half);
-                self.isolate_bad_rows(&rest, ordinal + half as u64, room, encoded, misfits)?;
+                self.isolate_bad_rows(&rest, ordinal + half as u64, room, found)?;
             }
         }
         Ok(())
     }
 
-    fn attempt(&self, chunk: &Chunk, ordinal: u64) -> Result<Encoded, Refusal> {
+    fn attempt(&self, chunk: &Chunk, ordinal: u64) -> Result<(Encoded, ValueCounts), Refusal> {
+        let counts = ValueCounts::default();
         if chunk.batch.num_rows() == 0 {
-            return Ok(Vec::new());
+            return Ok((Vec::new(), counts));
         }
         let mut encoded = Vec::new();
         for rows in self.select(chunk)? {
-            encoded.extend(self.encode_selection(&rows, ordinal)?);
+            encoded.extend(self.encode_selection(&rows, ordinal, &counts)?);
         }
         if self.feed.is_some() {
             self.places.add(chunk, ordinal);
         }
-        Ok(encoded)
+        Ok((encoded, counts))
     }
 
     /// The rows of `chunk` that are in the scope, with those that delete their keys set apart.
@@ -228,7 +220,12 @@ impl Encoder {
         Ok(vec![Selection::all(chunk)])
     }
 
-    fn encode_selection(&self, rows: &Selection<'_>, ordinal: u64) -> Result<Encoded> {
+    fn encode_selection(
+        &self,
+        rows: &Selection<'_>,
+        ordinal: u64,
+        counts: &ValueCounts,
+    ) -> Result<Encoded> {
         let count = rows.len();
         if count == 0 {
             return Ok(Vec::new());
@@ -249,26 +246,34 @@ impl Encoder {
         let mut upsert_key = Vec::new();
         for (position, column) in self.columns.iter().enumerate() {
             // A delete needs only its key and its version.
-            let is_needed = !rows.deletes || column.is_version || self.is_in_upsert_key(column);
-            let data = if is_needed {
-                self.convert(rows, column)?
+            let is_needed = !rows.deletes || column.identifies_change();
+            let values = if is_needed {
+                column.convert(rows, counts)?
             } else {
-                ColumnData::blank(&column.plain, count)
+                Values::given(ColumnData::blank(&column.plain, count))
             };
             let micros = match column.text_zone {
-                Some(zone) if is_needed => Some(self.instants(rows, column, &data, zone)?),
+                Some(zone) if is_needed => Some(self.instants(rows, column, &values, zone)?),
                 _ => None,
             };
             if let Grouping::Partition(elements) = &self.grouping {
                 for (_, part) in elements.iter().filter(|(of_column, _)| *of_column == position) {
-                    key_numbers.push(grouping::numbers(part, &data, micros.as_deref(), count));
+                    key_numbers.push(grouping::numbers(
+                        part,
+                        &values.data,
+                        micros.as_deref(),
+                        count,
+                    ));
                 }
             }
             if column.is_sent {
-                if self.is_in_upsert_key(column) {
+                if column.is_in_upsert_key {
                     upsert_key.push(sent.len());
                 }
-                sent.push(data);
+                sent.push(values.data.clone());
+                if column.mapping.takes_default {
+                    sent.push(ColumnData::of_flags((0..count).map(|row| values.is_defaulted(row))));
+                }
             }
         }
         if let Grouping::UpsertKey = self.grouping {
@@ -281,15 +286,10 @@ impl Encoder {
         }
         if self.feed.is_some() {
             sent.push(ColumnData::of_u64(in_chunk.map(|row| rows.chunk.position(row))));
-            let bytes = Buffer::from_vec(vec![u8::from(rows.deletes); count]);
-            sent.push(ColumnData::Fixed { width: 1, bytes });
+            sent.push(ColumnData::of_flags(std::iter::repeat_n(rows.deletes, count)));
         }
         let (numbers, assignment) = grouping::assign(key_numbers, count);
         Ok(numbers.into_iter().zip(EncodedRows::scatter(&sent, &assignment)).collect())
-    }
-
-    fn is_in_upsert_key(&self, column: &TargetColumn) -> bool {
-        self.request.mode.key().contains(&column.mapping.column.name)
     }
 
     /// Leaves out the rows outside the scope, before their other columns are looked at.
@@ -300,9 +300,10 @@ impl Encoder {
         test: &RowTest,
     ) -> Result<Selection<'a>, Refusal> {
         let rows = Selection::all(chunk);
-        let data = self.convert(&rows, column)?;
+        let values = column.convert(&rows, &ValueCounts::default())?;
+        let data = &values.data;
         let numbers = match test.text_zone {
-            Some(zone) => self.instants(&rows, column, &data, zone)?,
+            Some(zone) => self.instants(&rows, column, &values, zone)?,
             None => data.numbers(grouping::is_signed(&column.plain)),
         };
         let is_inside = |row: usize| !data.is_null(row) && test.holds(numbers[row]);
@@ -319,79 +320,13 @@ impl Encoder {
         Ok(Selection::of(chunk, is_inside)?)
     }
 
-    fn convert(&self, rows: &Selection<'_>, column: &TargetColumn) -> Result<ColumnData> {
-        let (field, array) = rows.input(column.mapping.input);
-        self.try_convert(field, array, column).map_err(|misfit| self.explain(&misfit, rows, column))
-    }
-
-    fn try_convert(
-        &self,
-        field: &Field,
-        array: &ArrayRef,
-        column: &TargetColumn,
-    ) -> Result<ColumnData, Misfit> {
-        if self.changes_unit(field, &column.mapping) {
-            return Err(Misfit::Type("earlier batches have another unit".to_owned()));
-        }
-        if (self.is_in_upsert_key(column) || column.is_version)
-            && let Some(nulls) = array.logical_nulls()
-            && let Some(row) = nulls.iter().position(|is_valid| !is_valid)
-        {
-            return Err(Misfit::Null { row });
-        }
-        let converter = self.request.converter(&column.mapping);
-        let Some(member) = &column.mapping.member else {
-            return converter.convert(field, array, &column.plain);
-        };
-        let (field, array) = convert::member_of(array, member)?;
-        converter.convert(&field, &array, &column.plain)
-    }
-
-    /// The error for a `misfit`, with the option that would let the value in.
-    fn explain(&self, misfit: &Misfit, rows: &Selection<'_>, column: &TargetColumn) -> Error {
-        let ty = &column.mapping.column.ty;
-        let (field, _) = rows.input(column.mapping.input);
-        let error =
-            rows.failure(column.mapping.input, misfit.row().unwrap_or(0), |value| match misfit {
-                Misfit::Null { .. } if column.is_key => {
-                    "the column is a key, and a key cannot be null".to_owned()
-                }
-                Misfit::Null { .. } if column.is_version => "a version cannot be null".to_owned(),
-                _ => misfit.explain(value, field.data_type(), ty),
-            });
-        let policy_would_help = !self.request.options.schema_evolution.alters() && !column.is_key;
-        let wider = self.request.columns[column.mapping.input].widens(ty.base());
-        match (misfit, wider) {
-            (Misfit::Null { .. }, _) if column.is_version => error,
-            (Misfit::Null { .. }, _) if ty.nullable().is_none() => {
-                error.with_hint("a String column holds nested values as JSON text, nulls included")
-            }
-            (Misfit::Null { .. }, _) if policy_would_help => {
-                error.with_hint("--schema-evolution add makes the column nullable")
-            }
-            (Misfit::Value { .. }, Some(wider)) if policy_would_help => {
-                error.with_hint(format!("--schema-evolution add widens the column to {wider}"))
-            }
-            _ => error,
-        }
-    }
-
-    /// Whether a batch counts time in another unit than its stream declares, for a column that names
-    /// none to convert it to.
-    fn changes_unit(&self, field: &Field, mapping: &ColumnMapping) -> bool {
-        let note = |field| Note::of(field, Nested::Json);
-        matches!(note(field), Some(Note::Time(_) | Note::Duration(_)))
-            && mapping.column.note.is_none()
-            && note(field) != note(&self.request.columns[mapping.input].field)
-    }
-
     /// Microseconds since 1970 for ISO text. The server would accept much more, and read `Jan 5` as
     /// a day of the current year.
     fn instants(
         &self,
         rows: &Selection<'_>,
         column: &TargetColumn,
-        data: &ColumnData,
+        values: &Values,
         zone: Tz,
     ) -> Result<Vec<i128>> {
         let calendar = self.request.rules.calendar;
@@ -399,10 +334,10 @@ impl Encoder {
         let is_in_calendar =
             |micros: &i128| days.contains(&micros.div_euclid(i128::from(DAY) * 1_000_000));
         let instant = |row| {
-            if data.is_null(row) {
+            if values.data.is_null(row) || values.is_defaulted(row) {
                 return Ok(0);
             }
-            let moment = Moment::parse_value(data.bytes(row));
+            let moment = Moment::parse_value(values.data.bytes(row));
             let micros = moment.map(|moment| moment.boundary(zone).div_euclid(1000));
             micros.filter(is_in_calendar).ok_or_else(|| {
                 rows.failure(column.mapping.input, row, |value| {
@@ -414,17 +349,15 @@ impl Encoder {
     }
 }
 
-fn layout(columns: &[TargetColumn], is_numbered: bool, is_feed: bool) -> Arc<Layout> {
-    let number = ColumnType::uint(64);
-    let flag = ColumnType::uint(8);
-    let sent = columns.iter().filter(|column| column.is_sent);
-    let mut sent: Vec<_> =
-        sent.map(|column| (column.mapping.column.name.as_str(), &column.plain)).collect();
+fn sent_rows(plan: &TablePlan, columns: &[TargetColumn], is_numbered: bool) -> SentRows {
+    let sent: Vec<_> =
+        columns.iter().filter(|column| column.is_sent).map(TargetColumn::as_sent).collect();
+    let mut more = Vec::new();
     if is_numbered {
-        sent.push((ORDINAL, &number));
+        more.push((ORDINAL, ColumnType::uint(64)));
     }
-    if is_feed {
-        sent.extend([(POSITION, &number), (DELETES, &flag)]);
+    if plan.feed.is_some() {
+        more.extend([(POSITION, ColumnType::uint(64)), (DELETES, ColumnType::uint(8))]);
     }
-    Arc::new(Layout::new(sent))
+    SentRows::new(&plan.table, &sent, &more)
 }

@@ -9,12 +9,14 @@ mod budget;
 mod decoding;
 mod encoder;
 mod grouping;
+mod hints;
 mod partition_buffer;
 mod places;
 mod rejects;
 mod selection;
 mod spill;
 mod tally;
+mod target_column;
 
 use std::sync::Arc;
 

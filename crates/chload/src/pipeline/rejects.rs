@@ -1,6 +1,6 @@
 //! The bad rows of a text input: left out and written down, as far as the caller allows.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::fs::File;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
@@ -40,6 +40,7 @@ pub(super) struct Rejects {
     first: Option<(u64, Error)>,
     pub blank_rows: u64,
     pub repeated_headers: u64,
+    pub doubts: BTreeSet<&'static str>,
 }
 
 /// A line of the file.
@@ -97,6 +98,7 @@ impl Rejects {
             warning += &format!("; the first is {}: {}", first.location(), first.message());
             tally.warnings.push(warning);
         }
+        tally.warnings.extend(self.doubts.iter().map(|doubt| (*doubt).to_owned()));
         if self.blank_rows > 0 {
             let rows = counted(self.blank_rows, "row");
             let warning = format!("skipped {rows} of only empty cells; --null '' keeps such rows");

@@ -1,11 +1,12 @@
 //! Some of the rows of a chunk, and the way back from them to the input.
 
 use arrow_array::{ArrayRef, RecordBatch, UInt32Array};
+use arrow_buffer::BooleanBuffer;
 use arrow_schema::{DataType, Field};
 
 use crate::base::error::{Error, Result};
 use crate::convert::render::{self, Renderer};
-use crate::input::Chunk;
+use crate::input::{Chunk, value_of};
 use crate::options::DeleteWhen;
 
 pub(super) struct Selection<'a> {
@@ -46,6 +47,28 @@ impl<'a> Selection<'a> {
         let writes = Self::of(chunk, |row| !is_delete[row])?;
         let deletes = Self { deletes: true, ..Self::of(chunk, |row| is_delete[row])? };
         Ok([writes, deletes])
+    }
+
+    /// Just one of the rows.
+    pub fn only(&self, row: usize) -> Self {
+        let kept = UInt32Array::from_iter_values([self.in_chunk(row) as u32]);
+        Self {
+            chunk: self.chunk,
+            batch: self.batch.slice(row, 1),
+            kept: Some(kept),
+            deletes: self.deletes,
+        }
+    }
+
+    /// The rows that omit the key of an input `column`.
+    pub fn omitted(&self, column: usize) -> Option<BooleanBuffer> {
+        self.chunk.omitted(&self.batch, column)
+    }
+
+    /// The value of `key` in the JSON record of `row`, as it is written.
+    pub fn json_value(&self, row: usize, key: &str) -> Option<&str> {
+        let origin = self.chunk.origin.as_ref()?;
+        value_of(origin.record(self.chunk.rows_before as usize + self.in_chunk(row)), key)
     }
 
     pub fn len(&self) -> usize {

@@ -29,8 +29,8 @@ impl Spill {
             none => none.insert((Arc::new(temporary_file()?), 0)),
         };
         file.write_all(&group.bytes).map_err(|cause| {
-            Error::disk("write a temporary file", cause)
-                .with_hint("TMPDIR names the folder for it, and --memory lessens the need")
+            Error::temporary(cause)
+                .with_hint("make room there, name another folder in TMPDIR, or raise --memory")
         })?;
         let offset = *end;
         let length = group.bytes.len();

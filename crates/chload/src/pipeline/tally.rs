@@ -1,6 +1,7 @@
 //! What became of an input's rows.
 
 use super::places::Places;
+use crate::convert::ValueCounts;
 
 /// How a pass over an input ended.
 pub(crate) enum Pass {
@@ -15,7 +16,19 @@ pub(crate) struct Tally {
     pub sent: u64,
     pub outside: u64,
     pub rejected: u64,
+    pub rounded: u64,
+    pub defaulted: u64,
+    /// The cells `\N` that were stored as text.
+    pub markers: u64,
     /// What only showed while the rows were read.
     pub warnings: Vec<String>,
     pub places: Places,
+}
+
+impl Tally {
+    pub(super) fn count(&mut self, counts: &ValueCounts) {
+        self.rounded += counts.rounded.get();
+        self.defaulted += counts.defaulted.get();
+        self.markers += counts.markers.get();
+    }
 }

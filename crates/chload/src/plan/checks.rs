@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use super::request::Request;
 use crate::base::error::{Error, Result};
-use crate::options::{Mode, fragment};
+use crate::options::{Mode, WriteOptions, fragment};
 use crate::schema::name::RESERVED;
 use crate::schema::table::{Table, unknown_column};
 
@@ -15,6 +15,9 @@ pub(super) fn check_request(request: &Request, table: Option<&Table>) -> Result<
     let mut seen = HashSet::new();
     if let Some(name) = request.names().find(|name| !seen.insert(*name)) {
         return Err(Error::config(format!("--rename gives the input two columns named `{name}`")));
+    }
+    if request.query.is_some() {
+        check_query_options(&request.options)?;
     }
     check_column_options(request, table)?;
     check_mode(request)
@@ -46,6 +49,12 @@ fn check_column_options(request: &Request, table: Option<&Table>) -> Result<()> 
     for name in options.types.keys() {
         require(name, "--type")?;
     }
+    for name in options.epoch.keys() {
+        require(name, "--epoch")?;
+    }
+    for name in &options.round {
+        require(name, "--round")?;
+    }
     for (name, codec) in &options.codecs {
         require(name, "--codec")?;
         fragment(codec, "--codec")?;
@@ -60,6 +69,23 @@ fn check_column_options(request: &Request, table: Option<&Table>) -> Result<()> 
         }
     }
     Ok(())
+}
+
+/// A query says these things in SQL.
+fn check_query_options(options: &WriteOptions) -> Result<()> {
+    let given = [
+        ("--ignore", !options.ignore.is_empty()),
+        ("--set", !options.set.is_empty()),
+        ("--file-column", options.file_column.is_some()),
+        ("--null-as-default", options.null_as_default),
+        ("--epoch", !options.epoch.is_empty()),
+        ("--round", !options.round.is_empty()),
+    ];
+    match given.into_iter().find(|(_, is_given)| *is_given) {
+        Some((option, _)) => Err(Error::config(format!("{option} does not apply to a query"))
+            .with_hint("have the query give the values that are to be stored")),
+        None => Ok(()),
+    }
 }
 
 fn check_mode(request: &Request) -> Result<()> {

@@ -103,13 +103,17 @@ fn mappings(request: &Request) -> Result<Vec<ColumnMapping>> {
     let mut problems = Vec::new();
     for (position, input) in request.columns.iter().enumerate() {
         let is_key = keys.iter().any(|key| key == request.name_of(input));
-        if request.is_delete_mark(input) && !is_key {
+        // An unnamed pandas index of integers only numbers the rows that a frame once had.
+        let is_row_number = input.is_optional
+            && request.name_of(input).starts_with("__index_level_")
+            && input.field.data_type().is_integer();
+        if (request.is_delete_mark(input) || is_row_number) && !is_key {
             continue;
         }
         let holds_nulls = match request.options.nullability() {
             _ if input.field.data_type().is_null() => true,
             Nullability::Schema => input.field.is_nullable(),
-            Nullability::Data => input.nulls != Nulls::Absent,
+            Nullability::Data => input.nulls != Nulls::Absent || input.is_sparse,
         };
         match new_column(request, input, holds_nulls && !is_key)? {
             Ok(column) if is_key && column.ty.is_nullable() => {
@@ -118,7 +122,7 @@ fn mappings(request: &Request) -> Result<Vec<ColumnMapping>> {
                     "--type makes `{name}` nullable, which a key cannot be"
                 )));
             }
-            Ok(column) => mappings.push(ColumnMapping { input: position, member: None, column }),
+            Ok(column) => mappings.push(ColumnMapping::whole(position, column)),
             Err(problem) => problems.push(problem),
         }
     }
@@ -165,7 +169,7 @@ pub(super) fn new_column(
 ) -> Result<Result<Column, Problem>> {
     let name = request.name_of(input);
     let options = &request.options;
-    let inferred = input.new_type(options.nested);
+    let inferred = request.epoch_type(input).or_else(|| input.new_type(options.nested));
     let ty = match (request.declared(name)?, &inferred) {
         (Some(declared), _) => declared,
         (None, Some(ty)) if nullable => ty.nullable().unwrap_or_else(|| ty.clone()),

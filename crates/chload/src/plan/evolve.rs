@@ -2,18 +2,17 @@
 
 use std::collections::{HashMap, HashSet};
 
-use arrow_schema::DataType;
-
-use super::create;
+use super::names::loosely;
 use super::request::Request;
-use super::shape::{ColumnMapping, Problem, TableShape};
+use super::shape::{ColumnMapping, Problem, Supply, TableShape};
+use super::{create, spread};
 use crate::base::error::{Error, Result};
 use crate::base::report::SchemaChange;
 use crate::convert::{InputColumn, Nulls};
-use crate::options::SchemaEvolution as Policy;
+use crate::options::{Mode, SchemaEvolution as Policy};
 use crate::schema::lex;
 use crate::schema::table::{Column, Computed, ComputedKind, Table, Use};
-use crate::schema::types::{ColumnType, list_item};
+use crate::schema::types::ColumnType;
 
 const USE_ADD: &str = "--schema-evolution add alters the table to suit the input";
 
@@ -61,8 +60,7 @@ struct Evolution<'a> {
 /// An input column and the table's column of the same name, by their positions.
 struct Match {
     input: usize,
-    /// For a flattened `Nested` column, the member of the input's structs.
-    member: Option<String>,
+    supply: Supply,
     position: usize,
 }
 
@@ -79,18 +77,22 @@ impl Evolution<'_> {
         let mut new = Vec::new();
         for (input, column) in request.columns.iter().enumerate() {
             if let Some(position) = positions.get(request.name_of(column)) {
-                matches.push(Match { input, member: None, position: *position });
-            } else if let Some(members) = self.flattened(column, &positions) {
-                for (member, position) in members {
-                    matches.push(Match { input, member: Some(member), position });
-                }
-            } else if !request.is_delete_mark(column) {
+                matches.push(Match { input, supply: Supply::Whole, position: *position });
+            } else if let Some(members) = spread::nested_columns(request, column, &self.shape.table)
+            {
+                matches.extend(members.into_iter().map(|(position, supply)| Match {
+                    input,
+                    supply,
+                    position,
+                }));
+            } else if !request.is_delete_mark(column) && !column.is_optional {
                 new.push(input);
             }
         }
         let supplied: HashSet<usize> = matches.iter().map(|found| found.position).collect();
         let mut missing: Vec<usize> =
             (0..positions.len()).filter(|position| !supplied.contains(position)).collect();
+        matches.extend(self.gather_tuples(&mut new, &mut missing));
         self.refuse_near_names(&mut new, &mut missing);
 
         for position in 0..positions.len() {
@@ -169,34 +171,43 @@ impl Evolution<'_> {
             .push(SchemaChange::Rename { column: old.to_owned(), to: new.to_owned() });
     }
 
-    /// The server stores `n Nested(a, b)` as the columns `n.a` and `n.b`. If `input` is a list of
-    /// structs that such columns take whole, these are its members and their columns.
-    fn flattened(
-        &self,
-        input: &InputColumn,
-        positions: &HashMap<String, usize>,
-    ) -> Option<Vec<(String, usize)>> {
-        let DataType::Struct(members) = list_item(input.field.data_type())?.data_type() else {
-            return None;
-        };
-        let name = self.request.name_of(input);
-        let column = |member: &arrow_schema::FieldRef| {
-            Some((member.name().clone(), *positions.get(&format!("{name}.{}", member.name()))?))
-        };
-        members.iter().map(column).collect::<Option<Vec<_>>>().filter(|found| !found.is_empty())
+    /// Takes the tuples whose elements are among the input's `new` columns out of the `missing` ones.
+    fn gather_tuples(&self, new: &mut Vec<usize>, missing: &mut Vec<usize>) -> Vec<Match> {
+        let request = self.request;
+        let inputs: HashMap<_, _> =
+            new.iter().map(|input| (request.name_of(&request.columns[*input]), *input)).collect();
+        let mut matches = Vec::new();
+        for position in std::mem::take(missing) {
+            let column = &self.shape.table.columns[position];
+            let names = spread::csv_columns(&column.name, &column.ty);
+            match names
+                .iter()
+                .map(|name| inputs.get(name.as_str()).copied())
+                .collect::<Option<Vec<_>>>()
+            {
+                Some(elements) if request.query.is_none() => {
+                    new.retain(|input| !elements.contains(input));
+                    matches.push(Match {
+                        input: elements[0],
+                        supply: Supply::Elements(elements),
+                        position,
+                    });
+                }
+                _ => missing.push(position),
+            }
+        }
+        matches
     }
 
     /// Names that differ only in case or spacing are nearly always one column, misspelt. Each such
     /// pair is taken out of the input's `new` columns and the table's `missing` ones, as a problem.
     fn refuse_near_names(&mut self, new: &mut Vec<usize>, missing: &mut Vec<usize>) {
-        let bare =
-            |name: &str| name.to_lowercase().replace(|c: char| c.is_whitespace() || c == '_', "");
         let columns = &self.shape.table.columns;
         let by_bare: HashMap<_, _> =
-            missing.iter().map(|position| (bare(&columns[*position].name), *position)).collect();
+            missing.iter().map(|position| (loosely(&columns[*position].name), *position)).collect();
         for input in std::mem::take(new) {
             let name = self.request.name_of(&self.request.columns[input]);
-            let Some(near) = by_bare.get(&bare(name)) else {
+            let Some(near) = by_bare.get(&loosely(name)) else {
                 new.push(input);
                 continue;
             };
@@ -204,13 +215,18 @@ impl Evolution<'_> {
             let in_table = self.shape.table.columns[*near].name.clone();
             let what = format!("the table has `{in_table}`, which differs only in case or spacing");
             let hint = format!("--rename '{name}={in_table}' loads the one into the other");
+            let hint = if self.request.query.is_none() && self.shape.problems.is_empty() {
+                format!("{hint}, and --match-names loose does so for all such names")
+            } else {
+                hint
+            };
             self.problem(name, what, Some(&hint));
         }
     }
 
     /// Maps an input column to the table's, which is widened or made nullable if need be.
     fn map_supplied(&mut self, found: Match) -> Result<()> {
-        let Match { input: input_position, member, position } = found;
+        let Match { input: input_position, supply, position } = found;
         let request = self.request;
         let input = &request.columns[input_position];
         let Column { name, ty, .. } = self.shape.table.columns[position].clone();
@@ -244,7 +260,7 @@ impl Evolution<'_> {
         // Values that a key column cannot hold fail the load, which says where they are.
         let is_fixed = self.uses.get(&name).is_some_and(|uses| uses.contains(&Use::Key))
             || matches!(ty, ColumnType::SimpleAggregate { .. });
-        if self.policy.alters() && member.is_none() && !is_fixed {
+        if self.policy.alters() && supply == Supply::Whole && !is_fixed {
             if let Some(wider) = wider
                 && self.may("widened", &name, blocks_retyping)
             {
@@ -252,15 +268,23 @@ impl Evolution<'_> {
                     SchemaChange::Widen { column, from, to }
                 });
             }
-            let has_nulls =
-                input.nulls == Nulls::Present || declared.is_some_and(|ty| ty.is_nullable());
-            if has_nulls && !self.is_key(&name) {
+            let is_declared_nullable = declared.is_some_and(|ty| ty.is_nullable());
+            if (is_declared_nullable || self.gets_nulls(input, position)) && !self.is_key(&name) {
                 self.make_nullable(position);
             }
         }
         let column = self.shape.table.columns[position].clone();
-        self.shape.mappings.push(ColumnMapping { input: input_position, member, column });
+        self.shape
+            .mappings
+            .push(ColumnMapping { supply, ..ColumnMapping::whole(input_position, column) });
         Ok(())
+    }
+
+    /// Whether `input` is known to have nulls for the column at `position`, for which no default stands in.
+    fn gets_nulls(&self, input: &InputColumn, position: usize) -> bool {
+        let has_default = self.shape.table.columns[position].kind() == Some(ComputedKind::Default);
+        let has_gaps = input.is_sparse && input.nulls != Nulls::Unknown && !has_default;
+        (input.nulls == Nulls::Present || has_gaps) && !self.request.options.null_as_default
     }
 
     fn make_nullable(&mut self, position: usize) {
@@ -320,11 +344,7 @@ impl Evolution<'_> {
                     let ty = column.ty.to_string();
                     self.shape.changes.push(SchemaChange::Add { column: column.name.clone(), ty });
                     self.shape.table.columns.push(column.clone());
-                    self.shape.mappings.push(ColumnMapping {
-                        input: input_position,
-                        member: None,
-                        column,
-                    });
+                    self.shape.mappings.push(ColumnMapping::whole(input_position, column));
                 }
                 Err(problem) => self.shape.problems.push(problem),
             },
@@ -339,8 +359,7 @@ impl Evolution<'_> {
             _ if computed.is_some() || self.request.is_partial() => {}
             // The input may hold only deletes, which need no other column: see `Feed::lacking`.
             _ if self.request.marks_deletes() => {}
-            // No input could supply it, so it must not stand in the way of those for the rest.
-            _ if !ty.is_writable() && self.request.query.is_none() => {}
+
             Policy::Iceberg => {
                 if self.may("dropped", &name, |_| true) {
                     self.shape.changes.push(SchemaChange::Drop { column: name.clone() });
@@ -348,17 +367,36 @@ impl Evolution<'_> {
                 }
             }
             Policy::None => {
-                let hint = "--schema-evolution tolerate or add fills missing columns with null";
+                let hint = if ty.is_nullable() {
+                    "--schema-evolution tolerate or add fills missing columns with null"
+                } else {
+                    self.hint_for_missing(&ty)
+                };
                 self.problem(&name, "the input lacks it", Some(hint));
             }
-            _ if ty.is_nullable() => {}
+            _ if ty.is_nullable() || self.request.options.null_as_default => {}
             Policy::Add if ty.nullable().is_some() => self.make_nullable(position),
             _ => {
-                let hint = if ty.nullable().is_some() { Some(USE_ADD) } else { None };
-                self.problem(&name, format!("the input lacks it, and {ty} holds no null"), hint);
+                let hint = self.hint_for_missing(&ty);
+                self.problem(
+                    &name,
+                    format!("the input lacks it, and {ty} holds no null"),
+                    Some(hint),
+                );
             }
         }
         None
+    }
+
+    /// The ways past a column that the input lacks, and that is not nullable.
+    fn hint_for_missing(&self, ty: &ColumnType) -> &'static str {
+        if matches!(self.request.mode, Mode::Upsert { .. }) && !self.request.options.in_place {
+            "--partial lets missing columns keep their values, and --schema-evolution tolerate with --null-as-default gives them their default"
+        } else if ty.nullable().is_some() {
+            "--schema-evolution add fills missing columns with null, and tolerate with --null-as-default gives them their default"
+        } else {
+            "--schema-evolution tolerate with --null-as-default gives missing columns their default"
+        }
     }
 
     /// Gives a column the default that `--default` or `--no-default` declares, if the policy allows.

@@ -67,9 +67,9 @@ pub(super) fn plan(
     let mut lacking = Vec::new();
     if delete_mark.is_some() && !options.partial {
         for column in table.columns.iter().filter(|column| supplied(&column.name).is_none()) {
-            let may_be_null =
-                column.ty.is_nullable() && options.schema_evolution != SchemaEvolution::None;
-            if column.computed.is_none() && column.ty.is_writable() && !may_be_null {
+            let may_be_null = (column.ty.is_nullable() || options.null_as_default)
+                && options.schema_evolution != SchemaEvolution::None;
+            if column.computed.is_none() && !may_be_null {
                 lacking.push(column.name.clone());
             }
         }

@@ -10,21 +10,25 @@ mod declared_types;
 mod evolve;
 mod feed;
 mod fit;
+mod names;
 mod planner;
 mod request;
 pub(crate) mod rollup;
 mod route;
 mod shape;
+mod spread;
 mod table_plan;
 mod ttl;
 
 pub use declared_types::declare_types;
 pub(crate) use feed::Feed;
 pub(crate) use fit::Fit;
+pub(crate) use names::match_names;
 pub(crate) use planner::plan_table;
 pub(crate) use request::{Request, Sharding};
 pub(crate) use route::{Route, require_unshadowed, superseded_warning};
-pub(crate) use shape::ColumnMapping;
+pub(crate) use shape::{ColumnMapping, Supply};
+pub(crate) use spread::csv_columns;
 pub(crate) use table_plan::TablePlan;
 
 #[cfg(test)]

@@ -1,21 +1,22 @@
 //! From a request and a table to a plan.
 
+use super::feed::Feed;
 use super::request::Request;
-use super::shape::{ColumnMapping, Problem, TableShape, refuse};
+use super::shape::{ColumnMapping, Problem, Supply, TableShape, refuse};
 use super::table_plan::TablePlan;
 use super::{checks, create, evolve, feed, fit, rollup, route};
 use crate::base::error::{Error, ErrorKind, Result};
-use crate::convert::{self, Misfit};
+use crate::convert::{self, Allowances, Converter, EpochUnit, Misfit, Nulls, ValueContext};
 use crate::options::Mode;
 use crate::options::scope::Resolved;
 use crate::schema::name::quote;
-use crate::schema::table::{Column, Table};
+use crate::schema::table::{Column, ComputedKind, Table};
 use crate::schema::types::ColumnType;
 
 /// Plans `request` for the table as it is `before` the write; `None` if there is no table yet.
 pub(crate) fn plan_table(request: &Request, before: Option<&Table>) -> Result<TablePlan> {
     checks::check_request(request, before)?;
-    let TableShape { table, changes, mappings, mut warnings, mut problems } = match before {
+    let TableShape { table, changes, mut mappings, mut warnings, mut problems } = match before {
         Some(table) => evolve::shape(request, table)?,
         None => create::shape(request)?,
     };
@@ -36,11 +37,23 @@ pub(crate) fn plan_table(request: &Request, before: Option<&Table>) -> Result<Ta
     if !request.mode.is_append() {
         warnings.extend(rollup::check_views(&table, request.options.views, request.mode.name())?);
     }
-    let scope = scope(request, &table, &mappings)?;
+    let feed = feed::plan(request, &table, &mappings)?;
+    for mapping in &mut mappings {
+        mapping.takes_default = takes_default(request, feed.as_ref(), mapping);
+    }
+    warnings.extend(unused_optional_columns(request, &mappings));
+    let mut scope = scope(request, &table, &mappings)?;
+    if let Some(Resolved::Filter(filter)) = &mut scope
+        && mappings
+            .iter()
+            .any(|mapping| mapping.takes_default && mapping.column.name == filter.column)
+    {
+        // Only the server knows the default.
+        filter.test = None;
+    }
     if let (Some(table), Some(scope)) = (before, &scope) {
         warnings.extend(route::superseded_warning(table, scope));
     }
-    let feed = feed::plan(request, &table, &mappings)?;
     let day = match &request.mode {
         Mode::Replace(scope) if before.is_some() => {
             scope.day_within_periods(&table, &request.rules)
@@ -63,6 +76,34 @@ pub(crate) fn plan_table(request: &Request, before: Option<&Table>) -> Result<Ta
     })
 }
 
+/// Whether some rows may need the `DEFAULT` expression of a column. A key or a version never has it.
+fn takes_default(request: &Request, feed: Option<&Feed>, mapping: &ColumnMapping) -> bool {
+    let column = &mapping.column;
+    let input = &request.columns[mapping.input];
+    let identifies_change = request.mode.key().contains(&column.name)
+        || feed.is_some_and(|feed| feed.version_sources.contains(&column.name));
+    let defaults_nulls =
+        request.options.null_as_default && !column.ty.is_nullable() && input.nulls != Nulls::Absent;
+    let has_gaps = (input.is_sparse && !request.is_partial()) || defaults_nulls;
+    has_gaps
+        && column.kind() == Some(ComputedKind::Default)
+        && !identifies_change
+        && !matches!(mapping.supply, Supply::Elements(_))
+}
+
+fn unused_optional_columns(request: &Request, mappings: &[ColumnMapping]) -> Vec<String> {
+    let mut warnings = Vec::new();
+    for (position, input) in request.columns.iter().enumerate() {
+        if input.is_optional && !mappings.iter().any(|mapping| mapping.input == position) {
+            let name = input.field.name();
+            warnings.push(format!(
+                "the pandas index `{name}` is no column of the table, and is left out"
+            ));
+        }
+    }
+    warnings
+}
+
 /// Why the input's type cannot go into a column, whatever its values.
 fn type_problem(request: &Request, mapping: &ColumnMapping) -> Option<Problem> {
     let Column { name, ty, .. } = &mapping.column;
@@ -77,20 +118,48 @@ fn type_problem(request: &Request, mapping: &ColumnMapping) -> Option<Problem> {
     if let Some(result) = &request.columns[mapping.input].result_type {
         return fit::problem(name, result, ty, request.options.cast);
     }
-    let mut field = request.columns[mapping.input].field.as_ref().clone();
-    if let Some(member) = &mapping.member {
-        let empty = arrow_array::new_empty_array(field.data_type());
-        field = convert::member_of(&empty, member).ok()?.0;
+    let input = &request.columns[mapping.input];
+    if let Some(obstacle) = &input.obstacle {
+        let hint = format!(
+            "convert it before the file is written, or leave it out with --ignore '{}'",
+            input.field.name()
+        );
+        return Some(Problem { column: name.clone(), what: obstacle.clone(), hint: Some(hint) });
     }
-    let misfit = request.converter(mapping).check(&field, ty).err()?;
-    let mut hint = None;
-    if let Misfit::Family { castable: true } = misfit {
-        hint = Some("--cast converts across type families, as long as every value stays exact");
+    let converter = request.converter(mapping.input, &mapping.column);
+    let holds_times = ty.any(&|ty| ty.is_date() || ty.timestamp().is_some());
+    if converter.0.allowances.epoch.is_some() && !holds_times {
+        return Some(Problem {
+            column: name.clone(),
+            what: format!("--epoch names it, but it is {ty}"),
+            hint: None,
+        });
     }
+    let field = match &mapping.supply {
+        Supply::Whole => input.field.as_ref().clone(),
+        Supply::Member { name, .. } if input.cells.is_none() => {
+            convert::member_of(&arrow_array::new_empty_array(input.field.data_type()), name).ok()?.0
+        }
+        // Their values are checked one by one.
+        Supply::Member { .. } | Supply::Elements(_) => return None,
+    };
+
+    let ty = &request.converted_type(mapping);
+    let misfit = converter.check(&field, ty).err()?;
+    let allowances = Allowances { epoch: Some(EpochUnit::Seconds), ..converter.0.allowances };
+    let hint = if misfit == (Misfit::Family { castable: true }) {
+        Some("--cast converts across type families, as long as every value stays exact".to_owned())
+    } else if holds_times
+        && Converter(ValueContext { allowances, ..converter.0 }).check(&field, ty).is_ok()
+    {
+        Some(format!("--epoch '{name}=UNIT' reads numbers as times since 1970, in s, ms, us or ns"))
+    } else {
+        None
+    };
     Some(Problem {
         column: name.clone(),
-        what: misfit.explain("", field.data_type(), ty),
-        hint: hint.map(str::to_owned),
+        what: misfit.explain("", field.data_type(), &mapping.column.ty),
+        hint,
     })
 }
 

@@ -1,13 +1,15 @@
 //! What a write asks for.
 
+use std::collections::BTreeMap;
+
 use super::shape::ColumnMapping;
 use crate::base::error::{Error, RUN_AGAIN, Result};
 use crate::base::release::Release;
-use crate::convert::{Converter, InputColumn, Nulls, Rules};
+use crate::convert::{Allowances, Converter, EpochUnit, InputColumn, Nulls, Rules, ValueContext};
 use crate::options::{BoundSql, Duplicates, Mode, Nullability, WriteOptions};
 use crate::schema::name::TableId;
 use crate::schema::table::{Column, Replication, Table};
-use crate::schema::types::ColumnType;
+use crate::schema::types::{ColumnType, Nested, variants};
 
 /// Everything about a write to one table on one server that does not depend on the table's state.
 #[derive(Clone, Debug)]
@@ -18,6 +20,8 @@ pub(crate) struct Request {
     pub rules: Rules,
     pub release: Release,
     pub columns: Vec<InputColumn>,
+    /// The table's names for input columns that were matched by position, or loosely.
+    pub matched_names: BTreeMap<String, String>,
     /// Set if the columns are those of a query's result.
     pub query: Option<BoundSql>,
     /// Whether the rows are not the caller's, but those of a view or of an undo.
@@ -42,7 +46,8 @@ pub(crate) struct Sharding {
 impl Request {
     /// The name of an input column in the table.
     pub(super) fn name_of<'a>(&'a self, column: &'a InputColumn) -> &'a str {
-        self.options.renames.get(column.field.name()).unwrap_or(column.field.name())
+        let name = column.field.name();
+        self.options.renames.get(name).or(self.matched_names.get(name)).unwrap_or(name)
     }
 
     pub(super) fn names(&self) -> impl Iterator<Item = &str> + Clone {
@@ -73,7 +78,7 @@ impl Request {
     }
 
     /// Whether this is an upsert under which the columns that the input lacks keep their values.
-    pub(super) fn is_partial(&self) -> bool {
+    pub fn is_partial(&self) -> bool {
         self.options.partial && matches!(self.mode, Mode::Upsert { .. })
     }
 
@@ -118,7 +123,9 @@ impl Request {
     pub fn target_types(&self, table: Option<&Table>) -> Vec<Option<ColumnType>> {
         let target_type = |input| {
             let declared = self.declared(self.name_of(input)).ok().flatten();
-            declared.or_else(|| Some(self.column_for(input, table?)?.ty.clone()))
+            declared
+                .or_else(|| Some(self.column_for(input, table?)?.ty.clone()))
+                .or_else(|| self.epoch_type(input))
         };
         self.columns.iter().map(target_type).collect()
     }
@@ -144,12 +151,40 @@ impl Request {
         self.options.schema_evolution.alters() && self.columns.iter().any(may_change)
     }
 
-    pub fn converter<'a>(&'a self, mapping: &ColumnMapping) -> Converter<'a> {
-        Converter {
-            rules: &self.rules,
-            cells: self.columns[mapping.input].cells.as_ref(),
-            note: mapping.column.note,
+    /// The converter for the `input` column that goes into `column`.
+    pub fn converter<'a>(&'a self, input: usize, column: &Column) -> Converter<'a> {
+        let options = &self.options;
+        let allowances = Allowances {
+            rounds: options.round.contains(&column.name),
+            null_as_default: options.null_as_default,
+            epoch: options.epoch.get(&column.name).copied(),
+        };
+        let exact = ValueContext::exact(&self.rules, self.columns[input].cells.as_ref());
+        Converter(ValueContext { note: column.note, allowances, ..exact })
+    }
+
+    /// The type of a new column that `--epoch` names. Seconds may have a fraction, unless they are integers.
+    pub(super) fn epoch_type(&self, input: &InputColumn) -> Option<ColumnType> {
+        let digits = match self.options.epoch.get(self.name_of(input))? {
+            EpochUnit::Seconds if !input.field.data_type().is_integer() => 6,
+            unit => unit.digits(),
+        };
+        Some(ColumnType::DateTime64 { digits, zone: Some("UTC".to_owned()) })
+    }
+
+    /// The plain type that the values of `mapping` are converted to. A `Dynamic` column gets a typed
+    /// input in its own type.
+    pub fn converted_type(&self, mapping: &ColumnMapping) -> ColumnType {
+        let plain = mapping.column.ty.plain();
+        let input = &self.columns[mapping.input];
+        if let ColumnType::Dynamic(_) = plain
+            && input.cells.is_none()
+            && let Some(own) = input.new_type(Nested::Native).map(|own| own.plain())
+            && !variants(&plain).contains(&own)
+        {
+            return ColumnType::Variant([variants(&plain), vec![own]].concat());
         }
+        plain
     }
 
     /// The type that `--type` gives the column `name`.

@@ -6,15 +6,36 @@ use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::report::SchemaChange;
 use crate::schema::name::TableId;
 use crate::schema::table::{Column, Table};
+use crate::schema::types::Member;
 
 /// A column of the table, and the input's column that supplies it.
 #[derive(Clone, Debug)]
 pub(crate) struct ColumnMapping {
     /// The position of the input's column.
     pub input: usize,
-    /// For a flattened `Nested` column, the member of the input's structs.
-    pub member: Option<String>,
+    pub supply: Supply,
     pub column: Column,
+    /// Whether some rows may get the value of the column's `DEFAULT` expression.
+    pub takes_default: bool,
+}
+
+/// What a column takes from the input.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Supply {
+    Whole,
+    /// For a flattened `Nested` column, one of the `members` of the input's lists of structs.
+    Member {
+        name: String,
+        members: Vec<Member>,
+    },
+    /// For a tuple, the input's column for each element, depth first.
+    Elements(Vec<usize>),
+}
+
+impl ColumnMapping {
+    pub fn whole(input: usize, column: Column) -> Self {
+        Self { input, supply: Supply::Whole, column, takes_default: false }
+    }
 }
 
 /// A table, and how the input's columns go into it.

@@ -44,7 +44,7 @@ impl TablePlan {
         let mut mappings = Vec::new();
         for (input, column) in table.columns.iter().filter(|column| column.is_stored()).enumerate()
         {
-            mappings.push(ColumnMapping { input, member: None, column: column.clone() });
+            mappings.push(ColumnMapping::whole(input, column.clone()));
         }
         // Unlike `Resolved::All`, this has other clients' inserts guarded.
         let every_row = Filter { names: Vec::new(), ..Filter::on("", "1".to_owned(), Vec::new()) };
@@ -90,7 +90,12 @@ impl TablePlan {
     /// Whether the same encoded rows suit both tables.
     pub fn takes_same_rows_as(&self, other: &Self) -> bool {
         let encoding = |mapping: &ColumnMapping| {
-            (mapping.input, mapping.column.name.clone(), mapping.column.ty.clone())
+            (
+                mapping.input,
+                mapping.column.name.clone(),
+                mapping.column.ty.clone(),
+                mapping.takes_default,
+            )
         };
         self.mappings.iter().map(encoding).eq(other.mappings.iter().map(encoding))
             && self.feed == other.feed

@@ -42,6 +42,7 @@ pub(crate) fn request(mode: Mode, columns: &[(&str, DataType)]) -> Request {
     Request {
         query: None,
         is_derived: false,
+        matched_names: Default::default(),
         target: TableId::new("db", "t"),
         exactly_once: matches!(mode, Mode::AppendOnce(_)),
         mode,
@@ -176,7 +177,12 @@ fn a_name_that_differs_only_in_case_is_neither_added_nor_dropped() {
     request.options.schema_evolution = SchemaEvolution::Iceberg;
     let error = plan_table(&request, Some(&table("MergeTree", &["id Int32", "user_id Int32"])))
         .unwrap_err();
-    assert_eq!(error.hint(), Some("--rename 'User ID=user_id' loads the one into the other"));
+    assert_eq!(
+        error.hint(),
+        Some(
+            "--rename 'User ID=user_id' loads the one into the other, and --match-names loose does so for all such names"
+        )
+    );
 }
 
 #[test]

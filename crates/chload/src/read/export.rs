@@ -9,6 +9,8 @@ use arrow_schema::{DataType, Field, FieldRef, Schema, SchemaRef, TimeUnit};
 use parquet::arrow::ArrowWriter;
 use parquet::file::properties::WriterProperties;
 
+#[cfg(feature = "spreadsheets")]
+use super::workbook::WorkbookWriter;
 use crate::base::error::{Error, Result};
 use crate::convert::render::{Renderer, json_string};
 use crate::options::Format;
@@ -23,12 +25,23 @@ pub(super) struct Exporter<W: Write + Send> {
 }
 
 enum FormatWriter<W: Write + Send> {
-    Delimited { out: W, delimiter: u8 },
+    Delimited {
+        out: W,
+        delimiter: u8,
+    },
     JsonLines(W),
-    JsonArray { out: W, has_rows: bool },
+    JsonArray {
+        out: W,
+        has_rows: bool,
+    },
     Parquet(Box<ArrowWriter<W>>),
     ArrowFile(Box<FileWriter<W>>),
     ArrowStream(Box<StreamWriter<W>>),
+    #[cfg(feature = "spreadsheets")]
+    Workbook {
+        out: W,
+        workbook: Box<WorkbookWriter>,
+    },
 }
 
 fn failed(cause: impl std::fmt::Display) -> Error {
@@ -52,6 +65,14 @@ impl<W: Write + Send> Exporter<W> {
                 end_line(&mut line);
                 out.write_all(&line).map_err(failed)?;
                 FormatWriter::Delimited { out, delimiter }
+            }
+            #[cfg(feature = "spreadsheets")]
+            Format::Xlsx => {
+                FormatWriter::Workbook { out, workbook: Box::new(WorkbookWriter::new(&schema)?) }
+            }
+            #[cfg(not(feature = "spreadsheets"))]
+            Format::Xlsx => {
+                return Err(Error::config("xlsx needs the Cargo feature `spreadsheets`"));
             }
             Format::Jsonl => FormatWriter::JsonLines(out),
             Format::Json => FormatWriter::JsonArray { out, has_rows: false },
@@ -101,6 +122,8 @@ impl<W: Write + Send> Exporter<W> {
             }
             FormatWriter::ArrowFile(writer) => writer.write(&batch).map_err(failed),
             FormatWriter::ArrowStream(writer) => writer.write(&batch).map_err(failed),
+            #[cfg(feature = "spreadsheets")]
+            FormatWriter::Workbook { workbook, .. } => workbook.write(&batch, &renderers(&batch)?),
         }
     }
 
@@ -115,6 +138,11 @@ impl<W: Write + Send> Exporter<W> {
             FormatWriter::Parquet(writer) => writer.into_inner().map_err(failed)?,
             FormatWriter::ArrowFile(writer) => writer.into_inner().map_err(failed)?,
             FormatWriter::ArrowStream(writer) => writer.into_inner().map_err(failed)?,
+            #[cfg(feature = "spreadsheets")]
+            FormatWriter::Workbook { mut out, workbook } => {
+                workbook.finish(&mut out)?;
+                out
+            }
         };
         out.flush().map_err(failed)?;
         Ok(out)
@@ -192,11 +220,12 @@ fn delimited(batch: &RecordBatch, delimiter: u8) -> Result<Vec<u8>> {
     Ok(text)
 }
 
-/// Quotes the field that begins at `start` if it needs that, and adds the delimiter. An empty
-/// string is quoted, which tells it from null.
+/// Quotes the field that begins at `start` if it needs that, and adds the delimiter. The empty
+/// string and `\N` are quoted, which tells them from null.
 fn end_field(text: &mut Vec<u8>, start: usize, delimiter: u8, is_null: bool) {
     let is_special = |byte: &u8| matches!(byte, b'"' | b'\n' | b'\r') || *byte == delimiter;
-    if text[start..].iter().any(is_special) || (text.len() == start && !is_null) {
+    let looks_like_null = matches!(&text[start..], b"" | b"\\N");
+    if text[start..].iter().any(is_special) || (looks_like_null && !is_null) {
         let field = text.split_off(start);
         text.push(b'"');
         for byte in field {

@@ -4,9 +4,12 @@
 //! [`Read::start`], which sends the query and returns a [`Reader`] of its batches.
 
 mod export;
+mod packer;
 mod query;
 mod reader;
 mod types;
+#[cfg(feature = "spreadsheets")]
+mod workbook;
 
 pub use export::cells;
 pub use query::Read;

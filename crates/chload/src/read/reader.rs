@@ -10,9 +10,10 @@ use arrow_ipc::reader::StreamDecoder;
 use arrow_schema::SchemaRef;
 
 use super::export::Exporter;
+use super::packer::Packer;
 use super::types;
 use crate::base::error::{Error, ErrorKind, Result};
-use crate::input::bucket;
+use crate::input::{Packing, bucket, temporary_file};
 use crate::options::Format;
 use crate::server::http::Download;
 
@@ -86,25 +87,27 @@ impl Reader {
     /// In CSV and TSV an empty field is null, `""` is the empty string, and nested values are JSON.
     /// Arrow is written as an IPC stream.
     pub async fn write_to(self, out: impl Write + Send, format: Format) -> Result<u64> {
-        self.export(out, format, true).await
+        self.export(out, format, true, Packing::Plain).await
     }
 
     /// Like [`Reader::write_to`], for a file or a bucket URL, which appears only once it is whole.
-    /// Arrow is written as an IPC file, unless the name ends in `.arrows`.
+    /// Arrow is written as an IPC file, unless the name ends in `.arrows`. A name that ends in `.gz`,
+    /// `.zst`, `.bz2` or `.xz` is compressed. A file that is replaced keeps its permissions.
     pub async fn save(self, path: impl AsRef<Path>, format: Format) -> Result<u64> {
         let path = path.as_ref();
         let unwritable = |cause| Error::disk(format_args!("write {}", path.display()), cause);
         let stream = path.extension().is_some_and(|extension| extension == "arrows");
+        let packing = Packing::of_path(path);
         if bucket::is_bucket_url(path) {
-            let mut file = tempfile::tempfile().map_err(unwritable)?;
-            let rows = self.export(&file, format, stream).await?;
+            let mut file = temporary_file()?;
+            let rows = self.export(&file, format, stream, packing).await?;
             file.rewind().map_err(unwritable)?;
             bucket::upload(file, &path.to_string_lossy()).await?;
             return Ok(rows);
         }
         if is_device(path) {
             let device = File::options().append(true).open(path).map_err(unwritable)?;
-            return self.write_to(device, format).await;
+            return self.export(device, format, true, packing).await;
         }
         // A link stays a link, and the file behind it is replaced.
         let real =
@@ -113,19 +116,32 @@ impl Reader {
             .prefix(".chload-")
             .make_in(real.parent().unwrap_or(&real), |path| File::create_new(path))
             .map_err(unwritable)?;
-        let rows = self.export(partial.as_file(), format, stream).await?;
+        if let Ok(replaced) = real.metadata() {
+            partial.as_file().set_permissions(replaced.permissions()).map_err(unwritable)?;
+        }
+        let rows = self.export(partial.as_file(), format, stream, packing).await?;
         partial.persist(&real).map_err(|failed| unwritable(failed.error))?;
         Ok(rows)
     }
 
-    async fn export(mut self, out: impl Write + Send, format: Format, stream: bool) -> Result<u64> {
-        let mut exporter = Exporter::new(BufWriter::new(out), &self.schema, format, stream)?;
+    async fn export(
+        mut self,
+        out: impl Write + Send,
+        format: Format,
+        stream: bool,
+        packing: Packing,
+    ) -> Result<u64> {
+        let unwritable = |cause| Error::disk("write the output", cause);
+        let mut packer = Packer::new(out, packing).map_err(unwritable)?;
+        let mut exporter =
+            Exporter::new(BufWriter::new(&mut packer), &self.schema, format, stream)?;
         let mut rows = 0;
         while let Some(batch) = self.next().await? {
             rows += batch.num_rows() as u64;
             exporter.write(&batch)?;
         }
         exporter.finish()?;
+        packer.finish().and_then(|mut out| out.flush()).map_err(unwritable)?;
         Ok(rows)
     }
 }

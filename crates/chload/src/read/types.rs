@@ -45,14 +45,25 @@ pub(super) fn select_column(
             )]));
             format!("unhex(replaceAll(toString({name}), '-', ''))")
         }
-        _ if !plain.is_writable() => {
+        _ if plain.any(&has_no_arrow_type) => {
             field = Field::new(&column.name, DataType::Utf8, true);
-            format!("toString({name})")
+            if plain.is_variant() {
+                format!("if(isNull({name}), NULL, toString({name}))")
+            } else {
+                format!("toString({name})")
+            }
         }
         _ if sent == plain => name,
         _ => format!("CAST({name}, {})", literal(&sent.to_string())),
     };
     Ok((expression, field))
+}
+
+/// Whether values of `ty` are read as the text that the server makes of them.
+fn has_no_arrow_type(ty: &ColumnType) -> bool {
+    use ColumnType as T;
+    ty.is_variant()
+        || matches!(ty, T::BFloat16 | T::Time | T::Time64 { .. } | T::Geo(_) | T::Other(_))
 }
 
 fn is_aggregation_state(ty: &ColumnType) -> bool {
@@ -101,9 +112,7 @@ pub(crate) fn field(name: &str, ty: &ColumnType, binary: bool, zone: &str) -> Fi
     use ColumnType as T;
     let inner = |name: &str, ty: &ColumnType| Arc::new(field(name, ty, binary, zone));
     let as_struct = |members: &[Member]| {
-        let named = |(index, member): (usize, &Member)| {
-            inner(&member.name.clone().unwrap_or_else(|| (index + 1).to_string()), &member.ty)
-        };
+        let named = |(index, member): (usize, &Member)| inner(&member.name_at(index), &member.ty);
         DataType::Struct(members.iter().enumerate().map(named).collect())
     };
     let data_type = match ty.base() {

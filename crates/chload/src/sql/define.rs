@@ -18,7 +18,7 @@ pub(super) const WAIT: &[(&str, &str)] =
     &[("alter_sync", "1"), ("mutations_sync", "1"), ("lightweight_deletes_sync", "1")];
 
 /// The types of a table that exists, or that the user declared, are not ours to call suspicious.
-const ANY_TYPE: &[(&str, &str)] = &[
+pub(super) const ANY_TYPE: &[(&str, &str)] = &[
     ("allow_suspicious_low_cardinality_types", "1"),
     ("allow_suspicious_fixed_string_types", "1"),
     ("allow_suspicious_codecs", "1"),
@@ -27,6 +27,10 @@ const ANY_TYPE: &[(&str, &str)] = &[
     ("allow_suspicious_indices", "1"),
     ("allow_experimental_variant_type", "1"),
     ("allow_experimental_dynamic_type", "1"),
+    ("allow_suspicious_variant_types", "1"),
+    ("allow_experimental_bfloat16_type", "1"),
+    ("allow_experimental_time_time64_type", "1"),
+    ("enable_time_time64_type", "1"),
 ];
 
 /// The settings of a staging table. No merges: they would spend the server's time, and make counts

@@ -18,10 +18,12 @@ pub(crate) mod partitions;
 pub(crate) mod pull;
 pub(crate) mod query;
 pub(crate) mod rows;
+mod sent;
 mod statement;
 pub(crate) mod views;
 
 pub(crate) use condition::{Condition, ORDINAL};
 pub(crate) use feed::{DELETES, POSITION};
 pub(crate) use partitions::PartitionDialect;
+pub(crate) use sent::{SentColumn, SentRows};
 pub(crate) use statement::Statement;

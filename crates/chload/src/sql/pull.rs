@@ -1,9 +1,11 @@
 //! Having the server read a staged object.
 
+use super::define::ANY_TYPE;
 use super::rows::into_staging;
+use super::sent::SentRows;
 use super::statement::Statement;
-use crate::native::Layout;
-use crate::schema::name::{TableId, literal, quote, quote_all};
+
+use crate::schema::name::{TableId, literal, quote};
 use crate::schema::types::{ColumnType, Member};
 
 /// An object, and how the server gets at it. It holds secrets, and so has no `Debug`.
@@ -32,17 +34,22 @@ pub(crate) enum Remote {
 /// exactly, never by a pattern, and its secrets are parameters, which no error echoes.
 pub(crate) fn pull(
     table: &TableId,
-    layout: &Layout,
+    sent: &SentRows,
     remote: &Remote,
     token: &str,
     rows: u64,
 ) -> Statement {
+    let layout = &sent.layout;
     let columns = layout.columns().iter().enumerate();
     let structure: Vec<_> =
         columns.clone().map(|(at, (_, ty))| format!("c{at} {}", raw(ty))).collect();
     let typed: Vec<_> = columns
         .map(|(at, (_, ty))| {
-            format!("CAST({}, {})", typed(ty, &format!("c{at}"), 0), literal(&ty.to_string()))
+            format!(
+                "CAST({}, {}) AS _chload_{at}",
+                typed(ty, &format!("c{at}"), 0),
+                literal(&ty.to_string())
+            )
         })
         .collect();
     let structure = literal(&structure.join(", "));
@@ -73,10 +80,20 @@ pub(crate) fn pull(
             vec![path],
         ),
     };
-    let names = quote_all(layout.columns().iter().map(|(name, _)| name));
-    let text =
-        format!("INSERT INTO {} ({names}) SELECT {} FROM {source}", table.sql(), typed.join(", "));
-    let mut statement = into_staging(text, layout, token)
+    // The file's names are hidden in a subquery, since a column of the table may have one of them.
+    let names = layout
+        .columns()
+        .iter()
+        .enumerate()
+        .map(|(at, (name, _))| format!("_chload_{at} AS {}", quote(name)));
+    let query = format!(
+        "SELECT {} FROM (SELECT {} FROM {source})",
+        names.collect::<Vec<_>>().join(", "),
+        typed.join(", ")
+    );
+    let mut statement = sent
+        .with_settings(into_staging(sent.insert_from(table, &query), layout, token))
+        .with(ANY_TYPE)
         .with(&[
             // Nothing is quietly absent, and an unreachable store does not stall the load.
             ("s3_throw_on_zero_files_match", "1"),
@@ -141,6 +158,11 @@ fn typed(ty: &ColumnType, value: &str, depth: usize) -> String {
             format!("arrayMap({item} -> {}, {value})", members(&item, vec![key, inner]))
         }
         T::Date32 => format!("toDate32('1970-01-01') + {value}"),
+        T::Time => value.to_owned(),
+        T::Time64 { digits } => format!("reinterpret({value}, 'Decimal(18, {digits})')"),
+        T::BFloat16 => format!(
+            "reinterpretAsFloat32(bitShiftLeft(toUInt32(reinterpretAsUInt16({value})), 16))"
+        ),
         T::Ipv4 => format!("reinterpretAsUInt32({value})"),
         T::String | T::FixedString(_) | T::Json(_) | T::Bool | T::Enum { .. } | T::Ipv6 => {
             value.to_owned()

@@ -35,12 +35,7 @@ pub(super) const KEEP_ALL: &[(&str, &str)] = &[
     ("insert_null_as_default", "0"),
 ];
 
-/// Sends blocks into a staging table. Under one `token` they land once, however often they are sent.
-pub(crate) fn insert(table: &TableId, layout: &Layout, token: &str) -> Statement {
-    let names = quote_all(layout.columns().iter().map(|(name, _)| name));
-    into_staging(format!("INSERT INTO {} ({names}) FORMAT Native", table.sql()), layout, token)
-}
-
+/// An `INSERT` of blocks into a staging table. Under one `token` they land once.
 pub(super) fn into_staging(text: String, layout: &Layout, token: &str) -> Statement {
     let columns = layout.columns();
     let has_json = columns.iter().any(|(_, ty)| ty.any(&|ty| matches!(ty, ColumnType::Json(_))));

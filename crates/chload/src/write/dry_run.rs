@@ -22,8 +22,8 @@ use crate::pipeline::{Encoder, Pass, Tally};
 use crate::plan::Route;
 use crate::publish::{Step, recover, require_all_visible, require_no_mutation};
 use crate::server::http::Client;
+use crate::sql::Statement;
 use crate::sql::query::QuerySql;
-use crate::sql::{self, Statement};
 
 /// What a dry run finds out with the server's help.
 struct Forecast {
@@ -256,14 +256,14 @@ fn insert(shard: &ShardPlan) -> Statement {
     if let Some(query) = QuerySql::of(&shard.request, &shard.plan) {
         return query.insert(&shard.entry_table());
     }
-    sql::rows::insert(&shard.entry_table(), &Encoder::new(&shard.request, &shard.plan).layout, "")
+    Encoder::new(&shard.request, &shard.plan).sent.insert(&shard.entry_table(), "")
 }
 
 async fn insert_or_pull(planned: &Planned, shard: &ShardPlan) -> Result<Statement> {
     let client = &planned.topology.shards[0].client;
     match BucketRelay::open(client, &shard.request.options, &shard.tables).await? {
         Some(relay) if shard.request.query.is_none() => {
-            relay.pull(shard, &Encoder::new(&shard.request, &shard.plan).layout, "", 0).await
+            relay.pull(shard, &Encoder::new(&shard.request, &shard.plan).sent, "", 0).await
         }
         _ => Ok(insert(shard)),
     }

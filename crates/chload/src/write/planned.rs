@@ -16,9 +16,9 @@ use crate::input::bucket::Stores;
 use crate::input::{Input, Survey, Workers};
 use crate::options::{Mode, Percent, Query, Views, WriteOptions, fragment};
 use crate::pipeline::{Budget, RejectsFiles};
-use crate::plan::{Request, Route, Sharding, plan_table};
+use crate::plan::{Request, Route, Sharding, csv_columns, match_names, plan_table};
 use crate::schema::name::{TableId, quote_all, random_id};
-use crate::schema::table::Replication;
+use crate::schema::table::{Replication, Table};
 use crate::server::catalog;
 use crate::server::http::Client;
 use crate::server::topology::{DistributedTable, Topology};
@@ -76,6 +76,7 @@ impl Planned {
         // An empty list of changes has no columns, and changes nothing.
         let is_upsert = matches!(mode, Mode::Upsert { .. });
         let open = if is_upsert { Input::open_even_if_blank } else { Input::open };
+
         let opening = on_thread(move || match source.query() {
             Some(_) => Ok(None),
             None => open(source, &stores, &workers).map(Some),
@@ -92,7 +93,8 @@ impl Planned {
         let (opened, (rules, topology)) = tokio::try_join!(opening, observing)?;
         let mut input = match (opened, &query) {
             (_, Some(query)) => query::open(&topology.shards[0].client, query).await?,
-            (opened, None) => opened.ok_or_else(|| Error::internal("the input was not opened"))?,
+            (Some(input), None) => fitted(input, topology.table(), &options)?,
+            (None, None) => return Err(Error::internal("the input was not opened")),
         };
         if mode.is_append() {
             options.keep_old = None;
@@ -109,7 +111,7 @@ impl Planned {
             receipt = vec![Record::Load { id: id.clone(), fingerprint }];
         }
 
-        let request = Request {
+        let mut request = Request {
             target: target.clone(),
             exactly_once: mode.is_append() && !receipt.is_empty(),
             mode,
@@ -119,6 +121,7 @@ impl Planned {
             columns: input.columns.clone(),
             query,
             is_derived: false,
+            matched_names: Default::default(),
             replication: Replication::None,
             sharding: topology.distributed.as_ref().map(|distributed| Sharding {
                 cluster: distributed.cluster.name.clone(),
@@ -130,6 +133,13 @@ impl Planned {
             check_distributed(distributed, &request)?;
         }
         let status = load_status(&topology, &request, &receipt).await?;
+        // An input that has landed is skipped, even if it no longer suits the table.
+        let is_skipped = matches!(status, LoadStatus::Landed { .. }) || input.columns.is_empty();
+        if let Some(table) = topology.table()
+            && !is_skipped
+        {
+            request.matched_names = match_names(&request, table, input.nameless_columns())?;
+        }
         let needs_survey = input.demands_survey()
             || request.needs_survey(topology.table(), input.is_provisional());
         let mut planned = Self {
@@ -147,8 +157,7 @@ impl Planned {
             monitor,
             started,
         };
-        // An input that has landed is skipped, even if it no longer suits the table.
-        if matches!(status, LoadStatus::Landed { .. }) || input.columns.is_empty() {
+        if is_skipped {
             return Ok(planned);
         }
         if needs_survey {
@@ -243,7 +252,8 @@ impl Planned {
                 sharding.index = index;
             }
             let client = &shard.client;
-            let plan = plan_table(&request, shard.table.as_ref())?;
+            let plan = plan_table(&request, shard.table.as_ref())
+                .map_err(|error| with_doubts(error, &input))?;
             if plan.route == Route::InPlace && !server.allows(sql::in_place::SUBQUERIES_AT_ONCE) {
                 return Err(Error::config(format!(
                     "--in-place needs the setting {}, which this user may not change",
@@ -320,6 +330,25 @@ impl Planned {
         }
         outcome
     }
+}
+
+/// `input` with the columns that `table` and the `options` give it.
+fn fitted(mut input: Input, table: Option<&Table>, options: &WriteOptions) -> Result<Input> {
+    input.spread_names(&|name| match table.and_then(|table| table.column(name)) {
+        Some(column) => csv_columns(name, &column.ty),
+        None => vec![name.to_owned()],
+    });
+    input.fit(options)
+}
+
+/// An input that does not suit the table may have been misread, so its warnings join the error.
+fn with_doubts(error: Error, input: &Input) -> Error {
+    if error.kind() != ErrorKind::Schema {
+        return error;
+    }
+    let notes: String =
+        input.warnings.iter().take(3).map(|warning| format!("\n  note: {warning}")).collect();
+    error.reworded(|message| format!("{message}{notes}"))
 }
 
 /// Refuses what cannot be promised across shards.

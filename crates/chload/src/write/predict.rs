@@ -21,7 +21,7 @@ use crate::options::Outside;
 use crate::options::scope::Resolved;
 use crate::pipeline::{self, Budget, Encoder, InsertBatch, Pass, Places, Tally};
 use crate::plan::Route;
-use crate::schema::name::{quote, quote_all};
+use crate::schema::name::quote_all;
 use crate::schema::partition::key_elements;
 use crate::server::http::Client;
 use crate::server::snapshot::{self, Counts, Snapshot};
@@ -63,6 +63,7 @@ pub(super) struct Predictor<'a> {
     client: &'a Client,
     /// The columns that are sent.
     wanted: BTreeSet<String>,
+    encoder: Arc<Encoder>,
     /// A batch's rows as SQL, with those wanted columns that the server would compute.
     rows: String,
     /// A batch of a feed as SQL, as its staging table would have it.
@@ -95,11 +96,14 @@ impl<'a> Predictor<'a> {
         let of_whole = columns_for_whole_checks(first, rollups);
         let (mut wanted, computed) = deciding_columns(first, &supplied, &of_whole);
         let query = QuerySql::of(&first.request, &first.plan);
-        let batch = query.map_or(BATCH_TABLE.to_owned(), QuerySql::rows);
+
         if first.plan.feed.is_some() {
             // Whole rows are compared, with each other and with the target's.
             wanted.extend(supplied);
         }
+        let encoder =
+            Arc::new(Encoder::new(&first.request, &first.plan).for_dry_run(&wanted, &first.plan));
+        let batch = query.map_or_else(|| encoder.sent.completed(BATCH_TABLE), QuerySql::rows);
         let version = first.plan.computed_version().map(sql::rows::computed);
         let mut slots = Vec::new();
         if let Some(distributed) = &planned.topology.distributed {
@@ -112,6 +116,7 @@ impl<'a> Predictor<'a> {
             first,
             client: &planned.topology.shards[0].client,
             wanted,
+            encoder,
             rows: sql::rows::extended(&batch, &computed),
             changes: sql::rows::extended(&batch, version.as_slice()),
             slots,
@@ -129,20 +134,20 @@ impl<'a> Predictor<'a> {
             self.ask_about(&Places::default(), |query| result.complete(query)).await?;
             return Ok(Pass::Complete(Tally { sent, ..Tally::default() }));
         }
-        let encoder = Arc::new(Encoder::new(request, plan).for_dry_run(&self.wanted));
+
         let mut budget = Budget::new(&request.options, false);
         if !request.mode.key().is_empty() {
             budget = budget.keeping_groups_whole();
         }
-        let ask = |batch| self.ask(batch, &encoder);
+        let ask = |batch| self.ask(batch);
         let monitor = &self.planned.monitor;
-        pipeline::run(input.clone(), encoder.clone(), budget, None, monitor, ask).await
+        pipeline::run(input.clone(), self.encoder.clone(), budget, None, monitor, ask).await
     }
 
     /// All rows of one upsert key are in one batch, so each batch is judged alone. That holds for up
     /// to about 64 GiB of keys; see [`Budget::keeping_groups_whole`].
-    async fn ask(&self, batch: InsertBatch, encoder: &Encoder) -> Result<()> {
-        let layout = &encoder.layout;
+    async fn ask(&self, batch: InsertBatch) -> Result<()> {
+        let sent = &self.encoder.sent;
         if self.wanted.is_empty()
             && self.whole.is_none()
             && self.slots.is_empty()
@@ -153,13 +158,13 @@ impl<'a> Predictor<'a> {
             add(&mut answers.staged, "all".to_owned(), batch.rows);
             return Ok(());
         }
-        let columns = layout.columns().iter().map(|(name, ty)| format!("{} {ty}", quote(name)));
-        let structure = columns.collect::<Vec<_>>().join(", ");
-        let chunks: Vec<_> = layout.clone().encode(batch.blocks.into()).collect();
+        let structure = sent.structure();
+        let chunks: Vec<_> = sent.layout.clone().encode(batch.blocks.into()).collect();
         let native = bytes::Bytes::from(chunks.concat());
         drop(chunks);
-        let with_rows =
-            |query: Statement| query.with_table(BATCH_TABLE, &structure, "Native", native.clone());
+        let with_rows = |query: Statement| {
+            sent.with_settings(query).with_table(BATCH_TABLE, &structure, "Native", native.clone())
+        };
         if let Some(whole) = &self.whole {
             let mut whole = lock(whole);
             whole.structure.clone_from(&structure);
@@ -168,7 +173,7 @@ impl<'a> Predictor<'a> {
                 whole.native.extend_from_slice(&native);
             }
         }
-        self.ask_about(&encoder.places, with_rows).await
+        self.ask_about(&self.encoder.places, with_rows).await
     }
 
     /// `with_rows` gives a query the rows of one batch.
@@ -339,9 +344,12 @@ impl<'a> Predictor<'a> {
         let native = bytes::Bytes::from(whole.native);
         let with_rows = |statement: Statement| match query {
             Some(query) => query.complete(statement),
-            None if has_rows => {
-                statement.with_table(BATCH_TABLE, &whole.structure, "Native", native.clone())
-            }
+            None if has_rows => self.encoder.sent.with_settings(statement).with_table(
+                BATCH_TABLE,
+                &whole.structure,
+                "Native",
+                native.clone(),
+            ),
             None => statement,
         };
         let is_at_hand = has_rows && !whole.is_too_large;

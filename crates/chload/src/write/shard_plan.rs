@@ -55,6 +55,7 @@ impl ShardPlan {
             columns: Vec::new(),
             query: None,
             is_derived: true,
+            matched_names: Default::default(),
             exactly_once: false,
             replication: shard.replication,
             sharding: None,

@@ -14,7 +14,7 @@ use crate::input::Input;
 use crate::options::Mode;
 use crate::pipeline::{self, Budget, Encoder, InsertBatch, Pass, Tally};
 use crate::server::http::Upload;
-use crate::sql;
+
 use crate::sql::query::QuerySql;
 
 pub(super) async fn stage(
@@ -75,13 +75,13 @@ async fn send_rows(
     let send = |batch: InsertBatch| {
         // Under its own token, a batch that is sent twice lands once.
         let token = format!("{}-{}", workspace.load(), batches.fetch_add(1, Ordering::Relaxed));
-        let layout = encoder.layout.clone();
+        let sent = &encoder.sent;
         async move {
             if let Some(relay) = relay {
-                return relay.send(client, shard, &layout, batch, &token).await;
+                return relay.send(client, shard, sent, batch, &token).await;
             }
-            let statement =
-                shard.inserting(sql::rows::insert(&shard.entry_table(), &layout, &token));
+            let statement = shard.inserting(sent.insert(&shard.entry_table(), &token));
+            let layout = sent.layout.clone();
             let blocks: Arc<[_]> = batch.blocks.into();
             let rows: Upload = Arc::new(move || Box::new(layout.clone().encode(blocks.clone())));
             client.insert(&statement, rows, batch.bytes).await?;

@@ -66,6 +66,8 @@ pub(super) fn add_tally(outcome: &mut Outcome, tally: Tally, shard: &ShardPlan) 
     }
     outcome.rows_outside = tally.outside;
     outcome.rows_rejected = tally.rejected;
+    outcome.values_rounded = tally.rounded;
+    outcome.values_defaulted = tally.defaulted;
     outcome.warnings.extend(tally.warnings);
 }
 

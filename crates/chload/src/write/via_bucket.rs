@@ -8,12 +8,12 @@ use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::thread::{lock, on_thread};
 use crate::coordinate::{LoadTables, registry};
 use crate::input::bucket::{self, Address, Bucket, Stores};
-use crate::native::Layout;
+
 use crate::options::WriteOptions;
 use crate::options::staging::Staging;
 use crate::pipeline::InsertBatch;
 use crate::server::http::{Client, code};
-use crate::sql::{self, Statement};
+use crate::sql::{self, SentRows, Statement};
 
 /// The codes with which the server reports that it cannot read an object: the store's own errors, a
 /// library's, a missing file, a bad argument, an unknown collection.
@@ -53,25 +53,25 @@ impl BucketRelay {
     pub async fn pull(
         &self,
         shard: &ShardPlan,
-        layout: &Layout,
+        sent: &SentRows,
         token: &str,
         rows: u64,
     ) -> Result<Statement> {
         let remote = self.bucket.remote(&self.path(token)).await?;
-        Ok(shard.inserting(sql::pull::pull(&shard.entry_table(), layout, &remote, token, rows)))
+        Ok(shard.inserting(sql::pull::pull(&shard.entry_table(), sent, &remote, token, rows)))
     }
 
     pub async fn send(
         &self,
         client: &Client,
         shard: &ShardPlan,
-        layout: &Arc<Layout>,
+        sent: &SentRows,
         batch: InsertBatch,
         token: &str,
     ) -> Result<()> {
         let path = self.path(token);
-        let pull = self.pull(shard, layout, token, batch.rows).await?;
-        let layout = layout.clone();
+        let pull = self.pull(shard, sent, token, batch.rows).await?;
+        let layout = sent.layout.clone();
         let file = on_thread(move || bucket::to_parquet(&layout, batch.blocks)).await?;
         lock(&self.owned).insert(path.clone());
         self.bucket.put(&path, file).await?;

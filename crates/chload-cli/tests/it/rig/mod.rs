@@ -297,6 +297,12 @@ impl Db {
         self.run(&format!("{arguments} --json")).json()
     }
 
+    /// Runs a command that must succeed, and gives its warnings.
+    #[track_caller]
+    pub fn warnings(&self, arguments: &str) -> String {
+        listed(&self.load(arguments)["warnings"])
+    }
+
     /// Runs a command that must exit with 1, change nothing, and say all of `words`.
     #[track_caller]
     pub fn refuses(&self, arguments: &str, words: &[&str]) {
@@ -389,4 +395,16 @@ pub fn listed(value: &serde_json::Value) -> String {
         .map(|item| item.as_str().unwrap())
         .collect::<Vec<_>>()
         .join(" ")
+}
+
+/// A database with the empty table `t` of these columns.
+pub fn table(columns: &str) -> Db {
+    let db = Db::new();
+    db.sql(&format!("CREATE TABLE t ({columns}) ENGINE = MergeTree ORDER BY tuple()"));
+    db
+}
+
+/// The rows of `t` in the order of a small input.
+pub fn in_order(db: &Db) -> String {
+    db.sql("SELECT * FROM t")
 }

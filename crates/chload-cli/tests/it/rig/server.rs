@@ -153,7 +153,7 @@ impl Server {
 
     pub fn bytes(&self, database: &str, sql: &str) -> Result<Vec<u8>, String> {
         let settings = "default_format=TSV&wait_end_of_query=1&async_insert=0&max_query_size=100000000&max_partitions_per_insert_block=0\
-            &allow_experimental_variant_type=1&allow_experimental_json_type=1";
+            &allow_experimental_variant_type=1&allow_experimental_dynamic_type=1&allow_experimental_json_type=1";
         let request = self.http.post(format!("{}?database={database}&{settings}", self.url));
         let request = request.basic_auth(&self.user, Some(&self.password)).body(sql.to_owned());
         // A thread of its own, since a proxy's rule may ask from inside the runtime.

@@ -1,14 +1,17 @@
 //! The decoders of all formats as one type.
 
 use super::text::TextDecoder;
-use crate::input::chunk::Tasks;
+use crate::input::chunk::{Task, Tasks};
 use crate::input::file::InputFile;
 use crate::input::format::arrow::{ArrowDecoder, estimated_size};
+use crate::input::format::pandas::RangeIndex;
 use crate::input::format::parquet::ParquetDecoder;
 
 pub(in crate::input) enum Decoder {
     Parquet(ParquetDecoder),
     Arrow(ArrowDecoder),
+    /// A file of one of those two, with the index that pandas left in its metadata.
+    Indexed(Box<Decoder>, RangeIndex),
     /// All files of a text input share one decoder, since their types are inferred together. It is
     /// then the input's only decoder.
     Text(Box<TextDecoder>),
@@ -19,7 +22,8 @@ impl Decoder {
     pub fn files(&self) -> Vec<&InputFile> {
         match self {
             Self::Parquet(parquet) => vec![&parquet.file],
-            Self::Arrow(ArrowDecoder::File(file)) => vec![file],
+            Self::Arrow(ArrowDecoder::File { file, .. }) => vec![file],
+            Self::Indexed(decoder, _) => decoder.files(),
             Self::Arrow(_) => Vec::new(),
             Self::Text(text) => text.files.input_files().collect(),
         }
@@ -39,6 +43,12 @@ impl Decoder {
             Self::Parquet(parquet) => parquet.tasks(),
             Self::Arrow(arrow) => arrow.tasks(is_last_pass),
             Self::Text(text) => return text.files.tasks(),
+            Self::Indexed(decoder, index) => {
+                return Box::new(decoder.tasks(is_last_pass).map(|task| {
+                    let index = index.clone();
+                    Ok(Box::new(task?.map(move |chunk| index.add_to(chunk?))) as Task)
+                }));
+            }
         };
         tasks.unwrap_or_else(|error| Box::new(std::iter::once(Err(error))))
     }

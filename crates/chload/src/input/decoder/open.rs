@@ -6,14 +6,15 @@ use arrow_schema::TimeUnit;
 
 use super::dispatch::Decoder;
 use super::text::TextDecoder;
-use crate::base::error::Result;
+use crate::base::error::{Error, Result};
 use crate::convert::InputColumn;
 use crate::input::columns;
 use crate::input::dataset::Dataset;
-use crate::input::file::{Handle, InputFile};
+use crate::input::file::InputFile;
 use crate::input::format::arrow::ArrowDecoder;
+use crate::input::format::pandas::{self, RangeIndex};
 use crate::input::format::parquet::ParquetDecoder;
-use crate::input::format::{self, TextFiles, mixed_formats};
+use crate::input::format::{self, Contents, TextFiles, mixed_formats};
 use crate::input::workers::Workers;
 use crate::options::{Format, InputOptions};
 
@@ -22,10 +23,12 @@ pub(in crate::input) struct OpenedDataset {
     pub decoders: Vec<Decoder>,
     pub columns: Vec<InputColumn>,
     pub rows: Option<u64>,
+    pub warnings: Vec<String>,
     /// The file whose columns the others are compared with.
     pub first_file: Arc<str>,
     /// The unit for the INT96 timestamps of a Parquet file, if both units would hold them.
     int96_unit: TimeUnit,
+    workers: Workers,
 }
 
 pub(in crate::input) fn open(
@@ -40,10 +43,12 @@ pub(in crate::input) fn open(
         rows: Some(0),
         first_file: first_file.unwrap_or_default(),
         int96_unit: TimeUnit::Nanosecond,
+        warnings: Vec::new(),
+        workers: workers.clone(),
     };
     for fragment in dataset.fragments {
         let name = fragment.file.name.clone();
-        opened.add(fragment.file, options).map_err(|error| error.in_file(&name))?;
+        opened.add_contents(fragment.file, options).map_err(|error| error.in_file(&name))?;
     }
     if let [Decoder::Text(text)] = &mut opened.decoders[..] {
         text.complete_columns(&mut opened.columns, workers)?;
@@ -55,6 +60,16 @@ pub(in crate::input) fn open(
 }
 
 impl OpenedDataset {
+    fn add_contents(&mut self, file: InputFile, options: &InputOptions) -> Result<()> {
+        match format::contents(file, options, &self.workers)? {
+            Contents::Sheet(sheet) => self.add_text(options, |files| files.add_sheet(sheet)),
+            Contents::Files(files) => files.into_iter().try_for_each(|file| {
+                let name = file.name.clone();
+                self.add(file, options).map_err(|error| error.in_file(&name))
+            }),
+        }
+    }
+
     fn add(&mut self, file: InputFile, options: &InputOptions) -> Result<()> {
         let handle = file.open()?;
         let format = match options.format {
@@ -67,20 +82,41 @@ impl OpenedDataset {
             Format::Parquet => self.add_parquet(file, options),
             Format::Arrow => self.add_arrow(file),
             Format::Csv | Format::Tsv | Format::Jsonl | Format::Json => {
-                self.add_text(file, &handle, options)
+                self.add_text(options, |files| files.add(file, &handle))
             }
+            Format::Xlsx => Err(Error::input("the file is no spreadsheet")),
         }
     }
 
     fn add_parquet(&mut self, file: InputFile, options: &InputOptions) -> Result<()> {
-        let (decoder, summary) = ParquetDecoder::open(file, self.int96_unit)?;
+        let (decoder, summary) =
+            ParquetDecoder::open(file, self.int96_unit, self.workers.largest_piece())?;
         if decoder.int96_unit == TimeUnit::Microsecond && self.int96_unit != TimeUnit::Microsecond {
             self.start_over_in_microseconds(options)?;
         }
-        self.add_columns(summary.columns)?;
         self.rows = self.rows.map(|rows| rows.saturating_add(summary.rows));
-        self.decoders.push(Decoder::Parquet(decoder));
-        Ok(())
+        let index = summary.index.map(|index| (index, summary.rows));
+        self.add_typed(Decoder::Parquet(decoder), summary.columns, index)
+    }
+
+    /// Adds a file with types of its own. A pandas `index` comes with the count of the file's rows.
+    fn add_typed(
+        &mut self,
+        mut decoder: Decoder,
+        mut columns: Vec<InputColumn>,
+        index: Option<(RangeIndex, u64)>,
+    ) -> Result<()> {
+        if let Some((index, rows)) = index {
+            match index.column(rows) {
+                Ok(column) => {
+                    columns.insert(0, column);
+                    decoder = Decoder::Indexed(Box::new(decoder), index);
+                }
+                Err(warning) => self.warnings.push(warning),
+            }
+        }
+        self.decoders.push(decoder);
+        self.add_columns(columns)
     }
 
     /// One file's INT96 timestamps need microseconds, so the files before it must use them too.
@@ -96,22 +132,30 @@ impl OpenedDataset {
     }
 
     fn add_arrow(&mut self, file: InputFile) -> Result<()> {
-        let (schema, decoder) = ArrowDecoder::of_file(file)?;
-        self.add_columns(columns::of_schema(&schema))?;
+        let (schema, decoder) = ArrowDecoder::of_file(file, self.workers.largest_piece())?;
+        let mut columns = columns::of_schema(&schema);
+        let index = match pandas::annotate(&schema, &mut columns) {
+            Some(index) => Some((index, decoder.count_rows()?)),
+            None => None,
+        };
         self.rows = None;
-        self.decoders.push(Decoder::Arrow(decoder));
-        Ok(())
+        self.add_typed(Decoder::Arrow(decoder), columns, index)
     }
 
-    fn add_text(&mut self, file: InputFile, handle: &Handle, options: &InputOptions) -> Result<()> {
+    /// Adds a file to the text files by `add`, which gives its columns if it has a header.
+    fn add_text(
+        &mut self,
+        options: &InputOptions,
+        add: impl FnOnce(&mut TextFiles) -> Result<Option<Vec<InputColumn>>>,
+    ) -> Result<()> {
         if self.decoders.is_empty() {
-            let text = TextDecoder::new(TextFiles::new(options));
+            let text = TextDecoder::new(TextFiles::new(options, &self.workers));
             self.decoders.push(Decoder::Text(Box::new(text)));
         }
         let [Decoder::Text(text)] = &mut self.decoders[..] else {
             return Err(mixed_formats());
         };
-        if let Some(header) = text.files.add(file, handle)? {
+        if let Some(header) = add(&mut text.files)? {
             self.add_columns(header)?;
         }
         self.rows = None;

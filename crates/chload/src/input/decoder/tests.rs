@@ -9,7 +9,8 @@ use crate::base::error::Result;
 use crate::input::format::TextFiles;
 use crate::input::text::block::BLOCK_BYTES;
 use crate::input::{InputFile, Workers};
-use crate::options::InputOptions;
+use crate::options::{Escape, InputOptions};
+use crate::schema::types::ColumnType;
 use crate::testing::seeded;
 
 type Table = Vec<Vec<Option<String>>>;
@@ -18,7 +19,10 @@ type Table = Vec<Vec<Option<String>>>;
 fn read(bytes: &[u8], options: &InputOptions, size: usize) -> Result<(Table, Vec<u64>, Vec<u64>)> {
     let file = InputFile::pipe("in", std::io::Cursor::new(bytes.to_vec()))?;
     let handle = file.open()?;
-    let mut text = TextDecoder::new(TextFiles::new(options));
+    let mut text = TextDecoder::new(TextFiles::new(
+        options,
+        &Workers::new(&Default::default(), &Default::default()),
+    ));
     text.files.block_bytes = size;
     let mut columns = text.files.add(file, &handle)?.unwrap_or_default();
     text.complete_columns(&mut columns, &Workers::new(&Default::default(), &Default::default()))?;
@@ -30,6 +34,7 @@ fn read(bytes: &[u8], options: &InputOptions, size: usize) -> Result<(Table, Vec
             let chunk = chunk?;
             for row in 0..chunk.batch.num_rows() {
                 let cell = |array: &ArrayRef| {
+                    let array = chunk.unescaped(array, &ColumnType::String).unwrap();
                     if array.is_null(row) {
                         return None;
                     }
@@ -120,8 +125,37 @@ proptest! {
         table in tables(), style in file_styles(), size in 1..80usize,
     ) {
         let (bytes, lines) = style.write(&table);
-        let options = InputOptions { null: vec![String::new()], ..InputOptions::default() };
+        let quote = Some("\"".to_owned());
+        let options = InputOptions { null: vec![String::new()], quote, ..InputOptions::default() };
         prop_assert_eq!(read(&bytes, &options, size).unwrap(), (table, lines, vec![]));
+    }
+
+    #[test]
+    fn a_table_with_escapes_is_the_same_table(table in tables(), writer in 0..3, size in 1..80usize) {
+        let field = |cell: &Option<String>| {
+            let Some(text) = cell.as_ref().map(|text| text.replace('\\', "\\\\")) else {
+                return "\\N".to_owned();
+            };
+            match writer {
+                0 => text.replace('\t', "\\t").replace('\n', "\\n").replace('\r', "\\r"),
+                // MySQL leaves a return bare, which only at the end of a row cannot be told from CRLF.
+                1 if !text.ends_with('\r') => text.replace('\t', "\\\t").replace('\n', "\\\n"),
+                1 => text.replace('\t', "\\\t").replace('\n', "\\\n").replace('\r', "\\r"),
+                _ => format!("\"{}\"", text.replace('"', "\\\"")),
+            }
+        };
+        prop_assume!(table.iter().flatten().flatten().any(|cell| !cell.trim().is_empty()));
+let delimiter = if writer == 2 { "," } else { "\t" };
+        let line = |row: &Vec<_>| row.iter().map(field).collect::<Vec<_>>().join(delimiter) + "\n";
+        let text: String = table.iter().map(line).collect();
+        prop_assume!(!text.starts_with('\u{feff}'));
+let options = InputOptions {
+            delimiter: Some(delimiter.to_owned()),
+            escape: Some(Escape::Backslash),
+            no_header: true,
+            ..InputOptions::default()
+        };
+        prop_assert_eq!(read(text.as_bytes(), &options, size).unwrap().0, table);
     }
 
     #[test]

@@ -2,10 +2,10 @@
 
 use std::collections::HashMap;
 
-use crate::base::error::{Error, Result};
+use crate::base::error::{Error, Result, brief};
 use crate::convert::{DecimalStyle, InputColumn, Notation};
+use crate::input::format::TextFiles;
 use crate::input::format::json::Keys;
-use crate::input::format::{TextFiles, text_column};
 use crate::input::infer::{self, Goal, Profiles, Remarks, Survey};
 use crate::input::workers::Workers;
 use crate::schema::types::Nested;
@@ -13,13 +13,15 @@ use crate::schema::types::Nested;
 pub(in crate::input) struct TextDecoder {
     pub files: TextFiles,
     pub is_surveyed: bool,
+    /// Set if each file is one JSON record that seems to wrap the real ones.
+    pub envelope_warning: Option<String>,
     /// What was counted in JSON while its keys were gathered. It may spare the survey a pass.
     json_profiles: Option<Profiles>,
 }
 
 impl TextDecoder {
     pub fn new(files: TextFiles) -> Self {
-        Self { files, is_surveyed: false, json_profiles: None }
+        Self { files, is_surveyed: false, envelope_warning: None, json_profiles: None }
     }
 
     /// Finds the `columns` of JSON, which has no header. Then gives all columns the notation that a
@@ -64,7 +66,20 @@ impl TextDecoder {
         if keys.names.is_empty() && profiles.rows > 0 {
             return Err(self.no_keys());
         }
-        let columns = keys.names.iter().map(|name| text_column(name)).collect();
+        let column = |name: &String| InputColumn {
+            is_sparse: profiles.is_omitted(name),
+            ..InputColumn::of_cells(name)
+        };
+        let columns = keys.names.iter().map(column).collect();
+
+        let lists = profiles.lists_of_objects();
+        let has_lone_records = profiles.rows <= self.files.input_files().count() as u64;
+        if has_lone_records && self.files.options.records.is_none() && !lists.is_empty() {
+            self.envelope_warning = Some(format!(
+                "the JSON object is read as one row; --records KEY reads the objects under a key as rows: {}",
+                brief(lists.iter().map(|name| format!("`{name}`")))
+            ));
+        }
         self.files.set_keys(keys);
         self.json_profiles = Some(profiles);
         Ok(columns)
@@ -82,7 +97,8 @@ impl TextDecoder {
         survey: &Survey,
     ) -> Result<(u64, Remarks)> {
         let native = survey.nested == Nested::Native;
-        let goals: Vec<_> = survey.targets.iter().map(|ty| Goal::of(ty.as_ref(), native)).collect();
+        let targets = survey.targets.iter().take(columns.len());
+        let goals: Vec<_> = targets.map(|ty| Goal::of(ty.as_ref(), native)).collect();
         let is_counted = goals.iter().all(|goal| matches!(*goal, Goal::DEFAULT | Goal::Text));
         let profiles = match self.json_profiles.take() {
             Some(profiles) if is_counted => profiles,

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::csv::Separator;
 use super::json::Framing;
 use crate::base::error::{Error, Result};
-use crate::input::text::block::{Block, Cut, MAX_BUFFER, MAX_RECORD, record_too_long};
+use crate::input::text::block::{Block, Cut, longest_buffer, record_too_long};
 use crate::input::text::lines::{count_line_breaks, line_location};
 use crate::input::text::stream::{ByteStream, fill, read_failed};
 
@@ -27,8 +27,8 @@ pub(super) struct Blocks {
     /// The line on which the next block starts.
     line: u64,
     block_bytes: usize,
+    longest_record: usize,
 }
-
 impl Blocks {
     /// `text` starts with a record, which is on `line` of the file.
     pub fn new(
@@ -37,14 +37,16 @@ impl Blocks {
         cutter: Cutter,
         line: u64,
         block_bytes: usize,
+        longest_record: usize,
     ) -> Self {
-        Self { file, text: Some(text), rest: Vec::new(), cutter, line, block_bytes }
+        Self { file, text: Some(text), rest: Vec::new(), cutter, line, block_bytes, longest_record }
     }
 
     /// Reads until there is at least one whole record. Puts `text` back unless it has ended.
     fn read_block(&mut self, mut text: ByteStream) -> Result<Block> {
         let mut bytes = std::mem::take(&mut self.rest);
-        let mut size = self.block_bytes.max(bytes.len() * 2).min(MAX_BUFFER);
+        let mut size =
+            self.block_bytes.max(bytes.len() * 2).min(longest_buffer(self.longest_record));
         let cut = loop {
             let is_end = fill(&mut text, &mut bytes, size)
                 .map_err(|cause| read_failed(cause).in_file(&self.file))?;
@@ -56,10 +58,12 @@ impl Blocks {
                 self.text = Some(text);
                 break cut;
             }
-            if size > MAX_RECORD {
-                return Err(record_too_long().at(line_location(&self.file, self.line)));
+            if size > self.longest_record {
+                return Err(
+                    record_too_long(self.longest_record).at(line_location(&self.file, self.line))
+                );
             }
-            size = (size * 2).min(MAX_BUFFER);
+            size = (size * 2).min(longest_buffer(self.longest_record));
         };
         self.rest = bytes.split_off(cut.end);
         let block = Block::new(self.file.clone(), bytes, cut, self.line);

@@ -8,7 +8,8 @@ use crate::options::Format;
 /// be text, whose reader looks closer.
 pub(in crate::input) fn detect(file: &InputFile, handle: &Handle) -> Result<Format> {
     let head = handle.bytes(0, 6).map_err(|cause| file.unreadable(cause))?;
-    let by_name = Format::of_path(&*file.name);
+    // A spreadsheet is known by its bytes. Some programs give that name to text.
+    let by_name = Format::of_path(&*file.name).filter(|format| *format != Format::Xlsx);
     match &head[..] {
         // JSON Lines is the one format in which a table without rows has no bytes.
         [] if by_name == Some(Format::Jsonl) => Ok(Format::Jsonl),

@@ -7,16 +7,23 @@
 //! records, and any thread turns a block into columns of cells, which `convert` parses as the
 //! table's types.
 //!
-//! [`detect`] tells which format a file has.
+//! [`contents`] takes archives and spreadsheets apart, and [`detect`] tells which format a file has.
 
+#[cfg(feature = "archives")]
+mod archive;
 pub(super) mod arrow;
 mod blocks;
+mod container;
 mod csv;
 mod detect;
 pub(super) mod json;
+pub(super) mod pandas;
 pub(super) mod parquet;
+#[cfg(feature = "spreadsheets")]
+mod spreadsheet;
 mod text_file;
 mod text_files;
 
+pub(super) use container::{Contents, contents};
 pub(super) use detect::{detect, mixed_formats};
-pub(super) use text_files::{FileBlock, TextFiles, text_column};
+pub(super) use text_files::{FileBlock, TextFiles};

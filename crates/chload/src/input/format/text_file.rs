@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use super::blocks::{Blocks, Cutter};
 use super::csv::Dialect;
-use super::json::{Framing, looks_like_json};
+use super::json::{Envelope, Framing, looks_like_json};
 use crate::base::error::{Error, Result};
 use crate::input::file::{Handle, InputFile};
-use crate::input::text::block::{MAX_BUFFER, MAX_RECORD, record_too_long};
+use crate::input::text::block::{longest_buffer, record_too_long};
 use crate::input::text::lines::{count_line_breaks, line_end, line_location, next_line};
 use crate::input::text::stream::{fill, read_failed};
 use crate::input::text::{self, PlainText, SAMPLE_BYTES};
@@ -28,29 +28,47 @@ pub(super) struct TextFile {
     pub first_record: usize,
     /// The line of the first record.
     first_line: u64,
+    /// The key under which a JSON object has the records.
+    records_key: Option<String>,
+    /// The name of the sheet that the text was made from.
+    pub sheet: Option<String>,
 }
 
 impl TextFile {
     /// Reads as much of `file` as it takes to tell its layout.
-    pub fn open(file: InputFile, handle: &Handle, options: &InputOptions) -> Result<Self> {
-        let format = options.format.or_else(|| Format::of_packed(&file.name));
+    pub fn open(
+        file: InputFile,
+        handle: &Handle,
+        options: &InputOptions,
+        longest_record: usize,
+    ) -> Result<Self> {
+        let format = options.format.or_else(|| Format::of_packed(&*file.name));
         let (text, mut stream) = text::open(file, handle, options.encoding()?)?;
         let mut sample = Vec::new();
         let mut size = SAMPLE_BYTES;
         loop {
             let is_whole = fill(&mut stream, &mut sample, size).map_err(read_failed)?;
-            if let Some((layout, first_record)) = detect_layout(&sample, is_whole, format, options)?
+            if let Some((layout, first_record)) =
+                detect_layout(&sample, is_whole, size <= longest_record, format, options)?
             {
                 let first_line = count_line_breaks(&sample[..first_record]) as u64 + 1;
-                return Ok(Self { text, layout, first_record, first_line });
+                let records_key = options.records.clone();
+                return Ok(Self {
+                    text,
+                    layout,
+                    first_record,
+                    first_line,
+                    records_key,
+                    sheet: None,
+                });
             }
             if is_whole {
                 return Err(Error::input("the file is empty"));
             }
-            if size > MAX_RECORD {
-                return Err(record_too_long().at(line_location(&text.file.name, 1)));
+            if size > longest_record {
+                return Err(record_too_long(longest_record).at(line_location(&text.file.name, 1)));
             }
-            size = (size * 8).min(MAX_BUFFER);
+            size = (size * 8).min(longest_buffer(longest_record));
         }
     }
 
@@ -61,16 +79,29 @@ impl TextFile {
         }
     }
 
-    pub fn blocks(&self, block_bytes: usize) -> Result<Blocks> {
-        let records = self.text.read_from(self.first_record)?;
+    pub fn blocks(&self, block_bytes: usize, longest_record: usize) -> Result<Blocks> {
+        let mut records = self.text.read_from(self.first_record)?;
+        if let Some(key) = &self.records_key {
+            records = Box::new(Envelope::new(records, key));
+        }
         let cutter = match &self.layout {
             TextLayout::Delimited(dialect) => Cutter::Delimited(dialect.separator),
             TextLayout::Json(framing) => Cutter::Json(*framing),
         };
-        Ok(Blocks::new(self.text.file.name.clone(), records, cutter, self.first_line, block_bytes))
+        Ok(Blocks::new(
+            self.text.file.name.clone(),
+            records,
+            cutter,
+            self.first_line,
+            block_bytes,
+            longest_record,
+        ))
     }
 
     pub fn describe(&self) -> String {
+        if let (Some(sheet), Some(dialect)) = (&self.sheet, self.dialect()) {
+            return format!("the sheet `{sheet}`, {}", dialect.describe_header());
+        }
         let layout = match &self.layout {
             TextLayout::Delimited(dialect) => format!("CSV, {}", dialect.describe()),
             TextLayout::Json(framing) => framing.describe().to_owned(),
@@ -93,6 +124,7 @@ impl TextFile {
 fn detect_layout(
     sample: &[u8],
     is_whole: bool,
+    has_room: bool,
     format: Option<Format>,
     options: &InputOptions,
 ) -> Result<Option<(TextLayout, usize)>> {
@@ -107,7 +139,10 @@ fn detect_layout(
         return Err(Error::input("the format is not recognised: the file is not text")
             .with_hint("use Parquet, Arrow, CSV or JSON; --format and --encoding name them"));
     }
-    let can_grow = !is_whole && sample.len() <= MAX_RECORD;
+    if options.records.is_some() {
+        return Ok(Some((TextLayout::Json(Framing::BeforeArray), start)));
+    }
+    let can_grow = !is_whole && has_room;
     let is_json = matches!(format, Some(Format::Json | Format::Jsonl))
         || (!is_stated && looks_like_json(content));
     if is_json {

@@ -12,22 +12,33 @@ use super::detect::mixed_formats;
 use super::json::{JsonRows, Keys};
 use super::text_file::{TextFile, TextLayout};
 use crate::base::error::{Error, Result};
-use crate::convert::{InputColumn, Notation, Nulls, Placeholders};
+use crate::convert::{InputColumn, Placeholders};
 use crate::input::chunk::{Chunk, Task, Tasks};
 use crate::input::file::{Handle, InputFile};
 use crate::input::text::block::{BLOCK_BYTES, Block};
 use crate::input::text::cells::Cells;
-use crate::options::InputOptions;
+use crate::input::workers::Workers;
+use crate::options::{Format, InputOptions};
 
 /// Files that are all delimited, or all JSON.
 pub(in crate::input) struct TextFiles {
     pub options: InputOptions,
     /// Tests make it small, so that blocks end everywhere.
     pub block_bytes: usize,
+    longest_record: usize,
     files: Vec<TextFile>,
     /// The keys of all JSON records, once they have been gathered.
     keys: Arc<Keys>,
     null_words: Arc<[String]>,
+}
+
+/// One sheet of a spreadsheet, as CSV.
+#[cfg_attr(not(feature = "spreadsheets"), allow(dead_code, reason = "only that feature makes one"))]
+pub(in crate::input) struct Sheet {
+    pub name: String,
+    pub text: InputFile,
+    /// Whether a number in it has a decimal point, which must not be taken for a thousands separator.
+    pub has_fractions: bool,
 }
 
 /// A block, with the position of its file among the [`TextFiles`].
@@ -37,10 +48,11 @@ pub(in crate::input) struct FileBlock {
 }
 
 impl TextFiles {
-    pub fn new(options: &InputOptions) -> Self {
+    pub fn new(options: &InputOptions, workers: &Workers) -> Self {
         Self {
             options: options.clone(),
             block_bytes: BLOCK_BYTES,
+            longest_record: workers.longest_record(),
             files: Vec::new(),
             keys: Arc::default(),
             null_words: options.null.iter().map(|word| word.trim().to_owned()).collect(),
@@ -53,15 +65,52 @@ impl TextFiles {
             return Err(Error::config("--rejects names this file, which is an input")
                 .with_hint("write the rejected rows somewhere else"));
         }
-        let file = TextFile::open(file, handle, &self.options)?;
+        self.push(TextFile::open(file, handle, &self.options, self.longest_record)?)
+    }
+
+    /// Like [`TextFiles::add`], for the text that was made from a sheet.
+    pub fn add_sheet(&mut self, sheet: Sheet) -> Result<Option<Vec<InputColumn>>> {
+        if sheet.has_fractions && self.options.decimal_comma.replace(false) == Some(true) {
+            return Err(Error::config(
+                "--decimal-comma does not apply to a sheet that has fractions as numbers",
+            ));
+        }
+        let options = InputOptions {
+            format: Some(Format::Csv),
+            delimiter: Some(",".to_owned()),
+            encoding: Some("utf-8".to_owned()),
+            skip_rows: self.options.skip_rows,
+            no_header: self.options.no_header,
+            ..InputOptions::default()
+        };
+        let handle = sheet.text.open()?;
+        let mut file = TextFile::open(sheet.text, &handle, &options, self.longest_record)?;
+        file.sheet = Some(sheet.name);
+        self.push(file)
+    }
+
+    fn push(&mut self, file: TextFile) -> Result<Option<Vec<InputColumn>>> {
         let is_json = file.dialect().is_none();
         if !self.files.is_empty() && is_json != self.is_json() {
             return Err(mixed_formats());
         }
         let names = file.dialect().map(|dialect| &dialect.names);
-        let columns = names.map(|names| names.iter().map(|name| text_column(name)).collect());
+        let columns =
+            names.map(|names| names.iter().map(|name| InputColumn::of_cells(name)).collect());
         self.files.push(file);
         Ok(columns)
+    }
+
+    /// Applies [`super::csv::Dialect::with_spread_names`] if it suits every file, and gives
+    /// the new names.
+    pub fn spread_names(&mut self, spread: &dyn Fn(&str) -> Vec<String>) -> Option<Vec<String>> {
+        let dialects = self.files.iter().map(|file| file.dialect()?.with_spread_names(spread));
+        let dialects: Vec<_> = dialects.collect::<Option<_>>()?;
+        let names = dialects.first()?.names.clone();
+        for (file, dialect) in self.files.iter_mut().zip(dialects) {
+            file.layout = TextLayout::Delimited(Arc::new(dialect));
+        }
+        Some(names)
     }
 
     fn is_rejects_file(&self, file: &InputFile) -> bool {
@@ -148,7 +197,7 @@ impl TextFiles {
     pub fn blocks(&self) -> impl Iterator<Item = Result<FileBlock>> + Send {
         self.files.iter().enumerate().flat_map(|(position, file)| {
             let blocks: Box<dyn Iterator<Item = Result<Block>> + Send> =
-                match file.blocks(self.block_bytes) {
+                match file.blocks(self.block_bytes, self.longest_record) {
                     Ok(blocks) => Box::new(blocks),
                     Err(error) => Box::new(std::iter::once(Err(error))),
                 };
@@ -234,15 +283,4 @@ fn to_chunk(cells: Cells, names: &[String], file: &Arc<str>) -> Result<Chunk> {
         .map_err(|cause| Error::input(cause.to_string()).in_file(file))?;
     let origin = Some(Arc::new(cells.origin));
     Ok(Chunk { batch, file: Some(file.clone()), rows_before: 0, origin })
-}
-
-/// A column of text about which only its name is known.
-pub(in crate::input) fn text_column(name: &str) -> InputColumn {
-    InputColumn {
-        field: Arc::new(Field::new(name, DataType::Utf8View, true)),
-        nulls: Nulls::Unknown,
-        cells: Some(Notation::default()),
-        inferred: None,
-        result_type: None,
-    }
 }

@@ -21,6 +21,9 @@ const DATES_HINT: &str =
 const STRAY_WORDS_HINT: &str =
     "--null names a word for null, and --type with --max-errors leaves such rows out";
 
+const HEADER_ONLY: &str = "the input has only a header, so the types of new columns are guesses; --type \
+                           states them, and --no-header reads the line as data";
+
 /// What the user is told about the decisions.
 #[derive(Default)]
 pub(in crate::input) struct Remarks {
@@ -51,6 +54,9 @@ pub(in crate::input) fn decide(
         has_decimal_commas: input_has(COMMA),
         remarks: Remarks::default(),
     };
+    if rows == 0 && goals.iter().any(|goal| goal.is_new_column()) && !files.is_json() {
+        decider.remarks.warnings.push(HEADER_ONLY.to_owned());
+    }
     for ((column, profile), goal) in columns.iter_mut().zip(&profiles).zip(goals) {
         decider.decide_column(column, profile, *goal)?;
     }
@@ -136,7 +142,8 @@ impl Decider<'_> {
                 return Err(Error::data(why).at(*location).in_column(name).with_hint(hint));
             }
         };
-        let mut nulls = self.rows - profile.filled;
+        let present = if self.files.is_json() { profile.keyed } else { self.rows };
+        let mut nulls = present - profile.filled;
         let stand_ins = profile.blanks + profile.placeholders.count;
         if goal == Goal::Text || (goal.is_new_column() && inferred.ty == ColumnType::String) {
             notation = Notation::default();

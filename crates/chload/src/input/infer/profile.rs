@@ -9,7 +9,7 @@ use super::votes::{Cell, Sightings};
 use crate::base::time::{DAY, Grain, NANOS};
 use crate::convert::{Dates, Placeholders, fast_parse};
 use crate::input::format::json::kind;
-use crate::input::text::Origin;
+use crate::input::text::{NullKind, Origin, Syntax};
 use crate::schema::types::ColumnType;
 
 /// Up to this many words in a column of numbers or dates are taken for mistakes, and pointed out.
@@ -75,6 +75,10 @@ pub(super) struct ColumnCells<'a> {
 pub(super) struct Profile {
     /// The cells that are not null.
     pub filled: u64,
+    /// The JSON records that have the key, also with a null.
+    pub keyed: u64,
+    /// Whether a chunk starts with an array of objects.
+    pub lists_objects: bool,
     /// The kinds of JSON values, other than null.
     pub kinds: u8,
     pub blanks: u64,
@@ -97,6 +101,11 @@ impl Profile {
         let &ColumnCells { values, kinds, origin, block } = cells;
         self.filled += (values.len() - values.null_count()) as u64;
         self.kinds |= kinds;
+        if origin.syntax == Syntax::Json {
+            self.keyed += (values.len() - count_omitted(values)) as u64;
+            self.lists_objects |= kinds == kind::NESTED
+                && values.iter().flatten().next().is_some_and(|json| json.starts_with(b"[{"));
+        }
         if goal == (Goal::Type { native: true }) && self.kinds == kind::NESTED {
             for json in values.iter().flatten().filter_map(|json| str::from_utf8(json).ok()) {
                 self.shape.merge(JsonShape::of(json, 0));
@@ -162,6 +171,8 @@ impl Profile {
 
     pub fn merge(&mut self, other: Self) {
         self.filled += other.filled;
+        self.keyed += other.keyed;
+        self.lists_objects |= other.lists_objects;
         self.kinds |= other.kinds;
         self.blanks += other.blanks;
         self.placeholders.merge(other.placeholders);
@@ -193,4 +204,12 @@ impl Profile {
     pub fn has_only_numbers(&self) -> bool {
         self.has_only(self.numbers.count + self.non_finite)
     }
+}
+
+fn count_omitted(values: &BinaryViewArray) -> usize {
+    let Some(nulls) = values.nulls() else {
+        return 0;
+    };
+    let null_rows = !nulls.inner();
+    null_rows.set_indices().filter(|row| NullKind::of(values, *row) == NullKind::Absent).count()
 }

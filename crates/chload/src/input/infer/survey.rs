@@ -48,6 +48,18 @@ impl Profiles {
         names
     }
 
+    /// Whether some JSON record omits the key `name`.
+    pub fn is_omitted(&self, name: &str) -> bool {
+        self.columns.get(name).is_some_and(|column| column.profile.keyed < self.rows)
+    }
+
+    /// The keys whose values are arrays of objects.
+    pub fn lists_of_objects(&self) -> Vec<&str> {
+        let mut names = self.names();
+        names.retain(|name| self.columns[*name].profile.lists_objects);
+        names
+    }
+
     /// Takes out the finished profile of the column `name`.
     pub(super) fn take(&mut self, name: &str) -> Profile {
         let mut profile =

@@ -1,4 +1,4 @@
-//! Finding the files that paths, globs, folders and bucket URLs stand for.
+//! Finding the files that paths, globs, folders and URLs stand for.
 //!
 //! No other code knows about wildcards, or markers such as `_SUCCESS`. A folder
 //! that cannot be listed is an error, since a replace would otherwise drop its rows. The entry
@@ -7,10 +7,13 @@
 mod disk;
 mod names;
 mod objects;
+mod web;
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
+#[cfg(feature = "archives")]
+pub(super) use self::names::is_marker;
 use super::bucket::{Address, Stores, is_bucket_url};
 use super::dataset::Dataset;
 use super::file::InputFile;
@@ -23,6 +26,7 @@ use crate::base::error::{Error, Result};
 pub(crate) fn locate(base: &Path, pattern: &Path, stores: &Stores) -> Result<Dataset> {
     let files = match pattern.to_str().and_then(Address::parse) {
         Some(address) => objects::find(&address, stores)?,
+        None if web::is_url(pattern) => vec![web::download(&pattern.to_string_lossy())?],
         None => disk::find(base, pattern)?,
     };
     Ok(Dataset::new(base, files))
@@ -56,11 +60,16 @@ pub(super) fn locate_all(patterns: &[PathBuf], stores: &Stores) -> Result<Datase
 /// The folder that `pattern` names above its files and wildcards, if that folder does not exist.
 /// A bucket has no folders that could be missing.
 pub(crate) fn missing_folder<'a>(base: &Path, pattern: &'a Path) -> Option<&'a Path> {
-    if is_bucket_url(pattern) {
+    if is_url(pattern) {
         return None;
     }
     let mut folders = pattern.ancestors().skip(1);
     let named = folders.find(|folder| folder.exists() || !disk::is_pattern(base, folder))?;
     let is_working_folder = named.as_os_str().is_empty();
     if is_working_folder || named.is_dir() { None } else { Some(named) }
+}
+
+/// Whether `path` is the URL of a file in a bucket or on the web.
+pub(crate) fn is_url(path: impl AsRef<Path>) -> bool {
+    is_bucket_url(&path) || web::is_url(path.as_ref())
 }

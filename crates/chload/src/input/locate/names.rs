@@ -5,7 +5,7 @@ use crate::base::error::Error;
 pub(super) const WILDCARDS: [char; 3] = ['*', '?', '['];
 
 /// Writers of data sets mark what is not data (`_SUCCESS`, `.part-0.crc`) by its first character.
-pub(super) fn is_marker(name: &str) -> bool {
+pub(in crate::input) fn is_marker(name: &str) -> bool {
     name.starts_with(['.', '_'])
 }
 

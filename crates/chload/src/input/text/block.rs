@@ -12,15 +12,22 @@ use crate::base::thread::lock;
 /// The size of a block, unless one record is longer.
 pub(in crate::input) const BLOCK_BYTES: usize = 4 << 20;
 
-/// The longest record.
+/// The longest record, however much memory there is.
 pub(in crate::input) const MAX_RECORD: usize = 64 << 20;
 
-/// The most text that is held to find the end of one record: the record and its `\r\n`.
-pub(in crate::input) const MAX_BUFFER: usize = MAX_RECORD + 2;
+/// The most text that is held to find the end of a record of at most `longest` bytes: that and its `\r\n`.
+pub(in crate::input) fn longest_buffer(longest: usize) -> usize {
+    longest + 2
+}
 
-pub(in crate::input) fn record_too_long() -> Error {
+pub(in crate::input) fn record_too_long(longest: usize) -> Error {
+    const HINT: &str = "look for a quote or bracket that is never closed; --records KEY reads the records inside one JSON object";
+    if longest < MAX_RECORD {
+        return Error::over_budget("the record", longest)
+            .with_hint(format!("raise --memory, or {HINT}"));
+    }
     Error::input(format!("the record is longer than the limit of {} MiB", MAX_RECORD >> 20))
-        .with_hint("look for a quote or bracket that is never closed")
+        .with_hint(HINT)
 }
 
 /// What was learned in finding the whole records at the start of some text.
@@ -28,9 +35,10 @@ pub(in crate::input) fn record_too_long() -> Error {
 pub(in crate::input) struct Cut {
     /// Where the whole records end.
     pub end: usize,
-    /// In delimited text, the offsets of the quotes that open no quoted field.
-    pub literal_quotes: Vec<usize>,
-    /// In delimited text, false if no quoted field has a doubled quote.
+    /// In delimited text, the offsets of the quotes, delimiters and line breaks that are ordinary
+    /// characters.
+    pub literals: Vec<usize>,
+    /// In delimited text, false if no quoted field has a doubled quote or a backslash escape.
     pub has_escapes: bool,
     /// In JSON that is not one record to a line, where each record is.
     pub records: Option<Vec<Range<usize>>>,

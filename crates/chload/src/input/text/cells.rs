@@ -17,8 +17,10 @@ const MAX_CELLS: usize = 1 << 19;
 /// The most bad rows of one chunk. They are costly, and usually the end of the load.
 const MAX_BAD_ROWS: usize = 64;
 
-/// Stands for a null until the columns are finished. No real view has this value.
-const NULL: u128 = u128::MAX;
+/// These stand for nulls until the columns are finished. Every real view is less.
+const ABSENT: u128 = u128::MAX;
+const STATED: u128 = u128::MAX - 1;
+const MARKER: u128 = u128::MAX - 2;
 
 /// The buffers that views point into: the text of the block, and the cells that were rewritten.
 const TEXT_BUFFER: u32 = 0;
@@ -38,9 +40,31 @@ pub(in crate::input) fn is_chunk_full(origin: &Origin, columns: usize) -> bool {
     origin.rows.len() * columns.max(4) >= MAX_CELLS || origin.bad.len() >= MAX_BAD_ROWS
 }
 
+/// How a null was written. A column keeps this as the text behind the null.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum NullKind {
+    /// An empty cell, or a key that a record omits.
+    Absent,
+    /// JSON's `null`, or one of the caller's words.
+    Stated,
+    /// `\N`, as databases write null.
+    Marker,
+}
+
+impl NullKind {
+    /// The kind of the null at `row` of `cells`.
+    pub fn of(cells: &BinaryViewArray, row: usize) -> Self {
+        match cells.value(row) {
+            b"" => Self::Absent,
+            b"\\N" => Self::Marker,
+            _ => Self::Stated,
+        }
+    }
+}
+
 /// What a cell holds.
 pub(in crate::input) enum CellContent<'a> {
-    Null,
+    Null(NullKind),
     /// This range of the block, which is not copied.
     InBlock(Range<usize>),
     /// Text that the block has in another spelling, such as with escapes.
@@ -92,9 +116,13 @@ impl ViewMaker<'_> {
                 self.rewritten.extend_from_slice(cell);
                 make_view(cell, REWRITTEN_BUFFER, offset)
             }
-            _ => {
+            null => {
                 self.has_nulls = true;
-                NULL
+                match null {
+                    CellContent::Null(NullKind::Absent) => ABSENT,
+                    CellContent::Null(NullKind::Marker) => MARKER,
+                    _ => STATED,
+                }
             }
         }
     }
@@ -134,9 +162,9 @@ impl<'a> CellsBuilder<'a> {
         let view = self.maker.view(content);
         let views = &mut self.columns[column];
         self.maker.has_nulls |= views.len() < row;
-        views.resize(row, NULL);
+        views.resize(row, ABSENT);
         views.push(view);
-        view == NULL
+        view >= MARKER
     }
 
     /// Forgets all cells past `rows`.
@@ -155,7 +183,7 @@ impl<'a> CellsBuilder<'a> {
         let mut columns = Vec::with_capacity(self.columns.len());
         for mut views in self.columns {
             let may_have_nulls = self.maker.has_nulls || views.len() < rows;
-            views.resize(rows, NULL);
+            views.resize(rows, ABSENT);
             let nulls = if may_have_nulls { take_nulls(&mut views) } else { None };
             let column = BinaryViewArray::try_new(views.into(), buffers.clone(), nulls);
             columns.push(column.map_err(Error::internal)?);
@@ -164,15 +192,20 @@ impl<'a> CellsBuilder<'a> {
     }
 }
 
-/// Replaces each [`NULL`] among `views` with an empty view, and says where they were.
+/// Gives each null among `views` the text that tells its [`NullKind`], and says where they were.
 fn take_nulls(views: &mut [u128]) -> Option<NullBuffer> {
-    if !views.contains(&NULL) {
+    if views.iter().all(|view| *view < MARKER) {
         return None;
     }
-    let valid = BooleanBuffer::collect_bool(views.len(), |row| views[row] != NULL);
+    let valid = BooleanBuffer::collect_bool(views.len(), |row| views[row] < MARKER);
+    let stated = make_view(b"null", TEXT_BUFFER, 0);
+    let marker = make_view(b"\\N", TEXT_BUFFER, 0);
     for view in views {
-        if *view == NULL {
-            *view = 0;
+        match *view {
+            ABSENT => *view = 0,
+            STATED => *view = stated,
+            MARKER => *view = marker,
+            _ => {}
         }
     }
     Some(NullBuffer::new(valid))

@@ -1,25 +1,23 @@
 //! Naming the formats that are not read, so that they are never taken for text.
 
+use super::packing::Packing;
 use crate::base::error::{Error, Result};
 
 /// Refuses a file whose first bytes are those of a format that is not read.
 pub(super) fn refuse_foreign(head: &[u8]) -> Result<()> {
     const EXPORT: &str = "save or export the table as CSV or Parquet";
-    const UNPACK: &str = "unpack it first; gzip and zstd are read around text only";
-    let holds = |part: &[u8]| memchr::memmem::find(head, part).is_some();
+    const UNPACK: &str =
+        "unpack it first; gzip, zstd, bzip2 and xz are read around text only, and only once";
+
     let text = head.strip_prefix(b"\xef\xbb\xbf").unwrap_or(head).trim_ascii_start();
     let opens = |tag: &str| {
         text.get(..tag.len()).is_some_and(|start| start.eq_ignore_ascii_case(tag.as_bytes()))
     };
     let (what, hint) = match head {
-        [b'P', b'K', 3, 4, ..] if holds(b"xl/") || holds(b"[Content_Types].xml") => {
-            ("an Excel spreadsheet", EXPORT)
+        [b'P', b'K', 3, 4, ..] | [0xd0, 0xcf, 0x11, 0xe0, ..] => {
+            ("a ZIP archive or a spreadsheet inside another archive", UNPACK)
         }
-        [b'P', b'K', 3, 4, ..] if holds(b"opendocument") => ("an OpenDocument spreadsheet", EXPORT),
-        [0xd0, 0xcf, 0x11, 0xe0, ..] => ("an Excel spreadsheet", EXPORT),
-        [b'P', b'K', 3, 4, ..] => ("a ZIP archive or a spreadsheet", UNPACK),
-        [b'B', b'Z', b'h', _, b'1', b'A', b'Y', ..] => ("compressed with bzip2", UNPACK),
-        [0xfd, b'7', b'z', b'X', b'Z', ..] => ("compressed with xz", UNPACK),
+        _ if Packing::of(head) != Packing::Plain => ("compressed twice", UNPACK),
         [0x04, 0x22, 0x4d, 0x18, ..] => ("compressed with LZ4", UNPACK),
         [b'7', b'z', 0xbc, 0xaf, ..] => ("a 7-Zip archive", UNPACK),
         _ if head.get(257..262) == Some(b"ustar") && head.contains(&0) => ("a tar archive", UNPACK),

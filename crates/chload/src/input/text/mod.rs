@@ -14,6 +14,8 @@ mod origin;
 mod packing;
 pub(super) mod stream;
 
+pub(crate) use cells::NullKind;
 pub(super) use open::{PlainText, SAMPLE_BYTES, open};
-pub(crate) use origin::{BadRow, Origin, over_limit};
+pub(crate) use origin::{BadRow, Origin, Syntax, over_limit};
 pub(super) use origin::{shown, undecodable};
+pub(crate) use packing::Packing;

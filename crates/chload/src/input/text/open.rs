@@ -113,11 +113,7 @@ impl PlainText {
     /// The encoding and the compression, for a note.
     pub fn describe(&self) -> String {
         let encoding = self.encoding.name();
-        match self.packing {
-            Packing::Plain => encoding.to_owned(),
-            Packing::Gzip => format!("{encoding}, gzip"),
-            Packing::Zstd => format!("{encoding}, zstd"),
-        }
+        self.packing.name().map_or(encoding.to_owned(), |packing| format!("{encoding}, {packing}"))
     }
 
     /// A warning if the encoding is a guess other than UTF-8.

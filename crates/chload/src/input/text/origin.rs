@@ -18,6 +18,19 @@ pub(crate) struct Origin {
     pub blank: u64,
     /// How many rows repeat the header.
     pub headers: u64,
+    pub syntax: Syntax,
+    /// What may have been misread among the records, as warnings.
+    pub doubts: Vec<&'static str>,
+}
+
+/// How the records of a text file spell their cells.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Syntax {
+    Delimited,
+    /// Delimited, and the cells still have their backslash escapes. ClickHouse does not escape arrays
+    /// and tuples a second time, so only the column's type tells how a cell is to be read.
+    Escaped,
+    Json,
 }
 
 /// A record that cannot be loaded.
@@ -28,8 +41,16 @@ pub(crate) struct BadRow {
 }
 
 impl Origin {
-    pub(in crate::input) fn new(block: &Arc<Block>) -> Self {
-        Self { block: block.clone(), rows: Vec::new(), bad: Vec::new(), blank: 0, headers: 0 }
+    pub(in crate::input) fn new(block: &Arc<Block>, syntax: Syntax) -> Self {
+        Self {
+            block: block.clone(),
+            rows: Vec::new(),
+            bad: Vec::new(),
+            blank: 0,
+            headers: 0,
+            syntax,
+            doubts: Vec::new(),
+        }
     }
 
     pub fn locate(&self, row: usize) -> Location {
@@ -45,8 +66,19 @@ impl Origin {
         self.written(self.rows[row].clone())
     }
 
+    /// The bytes of the record of `row`.
+    pub fn record(&self, row: usize) -> &[u8] {
+        &self.block.bytes[self.rows[row].clone()]
+    }
+
     fn written(&self, range: Range<usize>) -> String {
         String::from_utf8_lossy(&self.block.bytes[range]).into_owned()
+    }
+
+    pub(in crate::input) fn doubt(&mut self, warning: &'static str) {
+        if !self.doubts.contains(&warning) {
+            self.doubts.push(warning);
+        }
     }
 
     /// Notes that the `record` is bad, because of the text at `value`.
@@ -65,7 +97,11 @@ impl Origin {
 
 /// Text of a file as a message shows it: quoted, shortened, and without control characters.
 pub(in crate::input) fn shown(text: &[u8]) -> String {
-    format!("`{}`", shorten(&String::from_utf8_lossy(text), 80).replace(char::is_control, " "))
+    format!(
+        "`{}`",
+        shorten(&String::from_utf8_lossy(&text[..text.len().min(400)]), 80)
+            .replace(char::is_control, " ")
+    )
 }
 
 /// The error for a record that is not UTF-8 after transcoding. Its kind is `Data`, so that a load

@@ -26,7 +26,7 @@ pub(crate) fn list_item(ty: &DataType) -> Option<&FieldRef> {
 }
 
 /// The fields directly inside a list, a struct or a map.
-pub(super) fn children(ty: &DataType) -> &[FieldRef] {
+pub(crate) fn children(ty: &DataType) -> &[FieldRef] {
     match ty {
         DataType::Struct(fields) => fields,
         DataType::Map(entries, _) => children(entries.data_type()),

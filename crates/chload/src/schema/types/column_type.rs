@@ -1,9 +1,13 @@
 //! A ClickHouse column type: what it holds, and how its name is read and printed.
 
+use std::borrow::Cow;
 use std::fmt;
 
 use super::MAX_DEPTH;
+use super::geo::Geo;
+
 use crate::base::time::{Calendar, DAY};
+
 use crate::schema::lex;
 use crate::schema::name::{literal, quote};
 
@@ -14,6 +18,7 @@ pub(crate) enum ColumnType {
         signed: bool,
         bits: u16,
     },
+    BFloat16,
     Float32,
     Float64,
     Decimal {
@@ -28,6 +33,11 @@ pub(crate) enum ColumnType {
     DateTime64 {
         digits: u8,
         zone: Option<String>,
+    },
+    /// A signed span of up to 999 hours, in seconds.
+    Time,
+    Time64 {
+        digits: u8,
     },
     String,
     FixedString(usize),
@@ -50,7 +60,11 @@ pub(crate) enum ColumnType {
         function: String,
         value: Box<ColumnType>,
     },
-    /// A type that chload does not write. It stops only a load that supplies the column.
+    Geo(Geo),
+    Variant(Vec<ColumnType>),
+    /// `Dynamic` with its parameters, as the server prints them.
+    Dynamic(Vec<String>),
+    /// A type that chload does not write.
     Other(String),
 }
 
@@ -59,6 +73,13 @@ pub(crate) enum ColumnType {
 pub(crate) struct Member {
     pub name: Option<String>,
     pub ty: ColumnType,
+}
+
+impl Member {
+    /// Its name as the element at `index`. One without a name goes by its position from 1.
+    pub fn name_at(&self, index: usize) -> Cow<'_, str> {
+        self.name.as_deref().map_or_else(|| (index + 1).to_string().into(), Cow::Borrowed)
+    }
 }
 
 impl ColumnType {
@@ -100,8 +121,13 @@ impl ColumnType {
             Self::LowCardinality(inner) | Self::SimpleAggregate { value: inner, .. } => {
                 inner.is_nullable()
             }
-            _ => false,
+            other => other.is_variant(),
         }
+    }
+
+    /// Whether each value has a type of its own.
+    pub fn is_variant(&self) -> bool {
+        matches!(self, Self::Variant(_) | Self::Dynamic(_) | Self::Geo(Geo::Geometry))
     }
 
     /// The type that also holds nulls, where the server has one.
@@ -114,6 +140,7 @@ impl ColumnType {
             | Self::Nested(_)
             | Self::Map(..)
             | Self::SimpleAggregate { .. }
+            | Self::Geo(_)
             | Self::Other(_) => None,
             _ => Some(Self::Nullable(Box::new(self.clone()))),
         }
@@ -128,7 +155,8 @@ impl ColumnType {
         }
     }
 
-    /// The type with `change` applied to each type directly inside it.
+    /// The type with `change` applied to each type directly inside it. The members of a `Variant` stay
+    /// as they are, since values are tagged with their names.
     pub fn map_inner(&self, change: impl Fn(&Self) -> Self) -> Self {
         let boxed = |inner: &Self| Box::new(change(inner));
         let changed = |members: &[Member]| {
@@ -164,6 +192,7 @@ impl ColumnType {
             Self::Tuple(members) | Self::Nested(members) => {
                 members.iter().any(|member| member.ty.any(test))
             }
+            Self::Variant(members) => members.iter().any(|member| member.any(test)),
             _ => false,
         }
     }
@@ -202,9 +231,9 @@ impl ColumnType {
         Some(match self {
             Self::Bool => 1,
             Self::Int { bits, .. } | Self::Enum { bits, .. } => usize::from(bits / 8),
-            Self::Date => 2,
-            Self::Float32 | Self::Date32 | Self::DateTime { .. } | Self::Ipv4 => 4,
-            Self::Float64 | Self::DateTime64 { .. } => 8,
+            Self::Date | Self::BFloat16 => 2,
+            Self::Float32 | Self::Date32 | Self::DateTime { .. } | Self::Time | Self::Ipv4 => 4,
+            Self::Float64 | Self::Time64 { .. } | Self::DateTime64 { .. } => 8,
             Self::Uuid | Self::Ipv6 => 16,
             Self::Decimal { precision, .. } => match precision {
                 ..=9 => 4,
@@ -219,6 +248,7 @@ impl ColumnType {
 
     /// The least and greatest stored number, for a type that stores one within an `i128`.
     pub fn range(&self, calendar: Calendar) -> Option<(i128, i128)> {
+        const THOUSAND_HOURS: i128 = 1000 * 3600;
         let first_day = i128::from(calendar.first_day);
         let last_day = i128::from(calendar.last_day);
         Some(match *self {
@@ -229,6 +259,11 @@ impl ColumnType {
             Self::Int { bits, .. } if bits <= 64 => (0, (1 << bits) - 1),
             Self::Decimal { precision, .. } if precision <= 38 => {
                 let limit = 10i128.pow(precision.into()) - 1;
+                (-limit, limit)
+            }
+            Self::Time => (1 - THOUSAND_HOURS, THOUSAND_HOURS - 1),
+            Self::Time64 { digits } => {
+                let limit = THOUSAND_HOURS * 10i128.pow(digits.into()) - 1;
                 (-limit, limit)
             }
             Self::Date => (0, u16::MAX.into()),
@@ -263,6 +298,7 @@ impl fmt::Display for ColumnType {
             Self::Bool => f.write_str("Bool"),
             Self::Int { signed: true, bits } => write!(f, "Int{bits}"),
             Self::Int { bits, .. } => write!(f, "UInt{bits}"),
+            Self::BFloat16 => f.write_str("BFloat16"),
             Self::Float32 => f.write_str("Float32"),
             Self::Float64 => f.write_str("Float64"),
             Self::Decimal { precision, scale } => write!(f, "Decimal({precision}, {scale})"),
@@ -274,6 +310,8 @@ impl fmt::Display for ColumnType {
                 Some(zone) => write!(f, "DateTime64({digits}, {})", literal(zone)),
                 None => write!(f, "DateTime64({digits})"),
             },
+            Self::Time => f.write_str("Time"),
+            Self::Time64 { digits } => write!(f, "Time64({digits})"),
             Self::String => f.write_str("String"),
             Self::FixedString(length) => write!(f, "FixedString({length})"),
             Self::Enum { bits, members } => {
@@ -294,6 +332,10 @@ impl fmt::Display for ColumnType {
             Self::SimpleAggregate { function, value } => {
                 write!(f, "SimpleAggregateFunction({function}, {value})")
             }
+            Self::Geo(geo) => f.write_str(geo.name()),
+            Self::Variant(members) => write!(f, "Variant({})", join(members)),
+            Self::Dynamic(parameters) if parameters.is_empty() => f.write_str("Dynamic"),
+            Self::Dynamic(parameters) => write!(f, "Dynamic({})", join(parameters)),
             Self::Other(name) => f.write_str(name),
         }
     }
@@ -327,14 +369,21 @@ fn parse_type(text: &str, depth: usize) -> ColumnType {
 }
 
 fn parse_bare(name: &str) -> Option<ColumnType> {
+    if let Some(geo) = Geo::named(name) {
+        return Some(ColumnType::Geo(geo));
+    }
     Some(match name {
         "Bool" => ColumnType::Bool,
+        "BFloat16" => ColumnType::BFloat16,
         "Float32" => ColumnType::Float32,
         "Float64" => ColumnType::Float64,
         "Date" => ColumnType::Date,
         "Date32" => ColumnType::Date32,
         "DateTime" => ColumnType::DateTime { zone: None },
         "DateTime64" => ColumnType::DateTime64 { digits: 3, zone: None },
+        "Time" => ColumnType::Time,
+        "Time64" => ColumnType::Time64 { digits: 3 },
+        "Dynamic" => ColumnType::Dynamic(Vec::new()),
         "String" => ColumnType::String,
         "UUID" => ColumnType::Uuid,
         "IPv4" => ColumnType::Ipv4,
@@ -368,6 +417,13 @@ fn parse_call(name: &str, arguments: &[&str], depth: usize) -> Option<ColumnType
                 _ => None,
             },
         },
+        ("Time64", [digits]) => {
+            ColumnType::Time64 { digits: digits.parse().ok().filter(|digits| *digits <= 9)? }
+        }
+        ("Variant", [_, ..]) => {
+            ColumnType::Variant(arguments.iter().map(|text| *inner(text)).collect())
+        }
+        ("Dynamic", _) => ColumnType::Dynamic(arguments.iter().map(|a| (*a).to_owned()).collect()),
         ("FixedString", [length]) => {
             ColumnType::FixedString(length.parse().ok().filter(|n| (1..1 << 24).contains(n))?)
         }

@@ -34,7 +34,7 @@ fn shorthands_become_what_the_server_would_print() {
 fn unknown_types_are_kept_but_not_writable() {
     for name in [
         "AggregateFunction(uniq, String)",
-        "Array(Variant(String, Int8))",
+        "Array(QBit(Float32, 8))",
         "Nullable(Array(Int8))",
         "Decimal(77, 0)",
         "Int7",

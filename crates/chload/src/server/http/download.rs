@@ -68,7 +68,7 @@ impl Download {
 
 /// Passes `body` on to the reader, by way of a backlog while the reader lags.
 async fn relay(mut body: ReplyBody, reader: &mpsc::Sender<Result<Option<Bytes>>>) -> Result<()> {
-    let unwritable = |cause| Error::disk("keep a slowly read result in a temporary file", cause);
+    let unwritable = |cause: std::io::Error| Error::temporary(cause);
     let mut backlog = Backlog::default();
     let mut span_end = Instant::now() + SPAN;
     let mut taken = 0;

@@ -6,7 +6,7 @@ use arrow_array::{RecordBatch, RecordBatchReader};
 use arrow_schema::{ArrowError, SchemaRef};
 
 use super::ipc::{self, Batches, until_failure};
-use super::size::estimated_size;
+use super::size::{bounded_slices, estimated_size};
 use crate::base::error::{Error, Result};
 use crate::base::thread::{catch_caller_panic, lock};
 use crate::input::chunk::{Chunk, Task, Tasks, chunk_rows};
@@ -17,7 +17,10 @@ const READER: &str = "the reader";
 
 pub(in crate::input) enum ArrowDecoder {
     /// An IPC file or stream.
-    File(InputFile),
+    File {
+        file: InputFile,
+        largest_batch: usize,
+    },
     /// The caller's reader, which can be read once.
     Reader {
         schema: SchemaRef,
@@ -29,9 +32,20 @@ pub(in crate::input) enum ArrowDecoder {
 }
 
 impl ArrowDecoder {
-    pub fn of_file(file: InputFile) -> Result<(SchemaRef, Self)> {
-        let (schema, _) = ipc::open(&file, false)?;
-        Ok((schema, Self::File(file)))
+    pub fn of_file(file: InputFile, largest_batch: usize) -> Result<(SchemaRef, Self)> {
+        let (schema, _) = ipc::open(&file, false, largest_batch)?;
+        Ok((schema, Self::File { file, largest_batch }))
+    }
+
+    /// Reads a file to count its rows.
+    pub fn count_rows(&self) -> Result<u64> {
+        let mut rows = 0;
+        for task in self.tasks(false)? {
+            for chunk in task? {
+                rows += chunk?.batch.num_rows() as u64;
+            }
+        }
+        Ok(rows)
     }
 
     pub fn of_reader(mut reader: Box<dyn RecordBatchReader + Send>) -> Result<(SchemaRef, Self)> {
@@ -52,12 +66,13 @@ impl ArrowDecoder {
 
     pub fn tasks(&self, is_last_pass: bool) -> Result<Tasks<'static>> {
         let batches = match self {
-            Self::File(file) | Self::Spooled(file) => ipc::open(file, is_last_pass)?.1,
+            Self::File { file, largest_batch } => ipc::open(file, is_last_pass, *largest_batch)?.1,
+            Self::Spooled(file) => ipc::open(file, is_last_pass, usize::MAX)?.1,
             Self::Reader { batches, .. } => take_batches(batches)?,
             Self::Memory(batches) => Box::new(batches.clone().into_iter().map(Ok)),
         };
         let name = match self {
-            Self::File(file) => Some(file.name.clone()),
+            Self::File { file, .. } => Some(file.name.clone()),
             _ => None,
         };
         Ok(into_tasks(batches, name))
@@ -96,6 +111,6 @@ fn split(whole: Chunk) -> Tasks<'static> {
     let step = chunk_rows(estimated_size(&whole.batch), rows);
     Box::new((0..rows).step_by(step).map(move |start| {
         let chunk = whole.slice(start, step.min(rows - start));
-        Ok(Box::new(std::iter::once(Ok(chunk))) as Task)
+        Ok(Box::new(std::iter::once(chunk).flat_map(bounded_slices).map(Ok)) as Task)
     }))
 }

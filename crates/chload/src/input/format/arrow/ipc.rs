@@ -1,17 +1,24 @@
 //! Reading and writing the Arrow IPC formats.
 
 use std::fmt::Display;
-use std::io::{self, BufRead, BufReader, BufWriter, Read};
+use std::io::{BufRead, BufReader, BufWriter, Read};
+use std::sync::Arc;
 
 use arrow_array::RecordBatch;
-use arrow_ipc::reader::{FileReader, StreamReader};
+use arrow_buffer::Buffer;
+use arrow_ipc::Block;
+use arrow_ipc::convert::try_fb_to_schema;
+use arrow_ipc::reader::{FileDecoder, StreamDecoder, StreamReader, read_footer_length};
 use arrow_ipc::writer::StreamWriter;
 use arrow_schema::{ArrowError, Schema, SchemaRef};
 
+use super::message::{MessageFault, read_message};
 use crate::base::error::{Error, Result};
 use crate::base::thread::catch_decoder_panic;
 use crate::input::columns::undeclared_columns;
-use crate::input::file::{FileCursor, InputFile, temporary_file};
+use crate::input::file::{Handle, InputFile, temporary_file};
+
+const END_MARKER: [u8; 8] = [0xff, 0xff, 0xff, 0xff, 0, 0, 0, 0];
 
 pub(super) type Batches = Box<dyn Iterator<Item = Result<RecordBatch>> + Send>;
 
@@ -32,40 +39,115 @@ pub(super) fn until_failure(
 }
 
 /// Opens an IPC file or stream. `is_last_pass` promises that it will not be opened again.
-pub(super) fn open(file: &InputFile, is_last_pass: bool) -> Result<(SchemaRef, Batches)> {
+/// No batch may have more than `largest` bytes.
+pub(super) fn open(
+    file: &InputFile,
+    is_last_pass: bool,
+    largest: usize,
+) -> Result<(SchemaRef, Batches)> {
     let handle = file.open()?;
     let magic = handle.bytes(0, 6).map_err(|cause| file.unreadable(cause))?;
     if magic == b"ARROW1" {
-        open_file(file.clone(), handle.reader(0))
+        open_file(file.clone(), handle, largest)
     } else if is_last_pass {
-        open_stream(file.clone(), file.read_last()?)
+        open_stream(file.clone(), file.read_last()?, largest)
     } else {
-        open_stream(file.clone(), Box::new(handle.reader(0)))
+        open_stream(file.clone(), Box::new(handle.reader(0)), largest)
     }
 }
 
-fn open_file(file: InputFile, bytes: FileCursor) -> Result<(SchemaRef, Batches)> {
-    let mut reader = decode(&file, || FileReader::try_new_buffered(bytes, None))?;
-    let schema = checked(&file, reader.schema())?;
-    let batches = until_failure(move || decode(&file, || reader.next().transpose()));
+fn open_file(file: InputFile, handle: Handle, largest: usize) -> Result<(SchemaRef, Batches)> {
+    let footer = read_footer(&handle).map_err(|cause| damaged(&file, cause))?;
+    let footer = arrow_ipc::root_as_footer(&footer)
+        .map_err(|_| damaged(&file, "its footer cannot be read"))?;
+    let schema = footer.schema().filter(|schema| schema.endianness().equals_to_target_endianness());
+    let schema =
+        schema.ok_or_else(|| damaged(&file, "it has no schema for this machine's byte order"))?;
+    let schema = checked(&file, Arc::new(decode(&file, || try_fb_to_schema(schema))?))?;
+
+    let mut decoder = FileDecoder::new(schema.clone(), footer.version());
+    let mut dictionaries: Vec<Block> =
+        footer.dictionaries().into_iter().flatten().copied().collect();
+    let blocks =
+        footer.recordBatches().ok_or_else(|| damaged(&file, "its footer lists no batches"))?;
+    let mut blocks = blocks.into_iter().copied().collect::<Vec<Block>>().into_iter();
+    let batches = until_failure(move || {
+        let read = |block: &Block| {
+            let message = next_message(&file, &mut handle.reader(block.offset() as u64), largest)?;
+            message.ok_or_else(|| damaged(&file, "a batch is missing"))
+        };
+        for block in dictionaries.drain(..) {
+            let message = read(&block)?;
+            decode(&file, || decoder.read_dictionary(&block, &message))?;
+        }
+        let Some(block) = blocks.next() else {
+            return Ok(None);
+        };
+        let message = read(&block)?;
+        let batch = decode(&file, || decoder.read_record_batch(&block, &message))?;
+        batch.map(Some).ok_or_else(|| damaged(&file, "a batch is missing"))
+    });
     Ok((schema, batches))
 }
 
-fn open_stream(file: InputFile, bytes: Box<dyn Read + Send>) -> Result<(SchemaRef, Batches)> {
-    let bytes = FailsAtEnd { inner: BufReader::new(bytes) };
-    let mut reader = decode(&file, || StreamReader::try_new(bytes, None))?;
-    let schema = checked(&file, reader.schema())?;
+/// A file ends with its footer, the length of that, and the magic word.
+fn read_footer(handle: &Handle) -> Result<Vec<u8>, ArrowError> {
+    let cut_short = || ArrowError::ParseError("it has no footer".to_owned());
+    let end = handle.length()?.checked_sub(10).ok_or_else(cut_short)?;
+    let length = read_footer_length(handle.bytes(end, 10)?.try_into().map_err(|_| cut_short())?)?;
+    Ok(handle.bytes(end.checked_sub(length as u64).ok_or_else(cut_short)?, length)?)
+}
+
+/// The stream's own end marker is required, or one that is cut between two batches would pass for whole.
+fn open_stream(
+    file: InputFile,
+    bytes: Box<dyn Read + Send>,
+    largest: usize,
+) -> Result<(SchemaRef, Batches)> {
+    let mut bytes = BufReader::new(bytes);
+    let mut decoder = StreamDecoder::new();
+    let first = next_message(&file, &mut bytes, largest)?
+        .ok_or_else(|| damaged(&file, "it has no schema"))?;
+    let schema =
+        checked(&file, decode(&file, || StreamReader::try_new(first.as_slice(), None))?.schema())?;
+
+    let mut pending = first;
+    let mut has_ended = false;
     let batches = until_failure(move || {
-        if let Some(batch) = decode(&file, || reader.next().transpose())? {
-            return Ok(Some(batch));
+        loop {
+            if !pending.is_empty() {
+                match decode(&file, || decoder.decode(&mut pending))? {
+                    Some(batch) => return Ok(Some(batch)),
+                    None => continue,
+                }
+            }
+            if has_ended {
+                return Ok(None);
+            }
+            // The last batch is let go before the next is read.
+            pending = Buffer::default();
+            let Some(message) = next_message(&file, &mut bytes, largest)? else {
+                if !bytes.fill_buf().map_err(|cause| damaged(&file, cause))?.is_empty() {
+                    return Err(damaged(&file, "more bytes follow the end of the stream"));
+                }
+                // The decoder gives a batch without a body only once it sees another byte.
+                has_ended = true;
+                pending = Buffer::from(END_MARKER);
+                continue;
+            };
+            pending = message;
         }
-        let rest = reader.get_mut().inner.fill_buf().map_err(|cause| damaged(&file, cause))?;
-        if !rest.is_empty() {
-            return Err(damaged(&file, "more bytes follow the end of the stream"));
-        }
-        Ok(None)
     });
     Ok((schema, batches))
+}
+
+fn next_message(file: &InputFile, bytes: &mut dyn Read, largest: usize) -> Result<Option<Buffer>> {
+    read_message(bytes, largest).map_err(|fault| match fault {
+        MessageFault::Damaged(why) => damaged(file, why),
+        MessageFault::TooLarge => Error::over_budget("one of its batches", largest)
+            .in_file(&file.name)
+            .with_hint("raise --memory, or write the file in smaller batches"),
+    })
 }
 
 /// The decoder accepts some types that no array can have, such as a map without keys, and Arrow
@@ -87,25 +169,9 @@ fn damaged(file: &InputFile, cause: impl Display) -> Error {
         .with_hint("check that it was written and copied to its end")
 }
 
-/// Makes the end of the bytes an error, so that the stream's own end marker is required. The
-/// decoder would take a stream that is cut between two batches for a whole one.
-struct FailsAtEnd<R> {
-    inner: R,
-}
-
-impl<R: Read> Read for FailsAtEnd<R> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let count = self.inner.read(buffer)?;
-        if count == 0 && !buffer.is_empty() {
-            return Err(io::Error::other("it stops before its end marker"));
-        }
-        Ok(count)
-    }
-}
-
 /// Writes `batches` to a temporary file, from which they can be read again.
 pub(super) fn spool(schema: &Schema, batches: Batches) -> Result<InputFile> {
-    let failed = |cause: ArrowError| Error::disk("write a temporary file", cause);
+    let failed = |cause: ArrowError| Error::temporary(cause);
     let file = temporary_file()?;
     let mut writer = StreamWriter::try_new(BufWriter::new(&file), schema).map_err(failed)?;
     for batch in batches {
@@ -118,7 +184,8 @@ pub(super) fn spool(schema: &Schema, batches: Batches) -> Result<InputFile> {
     writer.finish().map_err(failed)?;
     writer.flush().map_err(failed)?;
     drop(writer);
-    Ok(InputFile::temporary(file))
+    let length = file.metadata().map_err(Error::temporary)?.len();
+    Ok(InputFile::temporary("", Arc::new(file), 0..length))
 }
 
 fn have_same_columns(a: &Schema, b: &Schema) -> bool {

@@ -5,7 +5,8 @@
 
 mod decoder;
 mod ipc;
+mod message;
 mod size;
 
 pub(in crate::input) use decoder::ArrowDecoder;
-pub(in crate::input) use size::estimated_size;
+pub(in crate::input) use size::{bounded_slices, estimated_size};

@@ -7,8 +7,22 @@ use arrow_array::cast::AsArray;
 use arrow_array::{Array, ArrayRef, OffsetSizeTrait, RecordBatch, make_array};
 use arrow_schema::DataType;
 
+use crate::input::chunk::{CHUNK_BYTES, Chunk};
+use crate::schema::types::{is_binary, is_text};
+
 pub(in crate::input) fn estimated_size(batch: &RecordBatch) -> usize {
     columns_size(batch.columns())
+}
+
+/// `chunk` in slices that each take a few times [`CHUNK_BYTES`] at most, or have one row.
+pub(in crate::input) fn bounded_slices(chunk: Chunk) -> Vec<Chunk> {
+    let rows = chunk.batch.num_rows();
+    if rows <= 1 || estimated_size(&chunk.batch) <= 3 * CHUNK_BYTES {
+        return vec![chunk];
+    }
+    let mut slices = bounded_slices(chunk.slice(0, rows / 2));
+    slices.extend(bounded_slices(chunk.slice(rows / 2, rows - rows / 2)));
+    slices
 }
 
 fn columns_size(columns: &[ArrayRef]) -> usize {
@@ -19,6 +33,14 @@ fn array_size(array: &dyn Array) -> usize {
     match array.data_type() {
         DataType::Utf8View => views_size(array.as_string_view().views()),
         DataType::BinaryView => views_size(array.as_binary_view().views()),
+        DataType::Dictionary(_, values) if is_text(values) || is_binary(values) => {
+            let views = arrow_cast::cast(
+                array,
+                if is_text(values) { &DataType::Utf8View } else { &DataType::BinaryView },
+            );
+            views.map_or(0, |views| array_size(&views))
+        }
+        DataType::FixedSizeList(..) => array_size(array.as_fixed_size_list().values()),
         DataType::Dictionary(..) => repeated_size(array.len(), array.as_any_dictionary().values()),
         DataType::RunEndEncoded(..) => {
             let values = make_array(array.to_data().child_data()[1].clone());

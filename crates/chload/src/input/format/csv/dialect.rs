@@ -1,17 +1,17 @@
 //! How a file of delimited text is laid out: its delimiter, its header and its columns.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::ops::RangeInclusive;
 
 use super::quotes::Separator;
-use super::sample::{Sample, SplitSample, delimiter_name};
+use super::sample::{DELIMITERS, Sample, SplitSample, delimiter_name};
 use super::titles::{SampledRecord, header_below_titles, is_figure};
 use crate::base::error::{Error, Location, Result, counted};
 use crate::input::text::lines::{count_line_breaks, line_end, next_line};
 use crate::input::text::{shown, undecodable};
 use crate::options::{Format, InputOptions, can_delimit};
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(in crate::input) struct Dialect {
     pub separator: Separator,
     pub names: Vec<String>,
@@ -19,13 +19,19 @@ pub(in crate::input) struct Dialect {
     pub field_columns: Vec<Option<usize>>,
     /// How many fields a row may have.
     pub widths: RangeInclusive<usize>,
+    /// Whether the first rows have values past the last name of the header.
+    outgrows_header: bool,
     pub header: Option<HeaderLine>,
     /// The offset of the first row.
     pub first_row: usize,
+    /// Whether it is TSV whose quotes the caller has not explained. Most writers of TSV quote nothing.
+    pub doubts_quotes: bool,
+    /// Whether it is TSV whose backslashes the caller has not explained.
+    pub doubts_backslashes: bool,
     pub warnings: Vec<String>,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(in crate::input) struct HeaderLine {
     /// As it is written.
     text: Vec<u8>,
@@ -46,7 +52,7 @@ impl Dialect {
         if stated.is_some() {
             start = next_line(text, start);
         }
-        let sample = Sample { text, start, is_whole };
+        let sample = Sample { text, start, is_whole, options };
         let mut warnings = Vec::new();
         let SplitSample { separator, records } = match options.delimiter()?.or(stated) {
             Some(delimiter) => sample.split(delimiter)?,
@@ -71,29 +77,42 @@ impl Dialect {
 
         let top = &records[first];
         let width = top.cells.len();
+        let is_tsv = separator.byte == b'\t';
+        if width == 1 && options.delimiter.is_none() {
+            warnings.extend(unsplit_warning(text, &records[first..]));
+        }
         let mut dialect = Self {
             separator,
             names: Vec::new(),
             field_columns: Vec::new(),
             widths: width..=width,
+            outgrows_header: false,
             header: None,
             first_row: top.range.start,
+            doubts_quotes: is_tsv && options.quote.is_none() && separator.quote.is_some(),
+            doubts_backslashes: is_tsv && options.escape.is_none(),
             warnings,
         };
         if options.no_header {
             dialect.names = (1..=width).map(|number| format!("c{number}")).collect();
             dialect.field_columns = (0..width).map(Some).collect();
-            if width == 1 {
-                // With one column, empty lines at the start are nulls too.
-                dialect.first_row = start;
-            }
+            // Rows of empty cells at the start are rows like any later ones.
+            dialect.first_row = start;
             return Ok(Some(dialect));
         }
         let written = &text[top.range.clone()];
         let line = count_line_breaks(&text[..top.range.start]) as u64 + 1;
         dialect.header = Some(HeaderLine { text: written.to_vec(), line });
         dialect.first_row = next_line(text, top.range.end);
-        let rows: Vec<_> = records[first + 1..].iter().filter(|row| !row.is_blank()).collect();
+        let mut rows: Vec<_> = records[first + 1..].iter().filter(|row| !row.is_blank()).collect();
+        if options.skip_rows != Some(0) && starts_with_types(&rows, width) {
+            let types = rows.remove(0);
+            dialect.first_row = next_line(text, types.range.end);
+            dialect.warnings.push(format!(
+                "skipped {} below the header as a row of types; --skip-rows 0 loads it as data",
+                shown(&text[types.range.clone()])
+            ));
+        }
         dialect.read_header(written, top, &rows).map_err(|error| {
             let column = error.location().column.clone();
             error.at(Location { line: Some(line), column, ..Location::default() })
@@ -115,7 +134,7 @@ impl Dialect {
         if str::from_utf8(written).is_err() {
             return Err(undecodable(written));
         }
-        self.name_columns(header, rows)?;
+        self.name_columns(header, rows);
 
         // A delimiter after the last field of every row is a habit of the writer. In one row alone
         // it may be a comma in a value, which has pushed the rest along.
@@ -123,6 +142,7 @@ impl Dialect {
         let shortest_row = rows.iter().map(|row| row.cells.len()).min().unwrap_or(0);
         self.widths = named..=shortest_row.max(self.field_columns.len());
 
+        self.outgrows_header = rows.iter().any(|row| row.used_width() > header.cells.len());
         if looks_like_data(header, rows) {
             let header = shown(written);
             self.warnings
@@ -131,10 +151,11 @@ impl Dialect {
         Ok(())
     }
 
-    fn name_columns(&mut self, header: &SampledRecord, rows: &[&SampledRecord]) -> Result<()> {
-        let mut seen = HashSet::new();
+    fn name_columns(&mut self, header: &SampledRecord, rows: &[&SampledRecord]) {
+        let written: HashSet<&str> = header.cells.iter().map(|cell| &**cell).collect();
+        let mut last_suffixes: HashMap<String, usize> = HashMap::new();
         for (position, cell) in header.cells.iter().enumerate() {
-            let name = if !cell.is_empty() {
+            let mut name = if !cell.is_empty() {
                 cell.to_string()
             } else if first_value(rows, position).is_some() {
                 let number = position + 1;
@@ -144,15 +165,41 @@ impl Dialect {
                 self.field_columns.push(None);
                 continue;
             };
-            if !seen.insert(name.clone()) {
-                return Err(Error::input("the header has two columns of this name")
-                    .in_column(&name)
-                    .with_hint("rename one of them, or give --no-header if the line is data"));
+            if let Some(suffix) = last_suffixes.get_mut(&name) {
+                let repeated = name.clone();
+                while name == repeated || written.contains(name.as_str()) {
+                    *suffix += 1;
+                    name = format!("{repeated}_{suffix}");
+                }
+                self.warnings.push(format!(
+                    "the header has `{repeated}` again in column {}, which is `{name}`",
+                    position + 1
+                ));
             }
+            last_suffixes.insert(name.clone(), 1);
             self.field_columns.push(Some(self.names.len()));
             self.names.push(name);
         }
-        Ok(())
+    }
+
+    /// This dialect with each name replaced by those that `spread` gives, if only that makes the header as
+    /// wide as the rows. ClickHouse to 25.8 writes one name above all elements of a tuple.
+    pub fn with_spread_names(&self, spread: &dyn Fn(&str) -> Vec<String>) -> Option<Self> {
+        let names: Vec<String> = self.names.iter().flat_map(|name| spread(name)).collect();
+        let width = names.len();
+        if !self.outgrows_header
+            || self.names.len() != self.field_columns.len()
+            || width == self.names.len()
+            || width != *self.widths.end()
+        {
+            return None;
+        }
+        Some(Self {
+            names,
+            field_columns: (0..width).map(Some).collect(),
+            widths: width..=width,
+            ..self.clone()
+        })
     }
 
     /// The column of the field at `position`, if it has one.
@@ -170,11 +217,18 @@ impl Dialect {
 
     pub fn describe(&self) -> String {
         let padded = if self.separator.padded { " with spaces" } else { "" };
-        let header = match &self.header {
+        format!(
+            "delimiter {}{padded}, {}",
+            delimiter_name(self.separator.byte),
+            self.describe_header()
+        )
+    }
+
+    pub fn describe_header(&self) -> String {
+        match &self.header {
             Some(header) => format!("header on line {}", header.line),
             None => "no header".to_owned(),
-        };
-        format!("delimiter {}{padded}, {header}", delimiter_name(self.separator.byte))
+        }
     }
 }
 
@@ -196,8 +250,34 @@ fn first_value<'a>(rows: &[&'a SampledRecord], position: usize) -> Option<&'a st
     cells.find(|cell| !cell.is_empty()).map(|cell| &**cell)
 }
 
-/// Whether some columns hold figures, and `header` has a figure above each of them.
+/// Whether the first of `rows` gives the types of the `width` columns, as in ClickHouse's
+/// `CSVWithNamesAndTypes`. If the next does too, they are a table about types.
+fn starts_with_types(rows: &[&SampledRecord], width: usize) -> bool {
+    let names_types = |row: &&SampledRecord| row.cells.len() == width && row.names_types();
+    rows.first().is_some_and(names_types) && !rows.get(1).is_some_and(names_types)
+}
+
+/// The warning for a file of one column, if half of its `records` hold a delimiter outside quotes.
+fn unsplit_warning(text: &[u8], records: &[SampledRecord]) -> Option<String> {
+    let filled = records.iter().filter(|record| !record.is_blank());
+    let lines: Vec<&[u8]> = filled.map(|record| &text[record.range.clone()]).collect();
+    let delimiter = DELIMITERS.into_iter().find(|delimiter| {
+        let holding =
+            lines.iter().filter(|line| line.contains(delimiter) && !line.starts_with(b"\""));
+        holding.count() * 2 >= lines.len()
+    })?;
+    Some(format!(
+        "each line is read as one column, though many hold a {}; --delimiter splits them, and --comment and --skip-rows pass over other lines",
+        delimiter_name(delimiter)
+    ))
+}
+
+/// Whether some columns hold figures, and `header` has a figure above each of them. With no rows
+/// below it, one figure is enough.
 fn looks_like_data(header: &SampledRecord, rows: &[&SampledRecord]) -> bool {
+    if rows.is_empty() {
+        return header.has_figures();
+    }
     let mut has_figures = false;
     for (position, cell) in header.cells.iter().enumerate() {
         if first_value(rows, position).is_some_and(is_figure) {

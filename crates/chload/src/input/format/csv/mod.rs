@@ -4,6 +4,7 @@
 //! against it. So a wrong guess ends in an error, and not in wrong rows.
 
 mod dialect;
+mod doubts;
 mod quotes;
 mod rows;
 mod sample;

@@ -5,13 +5,15 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::dialect::Dialect;
-use super::quotes::{CsvField, Splitter, record_range};
+use super::doubts;
+use super::quotes::{CsvField, MAX_FIELDS, Splitter, record_range};
 use crate::base::error::{Error, Result, counted};
+use crate::convert::has_escapes;
 use crate::input::text::block::Block;
 use crate::input::text::cells::{
     CellContent, Cells, CellsBuilder, ViewMaker, is_chunk_full, view_at,
 };
-use crate::input::text::{Origin, shown, undecodable};
+use crate::input::text::{NullKind, Origin, Syntax, shown, undecodable};
 
 /// How many fields are gathered before they are moved to their columns. Moving them row by row
 /// writes to all columns at once, which is more than the cache keeps up with.
@@ -39,8 +41,7 @@ pub(in crate::input) struct CsvRows {
 
 impl CsvRows {
     pub fn new(block: Block, dialect: Arc<Dialect>, null_words: Arc<[String]>) -> Self {
-        let splitter =
-            Splitter::new(block.bytes.clone(), &block.cut.literal_quotes, dialect.separator);
+        let splitter = Splitter::new(block.bytes.clone(), &block.cut.literals, dialect.separator);
         let is_utf8 = simdutf8::basic::from_utf8(&block.bytes).is_ok();
         Self { block: Arc::new(block), splitter, dialect, null_words, is_utf8, offset: 0 }
     }
@@ -66,17 +67,35 @@ impl CsvRows {
         let text = self.block.bytes.as_slice();
         let dialect = &*self.dialect;
         let width = dialect.names.len();
-        let keeps_blank_rows = self.null_words.iter().any(String::is_empty);
+        let is_escaped = dialect.separator.escapes_everywhere();
+        let keeps_blank_rows = is_escaped || self.null_words.iter().any(String::is_empty);
         // In such a block, a record that has the right number of fields can have no other fault.
         let is_regular = self.is_utf8
-            && self.block.cut.literal_quotes.is_empty()
+            && self.block.cut.literals.is_empty()
             && dialect.field_columns.len() == width;
 
         let mut cells = CellsBuilder::new(&self.block, width, &self.null_words);
-        let mut origin = Origin::new(&self.block);
+        let syntax = if is_escaped { Syntax::Escaped } else { Syntax::Delimited };
+        let mut origin = Origin::new(&self.block, syntax);
+        if dialect.doubts_backslashes && start == 0 && has_escapes(text) {
+            origin.doubt(doubts::ESCAPES);
+        }
+        let may_swallow = dialect.doubts_quotes && memchr::memchr(b'"', &text[start..]).is_some();
+        let escapes_only_quoted = dialect.separator.escapes && !is_escaped;
+        let mut swallowing = None;
         let mut pending = Vec::with_capacity(PENDING_FIELDS + width);
         let next = self.splitter.visit_records(start, |fields| {
             let record = record_range(fields);
+            if may_swallow && doubts::swallows_rows(&text[record.clone()], dialect) {
+                if dialect.field_columns.len() > 1 {
+                    swallowing = Some(record);
+                    return false;
+                }
+                origin.doubt(doubts::JOINED_LINES);
+            }
+            if escapes_only_quoted && fields.iter().any(|field| self.has_bare_escapes(field)) {
+                origin.doubt(doubts::BARE_ESCAPES);
+            }
             let is_empty = |field: &Range<usize>| is_blank(&text[field.clone()]);
             // With one column, an empty line is the only way to write a null, so it is kept.
             if dialect.field_columns.len() > 1 && fields.iter().all(is_empty) {
@@ -107,8 +126,17 @@ impl CsvRows {
             }
             !is_chunk_full(&origin, width)
         })?;
+        if let Some(record) = swallowing {
+            return Err(
+                doubts::swallowed_rows(&text[record.clone()]).at(self.block.locate(record.start))
+            );
+        }
         self.move_to_columns(&mut pending, &mut cells);
         Ok((cells.finish(origin, Vec::new())?, next))
+    }
+
+    fn has_bare_escapes(&self, field: &Range<usize>) -> bool {
+        matches!(self.splitter.field(field), CsvField::Bare(cell) if has_escapes(&self.block.bytes[cell.clone()]))
     }
 
     /// Moves the `pending` fields, which are those of whole rows, to their columns.
@@ -116,11 +144,16 @@ impl CsvRows {
     fn move_to_columns(&self, pending: &mut Vec<Range<usize>>, cells: &mut CellsBuilder<'_>) {
         let text = self.block.bytes.as_slice();
         let width = cells.columns.len();
+        let quote = self.dialect.separator.quote.unwrap_or(b'\\');
         let is_as_written = !self.dialect.separator.padded && self.null_words.is_empty();
         for (column, views) in cells.columns.iter_mut().enumerate() {
             views.extend(pending.chunks_exact(width).map(|row| {
                 let field = &row[column];
-                if is_as_written && field.start < field.end && text[field.start] != b'"' {
+                if is_as_written
+                    && field.start < field.end
+                    && text[field.start] != quote
+                    && text[field.start] != b'\\'
+                {
                     view_at(text, field.clone())
                 } else {
                     self.view(field, &mut cells.maker)
@@ -133,14 +166,27 @@ impl CsvRows {
     /// The view of a field that may be empty, quoted, padded or a word for null.
     #[inline(never)]
     fn view(&self, field: &Range<usize>, maker: &mut ViewMaker<'_>) -> u128 {
+        let separator = self.dialect.separator;
         match self.splitter.field(field) {
             CsvField::Quoted(inner) if self.block.cut.has_escapes => {
-                match simd_csv::unescape(&self.block.bytes[inner.clone()], b'"') {
+                match self.splitter.unquoted(inner.clone()) {
                     Cow::Borrowed(_) => maker.view(CellContent::InBlock(inner)),
                     Cow::Owned(cell) => maker.view(CellContent::Rewritten(&cell)),
                 }
             }
-            CsvField::Bare(cell) if cell.is_empty() => maker.view(CellContent::Null),
+            CsvField::Bare(cell) if cell.is_empty() && !separator.escapes_everywhere() => {
+                maker.view(CellContent::Null(NullKind::Absent))
+            }
+            CsvField::Bare(cell)
+                if self.block.bytes[cell.clone()] == *b"\\N" && separator.escapes =>
+            {
+                maker.view(CellContent::Null(NullKind::Stated))
+            }
+            CsvField::Bare(cell)
+                if self.block.bytes[cell.clone()] == *b"\\N" && self.null_words.is_empty() =>
+            {
+                maker.view(CellContent::Null(NullKind::Marker))
+            }
             CsvField::Bare(cell) | CsvField::Quoted(cell) | CsvField::Unclosed(cell) => {
                 maker.view(CellContent::InBlock(cell))
             }
@@ -165,7 +211,7 @@ impl CsvRows {
                 first_unnamed = Some((position, value));
             }
         }
-        if !self.dialect.widths.contains(&fields.len()) {
+        if fields.len() > MAX_FIELDS || !self.dialect.widths.contains(&fields.len()) {
             return Err(self.wrong_width(fields));
         }
         match first_unnamed {
@@ -177,20 +223,27 @@ impl CsvRows {
     #[cold]
     fn wrong_width(&self, fields: &[Range<usize>]) -> RecordFault {
         let record = record_range(fields);
-        let found = counted(fields.len() as u64, "field");
+        let found = if fields.len() > MAX_FIELDS {
+            format!("more than {MAX_FIELDS} fields")
+        } else {
+            counted(fields.len() as u64, "field")
+        };
         let expected = self.dialect.field_columns.len();
         let first = if self.dialect.header.is_some() { "the header" } else { "the first row" };
         let row = shown(&self.block.bytes[record.clone()]);
         let error = Error::input(format!("the row has {found}, and {first} has {expected}: {row}"))
-            .with_hint(RAGGED_HINT);
+            .with_hint(self.hint_about_quotes(&record).unwrap_or(RAGGED_HINT));
         RecordFault { error: self.in_field(error, fields.len()), value: record }
     }
 
     #[cold]
     fn unclosed_quote(&self, position: usize, value: Range<usize>) -> RecordFault {
         let cell = shown(&self.block.bytes[value.clone()]);
+        let hint = self
+            .hint_about_quotes(&value)
+            .unwrap_or("close the quote, and double each quote inside a quoted cell");
         let error = Error::input(format!("the quote that opens {cell} is not closed at its end"))
-            .with_hint("close the quote, and double each quote inside a quoted cell");
+            .with_hint(hint);
         RecordFault { error: self.in_field(error, position), value }
     }
 
@@ -202,6 +255,10 @@ impl CsvRows {
             "the row has more fields than the header names: {cell} is field {number}"
         ));
         RecordFault { error: error.with_hint(RAGGED_HINT), value }
+    }
+
+    fn hint_about_quotes(&self, blamed: &Range<usize>) -> Option<&'static str> {
+        doubts::hint_about_quotes(&self.block.bytes[blamed.clone()], &self.dialect)
     }
 
     /// `error` with the column of the field at `position`, if that field has one.

@@ -9,16 +9,16 @@ use arrow_buffer::Buffer;
 use super::quotes::{CsvField, Separator, Splitter, record_range};
 use super::titles::{MAX_TITLES, SampledRecord, UsualWidth, header_below_titles};
 use crate::base::error::Result;
-use crate::options::Format;
+use crate::convert::unescape;
+use crate::options::{Format, InputOptions};
 
 /// In the order in which they win a tie: the earlier are less likely to stand in a value.
-const DELIMITERS: [u8; 4] = [b'\t', b';', b',', b'|'];
+pub(super) const DELIMITERS: [u8; 4] = [b'\t', b';', b',', b'|'];
 
 /// How many records that are not blank are looked at.
 const SAMPLED_RECORDS: usize = 100;
-
-/// The most cells of a record that are looked at: far more than a table may have columns.
-const MAX_CELLS: usize = 1 << 16;
+/// No more records are looked at once they have so many cells.
+const SAMPLED_CELLS: usize = 1 << 19;
 
 /// The start of a file.
 pub(super) struct Sample<'a> {
@@ -27,6 +27,7 @@ pub(super) struct Sample<'a> {
     pub start: usize,
     /// Whether `text` is all of the file.
     pub is_whole: bool,
+    pub options: &'a InputOptions,
 }
 
 /// A sample, split at one delimiter.
@@ -106,26 +107,27 @@ impl<'a> Sample<'a> {
 
     /// Splits at `delimiter`, with the spaces after it if the writer always puts them there.
     pub fn split(&self, delimiter: u8) -> Result<SplitSample<'a>> {
+        let separator = Separator::new(delimiter, self.options)?;
         let spaced = memchr::memmem::find(&self.text[self.start..], &[delimiter, b' ']);
-        if spaced.is_some() && delimiter != b' ' {
-            let split = self.split_at(Separator { byte: delimiter, padded: true })?;
+        if spaced.is_some() && delimiter != b' ' && !separator.escapes_everywhere() {
+            let split = self.split_at(Separator { padded: true, ..separator })?;
             if split.is_always_padded() {
                 return Ok(split);
             }
         }
-        self.split_at(Separator { byte: delimiter, padded: false })
+        self.split_at(separator)
     }
 
     fn split_at(&self, separator: Separator) -> Result<SplitSample<'a>> {
         let text = &self.text[self.start..];
         let cut = separator.cut(text, self.is_whole);
-        let splitter =
-            Splitter::new(Buffer::from(&text[..cut.end]), &cut.literal_quotes, separator);
+        let splitter = Splitter::new(Buffer::from(&text[..cut.end]), &cut.literals, separator);
         let mut records = Vec::new();
         let mut rows = 0;
+        let mut cells = 0;
         let mut blanks_in_a_row = 0;
         splitter.visit_records(0, |fields| {
-            let record = self.record(&splitter, fields);
+            let record = self.record(&splitter, separator, fields);
             if record.is_blank() {
                 blanks_in_a_row += 1;
             } else {
@@ -135,15 +137,21 @@ impl<'a> Sample<'a> {
             if blanks_in_a_row <= MAX_TITLES {
                 records.push(record);
             }
-            rows < SAMPLED_RECORDS
+            cells += fields.len();
+            rows < SAMPLED_RECORDS && cells < SAMPLED_CELLS
         })?;
         Ok(SplitSample { separator, records })
     }
 
-    fn record(&self, splitter: &Splitter, fields: &[Range<usize>]) -> SampledRecord<'a> {
+    fn record(
+        &self,
+        splitter: &Splitter,
+        separator: Separator,
+        fields: &[Range<usize>],
+    ) -> SampledRecord<'a> {
         let text = &self.text[self.start..];
         let range = record_range(fields);
-        let cells = fields.iter().take(MAX_CELLS).map(|field| cell(text, splitter.field(field)));
+        let cells = fields.iter().map(|field| cell(text, splitter, separator, field));
         let is_unclosed = |field| matches!(splitter.field(field), CsvField::Unclosed(_));
         let later_values = fields[1..].iter().filter(|field| field.start < field.end);
         let mut first_bytes = later_values.map(|field| text[field.start]);
@@ -157,15 +165,23 @@ impl<'a> Sample<'a> {
     }
 }
 
-fn cell(text: &[u8], field: CsvField) -> Cow<'_, str> {
-    let is_quoted = matches!(field, CsvField::Quoted(_));
-    let (CsvField::Bare(range) | CsvField::Quoted(range) | CsvField::Unclosed(range)) = field;
-    let bytes = &text[range];
-    match str::from_utf8(bytes).map(str::trim) {
-        Ok(cell) if is_quoted && cell.contains('"') => cell.replace("\"\"", "\"").into(),
-        Ok(cell) => cell.into(),
-        Err(_) => String::from_utf8_lossy(bytes),
+fn cell<'a>(
+    text: &'a [u8],
+    splitter: &Splitter,
+    separator: Separator,
+    field: &Range<usize>,
+) -> Cow<'a, str> {
+    let value = match splitter.field(field) {
+        CsvField::Quoted(inner) => splitter.unquoted(inner).into_owned().into(),
+        CsvField::Bare(range) if separator.escapes_everywhere() => unescape(&text[range], None),
+        CsvField::Bare(range) | CsvField::Unclosed(range) => Cow::Borrowed(&text[range]),
+    };
+    if let Cow::Borrowed(bytes) = value
+        && let Ok(cell) = str::from_utf8(bytes)
+    {
+        return cell.trim().into();
     }
+    String::from_utf8_lossy(&value).trim().to_owned().into()
 }
 
 impl SplitSample<'_> {

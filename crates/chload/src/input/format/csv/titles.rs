@@ -4,6 +4,8 @@ use std::borrow::Cow;
 use std::collections::HashMap;
 use std::ops::Range;
 
+use crate::schema::types::ColumnType;
+
 /// How many records may stand above the header.
 pub(super) const MAX_TITLES: usize = 30;
 
@@ -30,7 +32,7 @@ impl SampledRecord<'_> {
     }
 
     /// How many cells it has, without the empty ones at its end.
-    fn used_width(&self) -> usize {
+    pub fn used_width(&self) -> usize {
         self.cells.iter().rposition(|cell| !cell.is_empty()).map_or(0, |last| last + 1)
     }
 
@@ -38,7 +40,15 @@ impl SampledRecord<'_> {
         self.cells[0].starts_with('#')
     }
 
-    fn has_figures(&self) -> bool {
+    /// Whether each cell is the name of a ClickHouse type.
+    pub fn names_types(&self) -> bool {
+        let is_type = |cell: &str| {
+            ColumnType::parse(cell).is_writable() || cell.starts_with("AggregateFunction(")
+        };
+        self.cells.iter().all(|cell| is_type(cell))
+    }
+
+    pub fn has_figures(&self) -> bool {
         self.cells.iter().any(|cell| is_figure(cell))
     }
 }

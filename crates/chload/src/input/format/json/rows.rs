@@ -13,7 +13,7 @@ use crate::input::columns::MAX_COLUMNS;
 use crate::input::text::block::Block;
 use crate::input::text::cells::{CellContent, Cells, CellsBuilder, is_chunk_full};
 use crate::input::text::lines::{line_end, past_line_break};
-use crate::input::text::{Origin, shown, undecodable};
+use crate::input::text::{NullKind, Origin, Syntax, shown, undecodable};
 
 /// The kinds of JSON values, as bits, so that one byte holds all that a column has.
 pub(in crate::input) mod kind {
@@ -52,7 +52,7 @@ impl JsonRows {
         let block = self.block.clone();
         let null_words = self.null_words.clone();
         let mut cells = CellsBuilder::new(&block, self.keys.names.len(), &null_words);
-        let mut origin = Origin::new(&block);
+        let mut origin = Origin::new(&block, Syntax::Json);
         let mut column_kinds = Vec::new();
         let mut row_kinds = Vec::new();
         while !self.is_done() && !is_chunk_full(&origin, self.keys.names.len()) {
@@ -143,7 +143,7 @@ fn read_value<'a>(
 ) -> Result<(CellContent<'a>, u8)> {
     let end = start + value.len();
     Ok(match value.as_bytes() {
-        b"null" => (CellContent::Null, kind::NULL),
+        b"null" => (CellContent::Null(NullKind::Stated), kind::NULL),
         b"true" | b"false" => (CellContent::InBlock(start..end), kind::BOOLEAN),
         [b'"', inner @ .., _] if memchr::memchr(b'\\', inner).is_none() => {
             (CellContent::InBlock(start + 1..end - 1), kind::STRING)

@@ -85,3 +85,13 @@ pub(super) fn compact(json: &[u8]) -> Option<Vec<u8>> {
     }
     Some(kept)
 }
+
+/// The value of `key` in a valid `record`, as it is written.
+pub(crate) fn value_of<'a>(record: &'a [u8], key: &str) -> Option<&'a str> {
+    let text = str::from_utf8(record).ok()?;
+    let masked = String::from_utf8_lossy(&mask_non_finite(record)).into_owned();
+    let (_, value) =
+        members_with_non_finite(text, &masked).ok()?.into_iter().find(|(name, _)| name == key)?;
+    let start = offset_in(text, value);
+    text.get(start..start + value.len())
+}

@@ -2,40 +2,47 @@
 
 use std::sync::Arc;
 
-use arrow_schema::{DataType, Field, Fields, Schema, TimeUnit};
+use arrow_schema::{Fields, Schema, TimeUnit};
 use parquet::arrow::arrow_reader::{
     ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReader,
     ParquetRecordBatchReaderBuilder,
 };
-use parquet::basic::Type as Physical;
-use parquet::file::metadata::{ParquetMetaData, RowGroupMetaData};
-use parquet::schema::types::Type as StoredType;
 
-use super::int96;
+use parquet::file::metadata::{ParquetMetaData, RowGroupMetaData};
+
 use super::pages::{Pages, damaged, decode};
-use crate::base::error::Result;
-use crate::convert::{InputColumn, Nulls};
+use super::{int96, spark, types};
+use crate::base::error::{Error, Result};
+use crate::convert::{InputColumn, Nulls, VARIANT};
 use crate::input::chunk::{Chunk, Task, Tasks, chunk_rows};
 use crate::input::file::InputFile;
-use crate::schema::types::is_text;
+use crate::input::format::arrow::bounded_slices;
+use crate::input::format::pandas::{self, RangeIndex};
 
 /// One Parquet file. Its footer is read again for each pass, since an input may have very many.
 pub(in crate::input) struct ParquetDecoder {
     pub file: InputFile,
     /// The unit in which its INT96 timestamps are read, if it has any.
     pub int96_unit: TimeUnit,
+    /// The most bytes of a page.
+    largest_page: usize,
 }
 
 /// What the footer of a file says about its rows.
 pub(in crate::input) struct FooterSummary {
     pub columns: Vec<InputColumn>,
     pub rows: u64,
+    pub index: Option<RangeIndex>,
 }
 
 impl ParquetDecoder {
     /// Reads the footer. INT96 timestamps get the `preferred_unit` if that holds them exactly.
-    pub fn open(file: InputFile, preferred_unit: TimeUnit) -> Result<(Self, FooterSummary)> {
-        let pages = Pages::open(&file)?;
+    pub fn open(
+        file: InputFile,
+        preferred_unit: TimeUnit,
+        largest_page: usize,
+    ) -> Result<(Self, FooterSummary)> {
+        let pages = Pages::open(&file, largest_page)?;
         let footer = read_footer(&file, &pages)?;
         let metadata = footer.metadata();
         let int96_unit = int96::exact_unit(&file, &pages, metadata, preferred_unit)?;
@@ -45,21 +52,38 @@ impl ParquetDecoder {
         for (field, nulls) in fields.iter().zip(stated_nulls(metadata, fields.len())) {
             columns.push(InputColumn::typed(field, nulls));
         }
+        let stored = footer.parquet_schema().root_schema().get_fields();
+        for (column, stored) in columns.iter_mut().zip(stored) {
+            if types::has_variant(stored) {
+                column.obstacle = Some(VARIANT.to_owned());
+            }
+        }
+        let index = pandas::annotate(footer.schema(), &mut columns);
         let group_rows = metadata.row_groups().iter().map(|group| group.num_rows() as u64);
         let rows = group_rows.fold(0, u64::saturating_add);
-        Ok((Self { file, int96_unit }, FooterSummary { columns, rows }))
+        Ok((Self { file, int96_unit, largest_page }, FooterSummary { columns, rows, index }))
     }
 
     pub fn tasks(&self) -> Result<Tasks<'static>> {
         let file = self.file.clone();
-        let pages = Pages::open(&file)?;
-        let footer = self.with_cheap_types(read_footer(&file, &pages)?)?;
+        let pages = Pages::open(&file, self.largest_page)?;
+        let mut footer = read_footer(&file, &pages)?;
+        let mut mending =
+            Mending { declared: None, is_legacy: spark::is_legacy(footer.metadata()) };
+        if let Some(schema) = decode(&file, || types::without_text(footer.metadata()))? {
+            mending.declared = Some(footer.schema().fields().clone());
+            let options = ArrowReaderOptions::new().with_parquet_schema(Arc::new(schema));
+            footer = decode(&file, || ArrowReaderMetadata::load(&pages, options))?;
+        }
+        let footer = self.with_cheap_types(footer)?;
         let mut rows_before = 0u64;
         let groups = 0..footer.metadata().num_row_groups();
         Ok(Box::new(groups.map(move |index| {
             let group = RowGroupChunks::open(&file, &pages, &footer, index, rows_before)?;
             rows_before = group.end;
-            Ok(Box::new(group) as Task)
+            let mending = mending.clone();
+            let chunks = group.map(move |chunk| mending.apply(chunk?));
+            Ok(Box::new(chunks.flat_map(in_bounded_slices)) as Task)
         })))
     }
 
@@ -72,7 +96,8 @@ impl ParquetDecoder {
         };
         let declared = int96::with_unit(&footer, self.int96_unit);
         let stored = footer.parquet_schema().root_schema().get_fields();
-        let cheap = declared.iter().zip(stored).map(|(field, stored)| cheap_field(field, stored));
+        let cheap =
+            declared.iter().zip(stored).map(|(field, stored)| types::cheap_field(field, stored));
         match with_fields(cheap.collect()) {
             Ok(cheap) => Ok(cheap),
             Err(_) if &declared == footer.schema().fields() => Ok(footer),
@@ -108,23 +133,34 @@ fn stated_nulls(metadata: &ParquetMetaData, columns: usize) -> Vec<Nulls> {
     found
 }
 
-/// `field` with views in place of strings, and with decimals as wide as they are `stored`.
-fn cheap_field(field: &Field, stored: &StoredType) -> Field {
-    let is_stored_as = |physical| stored.is_primitive() && stored.get_physical_type() == physical;
-    let data_type = match field.data_type() {
-        DataType::Utf8 | DataType::LargeUtf8 => DataType::Utf8View,
-        DataType::Binary | DataType::LargeBinary => DataType::BinaryView,
-        // A file may hold more distinct values than the declared key type can count.
-        DataType::Dictionary(_, values) if is_text(values) => DataType::Utf8View,
-        DataType::Decimal128(precision @ ..=9, scale) if is_stored_as(Physical::INT32) => {
-            DataType::Decimal32(*precision, *scale)
+/// What is put right in the rows of a file, for the program that wrote it.
+#[derive(Clone)]
+struct Mending {
+    /// The file's own fields, if its text is decoded as bytes.
+    declared: Option<Fields>,
+    /// Whether it has Spark's old calendar.
+    is_legacy: bool,
+}
+
+impl Mending {
+    fn apply(&self, mut chunk: Chunk) -> Result<Chunk> {
+        if let Some(declared) = &self.declared {
+            chunk.batch = types::with_text(chunk.batch, declared).map_err(Error::internal)?;
         }
-        DataType::Decimal128(precision @ ..=18, scale) if is_stored_as(Physical::INT64) => {
-            DataType::Decimal64(*precision, *scale)
+        if self.is_legacy {
+            let file = chunk.file.as_deref().unwrap_or_default();
+            chunk.batch = spark::rebased(chunk.batch).map_err(|error| error.in_file(file))?;
         }
-        other => other.clone(),
-    };
-    field.clone().with_data_type(data_type)
+        Ok(chunk)
+    }
+}
+
+/// A file's sizes do not tell how often its dictionaries repeat a long string.
+fn in_bounded_slices(chunk: Result<Chunk>) -> Vec<Result<Chunk>> {
+    match chunk {
+        Ok(chunk) => bounded_slices(chunk).into_iter().map(Ok).collect(),
+        Err(error) => vec![Err(error)],
+    }
 }
 
 /// The chunks of one row group.
@@ -182,9 +218,11 @@ impl Iterator for RowGroupChunks {
 fn even_batch_size(group: &RowGroupMetaData, rows: usize) -> usize {
     let mut decoded_bytes = 0usize;
     for column in group.columns() {
+        let values = rows.max(column.num_values().max(0) as usize);
+        let width = column.column_descr().type_length().max(8) as usize;
         let strings = column.unencoded_byte_array_data_bytes().unwrap_or(0);
         let stated = strings.max(column.uncompressed_size()).max(0) as usize;
-        decoded_bytes = decoded_bytes.saturating_add(stated.max(rows.saturating_mul(8)));
+        decoded_bytes = decoded_bytes.saturating_add(stated.max(values.saturating_mul(width)));
     }
     let batches = rows.div_ceil(chunk_rows(decoded_bytes, rows)).max(1);
     rows.div_ceil(batches).max(1)

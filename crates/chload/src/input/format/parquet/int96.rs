@@ -15,6 +15,7 @@ use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData};
 use parquet::file::serialized_reader::SerializedPageReader;
 
 use super::pages::{Pages, decode};
+use super::spark;
 use crate::base::error::{Error, Result};
 use crate::base::time::{DAY, NANOS};
 use crate::input::file::InputFile;
@@ -27,6 +28,7 @@ pub(super) fn exact_unit(
     metadata: &ParquetMetaData,
     preferred: TimeUnit,
 ) -> Result<TimeUnit> {
+    let is_legacy = spark::has_legacy_int96(metadata);
     let mut nanos_fit = true;
     let mut micros_fit = true;
     for group in metadata.row_groups() {
@@ -34,6 +36,11 @@ pub(super) fn exact_unit(
             let mut reader = decode(file, || open_column(pages, chunk, group.num_rows() as usize))?;
             while let Some(values) = decode(file, || read_values(&mut reader))? {
                 for nanos in values.iter().map(nanos_since_1970) {
+                    if is_legacy && spark::is_old(nanos.div_euclid(NANOS)) {
+                        return Err(spark::old_timestamp()
+                            .in_file(&file.name)
+                            .in_column(&chunk.column_path().string()));
+                    }
                     nanos_fit &= i64::try_from(nanos).is_ok();
                     micros_fit &= nanos % 1000 == 0 && i64::try_from(nanos / 1000).is_ok();
                 }
@@ -84,7 +91,7 @@ fn nanos_since_1970(value: &Int96) -> i128 {
     days * i128::from(DAY) * NANOS + i128::from(nanos_of_day)
 }
 
-/// The fields that `footer` declares, with every INT96 leaf in `unit`.
+/// The fields that `footer` declares, with every INT96 leaf as an instant in `unit`.
 pub(super) fn with_unit(footer: &ArrowReaderMetadata, unit: TimeUnit) -> Fields {
     let leaves = footer.parquet_schema().columns().iter();
     let mut is_int96 = leaves.map(|leaf| leaf.physical_type() == Physical::INT96);
@@ -106,7 +113,7 @@ fn retyped(field: &FieldRef, is_int96: &mut dyn Iterator<Item = bool>, unit: Tim
             let is_stored_as_int96 = is_int96.next().unwrap_or(false);
             match leaf {
                 DataType::Timestamp(_, zone) if is_stored_as_int96 => {
-                    DataType::Timestamp(unit, zone.clone())
+                    DataType::Timestamp(unit, zone.clone().or(Some("UTC".into())))
                 }
                 _ => leaf.clone(),
             }

@@ -6,5 +6,7 @@
 mod decoder;
 mod int96;
 mod pages;
+mod spark;
+mod types;
 
 pub(in crate::input) use decoder::ParquetDecoder;

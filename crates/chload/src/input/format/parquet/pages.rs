@@ -1,7 +1,7 @@
 //! An input file as the `parquet` crate reads it, and the errors of that crate.
 
 use std::fmt::Display;
-use std::io::BufReader;
+use std::io::{BufRead, BufReader};
 
 use bytes::Bytes;
 use parquet::errors::ParquetError;
@@ -15,13 +15,15 @@ use crate::input::file::{FileCursor, Handle, InputFile};
 pub(super) struct Pages {
     handle: Handle,
     length: u64,
+    /// The most bytes of one page, once it is decompressed.
+    largest: usize,
 }
 
 impl Pages {
-    pub fn open(file: &InputFile) -> Result<Self> {
+    pub fn open(file: &InputFile, largest: usize) -> Result<Self> {
         let handle = file.open()?;
         let length = handle.length().map_err(|cause| file.unreadable(cause))?;
-        Ok(Self { handle, length })
+        Ok(Self { handle, length, largest })
     }
 }
 
@@ -35,16 +37,53 @@ impl ChunkReader for Pages {
     type T = BufReader<FileCursor>;
 
     fn get_read(&self, start: u64) -> Result<Self::T, ParquetError> {
-        Ok(BufReader::with_capacity(1024, self.handle.reader(start)))
+        let mut reader = BufReader::with_capacity(1024, self.handle.reader(start));
+        // The last eight bytes give the length of the footer. Any other reader starts at a page.
+        let is_page = start.saturating_add(8) < self.length;
+        if is_page && page_size(reader.fill_buf()?).is_some_and(|size| size > self.largest as u64) {
+            return Err(ParquetError::General(OVERSIZED.to_owned()));
+        }
+        Ok(reader)
     }
 
     fn get_bytes(&self, start: u64, length: usize) -> Result<Bytes, ParquetError> {
-        let bytes = self.handle.bytes(start, length)?;
+        let mut bytes = self.handle.bytes(start, length)?;
         if bytes.len() != length {
             return Err(ParquetError::EOF("a page lies past the end of the file".to_owned()));
         }
+        let is_footer = start.saturating_add(length as u64).saturating_add(8) == self.length;
+        if is_footer {
+            mend_clickhouse_24(&mut bytes);
+        }
         Ok(bytes.into())
     }
+}
+
+/// ClickHouse 24 declares a timestamp in nanoseconds to be text as well, which the decoder refuses. In the
+/// `footer` of such a file, this turns that declaration into a field id of 0, which has the same length.
+fn mend_clickhouse_24(footer: &mut [u8]) {
+    // In Thrift's compact form: the converted type UTF8, then a logical type that is a timestamp in UTC.
+    const WRONG: [u8; 5] = [0x25, 0x00, 0x4c, 0x8c, 0x11];
+    const HARMLESS: [u8; 5] = [0x55, 0x00, 0x1c, 0x8c, 0x11];
+    if memchr::memmem::find(footer, b"ClickHouse").is_none() {
+        return;
+    }
+    while let Some(start) = memchr::memmem::find(footer, &WRONG) {
+        footer[start..start + WRONG.len()].copy_from_slice(&HARMLESS);
+    }
+}
+
+/// How the error for a page that is too large is known again, behind those of the crates.
+const OVERSIZED: &str = "a page is too large for --memory";
+
+/// The decompressed size that the `header` of a page states. In Thrift's compact form, a header starts
+/// with two integers: the page's type, and this. Each follows the byte 0x15, doubled, in seven bits a byte.
+fn page_size(header: &[u8]) -> Option<u64> {
+    let [0x15, _, 0x15, size @ ..] = header else {
+        return None;
+    };
+    let last = size.iter().take(5).position(|byte| *byte < 0x80)?;
+    Some(size[..=last].iter().rev().fold(0, |size, byte| size << 7 | u64::from(byte & 0x7f)) / 2)
 }
 
 /// Runs a `call` into the `parquet` crate. Its error, or its panic, means that `file` is damaged.
@@ -57,6 +96,11 @@ pub(super) fn decode<T, E: Display>(
 }
 
 pub(super) fn damaged(file: &InputFile, cause: impl Display) -> Error {
+    if cause.to_string().contains(OVERSIZED) {
+        return Error::input("one of its pages is larger than half of --memory")
+            .in_file(&file.name)
+            .with_hint("raise --memory, or write the file with smaller pages");
+    }
     Error::input(format!("not a whole, valid Parquet file: {cause}"))
         .in_file(&file.name)
         .with_hint("check that it was written and copied to its end")

@@ -1,0 +1,272 @@
+//! One sheet of an xlsx, xlsb, xls or ods file, written out as CSV. Its types then follow the same rules
+//! as those of any text.
+
+use std::io::{BufReader, BufWriter, Seek, Write};
+use std::ops::RangeInclusive;
+use std::sync::Arc;
+
+use calamine::{
+    Data, ExcelDateTime, Ods, Reader, SheetType, SheetVisible, Sheets, Xls, Xlsb, Xlsx,
+};
+use chrono::NaiveTime;
+
+use super::archive::Archive;
+use super::text_files::Sheet;
+use crate::base::error::{Error, Result, brief};
+use crate::base::thread::catch_decoder_panic;
+use crate::input::columns::MAX_COLUMNS;
+use crate::input::file::{FileCursor, Handle, InputFile, temporary_file};
+use crate::input::workers::Workers;
+
+type Workbook = Sheets<BufReader<FileCursor>>;
+
+/// The row and the column of a cell, from 0.
+type CellPosition = (u32, u32);
+
+/// The sheet that is `wanted`, or else the only one with cells. `archive` is the file, unless that is xls.
+pub(in crate::input) fn read(
+    file: &InputFile,
+    archive: Option<Archive>,
+    wanted: Option<&str>,
+    workers: &Workers,
+) -> Result<Sheet> {
+    let handle = file.open()?;
+    catch_decoder_panic(|| {
+        let mut workbook = open(&handle, archive, workers.largest_piece() / 4)?;
+        let name = choose_sheet(&mut workbook, wanted)?;
+        write_csv(&mut workbook, name, file, workers)
+    })?
+}
+
+/// Opens a workbook, of which at most `limit` bytes are read whole. Only xlsx and xlsb give their cells
+/// one by one.
+fn open(handle: &Handle, archive: Option<Archive>, limit: usize) -> Result<Workbook> {
+    let parts = match archive {
+        Some(archive) => archive.sizes()?,
+        None => vec![(String::new(), handle.length().map_err(damaged)?)],
+    };
+    let is_read_whole = |name: &str| {
+        !["xl/worksheets/", "xl/media/", "Pictures/"].iter().any(|folder| name.starts_with(folder))
+    };
+    let whole: u64 =
+        parts.iter().filter(|(name, _)| is_read_whole(name)).map(|(_, size)| size).sum();
+    if whole > limit as u64 {
+        return Err(Error::over_budget("the text of the spreadsheet", limit)
+            .with_hint("raise --memory, or save the sheet as CSV"));
+    }
+
+    let has = |wanted: &str| parts.iter().any(|(name, _)| name == wanted);
+    let bytes = BufReader::new(handle.reader(0));
+    if has("xl/workbook.xml") {
+        Xlsx::new(bytes).map(Sheets::Xlsx).map_err(damaged)
+    } else if has("xl/workbook.bin") {
+        Xlsb::new(bytes).map(Sheets::Xlsb).map_err(damaged)
+    } else if has("content.xml") {
+        Ods::new(bytes).map(Sheets::Ods).map_err(damaged)
+    } else {
+        Xls::new(bytes).map(Sheets::Xls).map_err(damaged)
+    }
+}
+
+fn choose_sheet(workbook: &mut Workbook, wanted: Option<&str>) -> Result<String> {
+    let mut sheets = workbook.sheets_metadata().to_vec();
+    sheets.retain(|sheet| sheet.typ == SheetType::WorkSheet);
+    let names = brief(sheets.iter().map(|sheet| format!("`{}`", sheet.name)));
+    if let Some(wanted) = wanted {
+        let by_position = || sheets.get(wanted.parse::<usize>().ok()?.checked_sub(1)?);
+        let found = sheets.iter().find(|sheet| sheet.name == wanted).or_else(by_position);
+        let unknown =
+            || Error::config(format!("--sheet names `{wanted}`, but the sheets are {names}"));
+        return found.map(|sheet| sheet.name.clone()).ok_or_else(unknown);
+    }
+
+    let mut filled = Vec::new();
+    for sheet in sheets.into_iter().filter(|sheet| sheet.visible == SheetVisible::Visible) {
+        let mut has_cells = false;
+        visit_cells(workbook, &sheet.name, &mut |_, _| {
+            has_cells = true;
+            Ok(false)
+        })?;
+        if has_cells {
+            filled.push(sheet.name);
+        }
+    }
+    match &filled[..] {
+        [only] => Ok(only.clone()),
+        [] => Err(Error::input("no visible sheet has a cell")),
+        _ => Err(Error::input(format!("the spreadsheet has several sheets: {names}"))
+            .with_hint("--sheet names the one to load")),
+    }
+}
+
+/// Calls `visit` with each cell of `sheet` that is not empty, row by row, for as long as it returns true.
+fn visit_cells(
+    workbook: &mut Workbook,
+    sheet: &str,
+    visit: &mut dyn FnMut(CellPosition, &Data) -> Result<bool>,
+) -> Result<()> {
+    let mut goes_on = |position, value: &Data| {
+        if value == &Data::Empty { Ok(true) } else { visit(position, value) }
+    };
+    match workbook {
+        Sheets::Xlsx(xlsx) => {
+            let mut cells = xlsx.worksheet_cells_reader(sheet).map_err(damaged)?;
+            while let Some(cell) = cells.next_cell_with_formula_metadata().map_err(damaged)? {
+                let value = Data::from(cell.value);
+                if value == Data::Empty && cell.formula.is_some() {
+                    return Err(bad_cell(cell.pos, sheet, "a formula without a result")
+                        .with_hint("open the file in a spreadsheet program, and save it"));
+                }
+                if !goes_on(cell.pos, &value)? {
+                    break;
+                }
+            }
+        }
+        Sheets::Xlsb(xlsb) => {
+            let mut cells = xlsb.worksheet_cells_reader(sheet).map_err(damaged)?;
+            while let Some(cell) = cells.next_cell().map_err(damaged)? {
+                if !goes_on(cell.get_position(), &cell.get_value().clone().into())? {
+                    break;
+                }
+            }
+        }
+        other => {
+            let range = other.worksheet_range(sheet).map_err(damaged)?;
+            let (top, left) = range.start().unwrap_or_default();
+            for (row, column, value) in range.used_cells() {
+                if !goes_on((top + row as u32, left + column as u32), value)? {
+                    break;
+                }
+            }
+        }
+    }
+    Ok(())
+}
+
+/// The columns from the first that has a cell to the last.
+fn used_columns(workbook: &mut Workbook, sheet: &str) -> Result<RangeInclusive<u32>> {
+    let mut first = u32::MAX;
+    let mut last = 0;
+    visit_cells(workbook, sheet, &mut |(_, column), _| {
+        first = first.min(column);
+        last = last.max(column);
+        Ok(true)
+    })?;
+    match last.checked_sub(first) {
+        None => Err(Error::input(format!("the sheet `{sheet}` is empty"))),
+        Some(span) if span as usize >= MAX_COLUMNS => Err(Error::input(format!(
+            "the sheet `{sheet}` has more than the limit of {MAX_COLUMNS} columns"
+        ))),
+        Some(_) => Ok(first..=last),
+    }
+}
+
+/// Each row of the sheet becomes the line of the same number, as long as no cell holds a line break.
+fn write_csv(
+    workbook: &mut Workbook,
+    name: String,
+    file: &InputFile,
+    workers: &Workers,
+) -> Result<Sheet> {
+    /// Twice the rows that a sheet may have.
+    const MAX_ROWS: u32 = 1 << 21;
+    let (first, last) = used_columns(workbook, &name)?.into_inner();
+    let commas = |count: u32| ",".repeat(count as usize);
+    let copy = Arc::new(temporary_file()?);
+    let mut out = BufWriter::new(&*copy);
+    let mut has_fractions = false;
+    let mut previous: Option<CellPosition> = None;
+    visit_cells(workbook, &name, &mut |position @ (row, column), value| {
+        if workers.monitor.is_cancelled() {
+            return Err(Error::cancelled());
+        }
+        let gap = match previous.replace(position) {
+            before if before >= Some(position) || row >= MAX_ROWS => {
+                return Err(damaged("its cells are out of order"));
+            }
+            Some((same, before)) if same == row => commas(column - before),
+            Some((above, before)) => {
+                commas(last - before)
+                    + &"\n".repeat((row - above) as usize)
+                    + &commas(column - first)
+            }
+            None => "\n".repeat(row as usize) + &commas(column - first),
+        };
+        has_fractions |= matches!(value, Data::Float(number) if number.fract() != 0.0);
+        let text = cell_text(value)
+            .map_err(|what| bad_cell(position, &name, &what).with_hint("mend or clear the cell"))?;
+        write!(out, "{gap}{text}").map_err(Error::temporary)?;
+        Ok(true)
+    })?;
+    writeln!(out, "{}", commas(last - previous.map_or(last, |(_, column)| column)))
+        .map_err(Error::temporary)?;
+    let length = out.stream_position().map_err(Error::temporary)?;
+    drop(out);
+    Ok(Sheet { name, text: InputFile::temporary(&file.name, copy, 0..length), has_fractions })
+}
+
+/// A cell as a field of CSV, or what it holds in place of a value.
+fn cell_text(value: &Data) -> Result<String, String> {
+    Ok(match value {
+        Data::String(text) | Data::DateTimeIso(text) => {
+            format!("\"{}\"", text.replace('"', "\"\""))
+        }
+        Data::DateTime(time) => time_text(time).ok_or("a date outside the calendar")?,
+        Data::DurationIso(text) => {
+            iso_duration(text).ok_or_else(|| format!("the duration {text}, which is not read"))?
+        }
+        Data::Error(error) => return Err(format!("the error {error}")),
+        Data::Int(_) | Data::Float(_) | Data::Bool(_) | Data::Empty => value.to_string(),
+    })
+}
+
+/// A spreadsheet counts days, to the millisecond. Less than one is a time of day.
+fn time_text(time: &ExcelDateTime) -> Option<String> {
+    let days = time.as_f64();
+    if days.is_nan() || days.abs() > 3e6 {
+        return None;
+    }
+    if time.is_duration() || (0.0..1.0).contains(&days) {
+        return Some(clock_text((days * 86_400_000.0).round() as i64));
+    }
+    let moment = time.as_datetime()?;
+    if moment.time() == NaiveTime::MIN {
+        Some(moment.date().to_string())
+    } else {
+        Some(moment.to_string())
+    }
+}
+
+/// Reads a duration such as `PT08H30M00S`.
+fn iso_duration(text: &str) -> Option<String> {
+    let (sign, text) = text.strip_prefix('-').map_or((1.0, text), |rest| (-1.0, rest));
+    let (hours, rest) = text.strip_prefix("PT")?.split_once('H')?;
+    let (minutes, rest) = rest.split_once('M')?;
+    let number = |text: &str| text.parse::<f64>().ok();
+    let seconds =
+        number(hours)? * 3600.0 + number(minutes)? * 60.0 + number(rest.strip_suffix('S')?)?;
+    Some(clock_text((sign * seconds * 1000.0).round() as i64))
+}
+
+fn clock_text(millis: i64) -> String {
+    let sign = if millis < 0 { "-" } else { "" };
+    let seconds = millis.unsigned_abs() / 1000;
+    let clock = format!("{sign}{:02}:{:02}:{:02}", seconds / 3600, seconds / 60 % 60, seconds % 60);
+    match millis.unsigned_abs() % 1000 {
+        0 => clock,
+        fraction => format!("{clock}.{fraction:03}"),
+    }
+}
+
+fn bad_cell((row, column): CellPosition, sheet: &str, what: &str) -> Error {
+    let letters = rust_xlsxwriter::utility::column_number_to_name(column as u16);
+    Error::input(format!(
+        "the cell {letters}{} of the sheet `{sheet}` holds {what}",
+        u64::from(row) + 1
+    ))
+}
+
+fn damaged(cause: impl std::fmt::Display) -> Error {
+    Error::input(format!("not a whole, valid spreadsheet: {cause}"))
+        .with_hint("check that it was copied to its end, and that it has no password")
+}
