@@ -1,5 +1,7 @@
 //! Staging through S3, Azure and GCS, and reading from and into them.
 
+mod providers;
+
 use std::sync::mpsc;
 
 use crate::rig::{Db, Fault, Proxy, Run, Server, Store, eventually, free_port};

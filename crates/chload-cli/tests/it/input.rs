@@ -169,13 +169,6 @@ fn odd_names_are_kept_as_they_are() {
 }
 
 #[test]
-fn a_column_in_folder_names_is_warned_of() {
-    let db = Db::new();
-    db.save("set/day=2024-01-01/a.parquet", &numbers(&[1]));
-    assert!(listed(&db.load("append t set")["warnings"]).contains("`day`"));
-}
-
-#[test]
 fn wide_and_deep_inputs_load_up_to_the_limits() {
     let db = Db::new();
     let wide = |count: usize| {

@@ -27,6 +27,7 @@ mod history;
 mod in_place;
 mod input;
 mod jobs;
+mod lakes;
 mod layout;
 mod masks;
 mod model;

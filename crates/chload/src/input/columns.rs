@@ -1,14 +1,15 @@
 //! The columns of an input: their limits, and how those of several files are joined.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use arrow_array::RecordBatch;
+use arrow_array::{ArrayRef, BooleanArray, RecordBatch, new_null_array};
 use arrow_schema::{DataType, Field, FieldRef, Schema};
 
 use super::chunk::OMITTED;
 use crate::base::error::{Error, Result, brief};
 use crate::convert::{InputColumn, Nulls};
+use crate::schema::name::loosely;
 use crate::schema::types::{ColumnType, MAX_DEPTH, Nested, Note, depth};
 
 /// The most columns of an input.
@@ -47,45 +48,114 @@ pub(super) fn check(columns: &[InputColumn]) -> Result<()> {
     Ok(())
 }
 
-/// Merges the columns of a `later` file into the `known` ones, which `first_file` gave. They must
-/// be the same columns, in any order.
+/// Makes `known`, which `first_file` began, the union of itself and the columns of a `later` file. If that
+/// file both lacks a column of all others and has a new one, the error for that is given, not raised.
 pub(super) fn merge(
-    known: &mut [InputColumn],
+    known: &mut Vec<InputColumn>,
     later: Vec<InputColumn>,
     first_file: &str,
-) -> Result<()> {
+) -> Result<Option<Error>> {
     let disagree = |how: String| {
         Error::input(format!("its columns disagree with those of {first_file}: {how}"))
-            .with_hint("load files with different columns one after another")
     };
-    let known_names = quoted_names(known);
-    let later_names = quoted_names(&later);
-    if known_names != later_names {
-        let mut unmatched: Vec<_> = known_names.symmetric_difference(&later_names).collect();
-        unmatched.sort();
-        return Err(disagree(format!("only one of them has {}", brief(unmatched))));
+    let one_by_one = "load such files one after another";
+    let later_names: HashSet<String> =
+        later.iter().map(|column| column.field.name().clone()).collect();
+    let mut lacking = Vec::new();
+    for column in known.iter_mut().filter(|column| !later_names.contains(column.field.name())) {
+        if !std::mem::replace(&mut column.is_sparse, true) {
+            lacking.push(column.field.name().clone());
+        }
+        column.field = Arc::new(Field::clone(&column.field).with_nullable(true));
     }
+
+    let mut new = Vec::new();
     for (position, column) in later.into_iter().enumerate() {
         let name = column.field.name();
         let Some(merged) = find(known, name, position) else {
+            new.push(name.clone());
+            let field = Arc::new(Field::clone(&column.field).with_nullable(true));
+            known.push(InputColumn { field, is_sparse: true, ..column });
             continue;
         };
-        let known_type = merged.field.data_type();
-        let later_type = column.field.data_type();
-        if !known_type.is_null() && !later_type.is_null() && !hold_same_values(merged, &column) {
-            return Err(disagree(format!("`{name}` is {later_type} here and {known_type} there")));
-        }
-        let nullable = merged.field.is_nullable() || column.field.is_nullable();
-        let field = if known_type.is_null() { &column.field } else { &merged.field };
-        merged.field = Arc::new(Field::clone(field).with_nullable(nullable));
+        let Some(field) = wider_field(merged, &column) else {
+            let how = format!(
+                "`{name}` is {} here and {} there",
+                column.field.data_type(),
+                merged.field.data_type()
+            );
+            return Err(disagree(how).with_hint(one_by_one));
+        };
+        merged.field =
+            Arc::new(field.with_nullable(merged.field.is_nullable() || column.field.is_nullable()));
         merged.nulls = merged.nulls.max(column.nulls);
         merged.obstacle = merged.obstacle.take().or(column.obstacle);
     }
-    Ok(())
+
+    let is_misspelt = |name: &String| {
+        known.iter().filter(|column| loosely(column.field.name()) == loosely(name)).count() > 1
+    };
+    let is_unrelated = new.len() == later_names.len();
+    let mut unmatched: Vec<_> =
+        lacking.iter().chain(&new).map(|name| format!("`{name}`")).collect();
+    unmatched.sort();
+    let error = disagree(format!("only one of them has {}", brief(unmatched)));
+    if is_unrelated || new.iter().any(is_misspelt) {
+        return Err(error.with_hint(one_by_one));
+    }
+    if lacking.is_empty() || new.is_empty() {
+        return Ok(None);
+    }
+    Ok(Some(error.with_hint(
+        "under any --schema-evolution but none, the input has the columns of all its files",
+    )))
 }
 
-fn quoted_names(columns: &[InputColumn]) -> HashSet<String> {
-    columns.iter().map(|column| format!("`{}`", column.field.name())).collect()
+/// The field that holds the values of both columns, if they differ in width at most.
+fn wider_field(a: &InputColumn, b: &InputColumn) -> Option<Field> {
+    use DataType as D;
+    let decimal = |column: &InputColumn| match column.new_type(Nested::Json)? {
+        ColumnType::Decimal { precision, scale } => Some((precision - scale, scale)),
+        _ => None,
+    };
+    let first = a.field.data_type();
+    let second = b.field.data_type();
+    if first.is_null() {
+        return Some(Field::clone(&b.field));
+    }
+    let data_type = match (first, second) {
+        _ if second.is_null() || hold_same_values(a, b) => first.clone(),
+        _ if first.is_integer() && second.is_integer() => wider_integer(first, second)?,
+        _ if first.is_floating() && second.is_floating() => D::Float64,
+        (D::Timestamp(unit, zone), D::Timestamp(other_unit, other_zone))
+            if zone.is_some() == other_zone.is_some() =>
+        {
+            D::Timestamp(*unit.max(other_unit), zone.clone())
+        }
+        _ => {
+            let ((whole, scale), (other_whole, other_scale)) = decimal(a).zip(decimal(b))?;
+            let scale = scale.max(other_scale);
+            match whole.max(other_whole) + scale {
+                precision @ ..=38 => D::Decimal128(precision, scale as i8),
+                precision @ ..=76 => D::Decimal256(precision, scale as i8),
+                _ => return None,
+            }
+        }
+    };
+    Some(Field::clone(&a.field).with_data_type(data_type))
+}
+
+fn wider_integer(a: &DataType, b: &DataType) -> Option<DataType> {
+    if a.is_signed_integer() == b.is_signed_integer() {
+        return Some(if a.primitive_width() < b.primitive_width() { b } else { a }.clone());
+    }
+    let signed_width = |ty: &DataType| {
+        ty.primitive_width().map(|width| if ty.is_signed_integer() { width } else { 2 * width })
+    };
+    let width = signed_width(a).max(signed_width(b));
+    [DataType::Int16, DataType::Int32, DataType::Int64]
+        .into_iter()
+        .find(|ty| ty.primitive_width() == width)
 }
 
 /// The column called `name`. Files mostly agree on the order, so `likely` is tried first.
@@ -116,23 +186,45 @@ fn hold_same_values(a: &InputColumn, b: &InputColumn) -> bool {
     base_type(a) == base_type(b) && note(a) == note(b) && is_instant(a) == is_instant(b)
 }
 
-/// `batch` with its columns in the order of `names`, and then any that say what is [`OMITTED`].
-pub(super) fn in_order(batch: RecordBatch, names: &[String]) -> Result<RecordBatch> {
-    let schema = batch.schema();
-    if schema.fields().iter().map(|field| field.name()).eq(names) {
+/// `batch` with the `columns` in their order, and then any that say what is [`OMITTED`]. A sparse column
+/// that it lacks is omitted in every row.
+pub(super) fn in_order(batch: RecordBatch, columns: &[InputColumn]) -> Result<RecordBatch> {
+    let fields = batch.schema_ref().fields();
+    if fields.iter().map(|field| field.name()).eq(columns.iter().map(|column| column.field.name()))
+    {
         return Ok(batch);
     }
-    let fields = schema.fields();
-    let marks: Vec<_> = (0..fields.len())
-        .filter(|position| fields[*position].name().starts_with(OMITTED))
-        .collect();
-    if fields.len() != names.len() + marks.len() {
+    let rows = batch.num_rows();
+    let given = fields.iter().cloned().zip(batch.columns().iter().cloned());
+    let (mut marks, given): (Vec<_>, Vec<_>) =
+        given.partition(|(field, _)| field.name().starts_with(OMITTED));
+    let mut by_name: HashMap<&str, _> =
+        given.iter().map(|column| (column.0.name().as_str(), column)).collect();
+    if by_name.len() < given.len() {
         return Err(undeclared_columns());
     }
-    let order: Result<Vec<_>, _> = names.iter().map(|name| schema.index_of(name)).collect();
-    order
-        .and_then(|order| batch.project(&[order, marks].concat()))
-        .map_err(|_| undeclared_columns())
+
+    let mut ordered = Vec::new();
+    for InputColumn { field, is_sparse, .. } in columns {
+        match by_name.remove(field.name().as_str()) {
+            Some(column) => ordered.push(column.clone()),
+            None if *is_sparse && field.is_nullable() => {
+                ordered.push((field.clone(), new_null_array(field.data_type(), rows)));
+                let mark =
+                    Field::new(format!("{OMITTED}{}", field.name()), DataType::Boolean, false);
+                marks.push((
+                    Arc::new(mark),
+                    Arc::new(BooleanArray::from(vec![true; rows])) as ArrayRef,
+                ));
+            }
+            None => return Err(undeclared_columns()),
+        }
+    }
+    if !by_name.is_empty() {
+        return Err(undeclared_columns());
+    }
+    let (fields, arrays): (Vec<_>, Vec<_>) = ordered.into_iter().chain(marks).unzip();
+    RecordBatch::try_new(Arc::new(Schema::new(fields)), arrays).map_err(Error::internal)
 }
 
 pub(super) fn undeclared_columns() -> Error {

@@ -1,11 +1,14 @@
 //! The files that an input consists of at one moment, and their version.
 
 use std::collections::HashSet;
+use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use twox_hash::XxHash3_128 as Hasher;
 
 use super::file::InputFile;
+use super::folders::{self, Pruning};
 use crate::base::error::{Error, ErrorKind};
 
 /// The fragments of an input, in the order of their rows.
@@ -50,6 +53,45 @@ impl Dataset {
         self.fragments.is_empty()
     }
 
+    pub(super) fn has_bytes(&self) -> bool {
+        self.fragments.iter().any(|fragment| !fragment.file.is_empty())
+    }
+
+    /// Whether any file lies in a folder that names the column of `pruning`.
+    pub(super) fn has_folders_for(&self, pruning: &Pruning) -> bool {
+        self.fragments
+            .iter()
+            .any(|fragment| folders::above(&fragment.key).any(|folder| pruning.judges(folder)))
+    }
+
+    pub(super) fn prune(&mut self, pruning: &Pruning) {
+        self.fragments
+            .retain(|fragment| !folders::above(&fragment.key).any(|folder| pruning.skips(folder)));
+    }
+
+    /// Takes out the empty parts and the manifests that stand beside files of data, and gives their names.
+    pub fn pass_over_side_files(&mut self) -> Vec<Arc<str>> {
+        let extension = |file: &InputFile| Path::new(&*file.name).extension().map(OsStr::to_owned);
+        let may_be_side_file = |file: &InputFile| file.is_empty() || is_manifest(&file.name);
+        let data = self
+            .fragments
+            .iter()
+            .map(|fragment| &fragment.file)
+            .filter(|file| !may_be_side_file(file));
+        let extensions: HashSet<_> = data.map(extension).collect();
+        if extensions.is_empty() {
+            return Vec::new();
+        }
+        // `cargo_manifest.csv` among other CSV files is data.
+        let is_side_file = |fragment: &mut Fragment| {
+            let file = &fragment.file;
+            file.is_empty()
+                || (is_manifest(&file.name)
+                    && (extension(file).is_none() || !extensions.contains(&extension(file))))
+        };
+        self.fragments.extract_if(.., is_side_file).map(|fragment| fragment.file.name).collect()
+    }
+
     /// Text that changes when a file comes, goes or changes. The ledger stores it, so what goes
     /// into it must never change.
     pub fn version(&self) -> String {
@@ -89,4 +131,12 @@ pub(crate) fn digest(parts: impl IntoIterator<Item = String>) -> String {
         hasher.write(&[0]);
     }
     format!("{:032x}", hasher.finish_128())
+}
+
+/// Whether `name` is one that Redshift, Athena or Hadoop gives to a list of files, or to a note about one.
+fn is_manifest(name: &str) -> bool {
+    const ENDINGS: [&str; 6] =
+        ["manifest", "manifest.json", "manifest.csv", "manifest.checksum", ".metadata", ".crc"];
+    let name = name.to_lowercase();
+    ENDINGS.iter().any(|ending| name.ends_with(ending))
 }

@@ -119,6 +119,11 @@ impl InputFile {
         usize::try_from(size).unwrap_or(usize::MAX)
     }
 
+    /// Whether it is known to have no bytes.
+    pub fn is_empty(&self) -> bool {
+        self.size() == 0 && !matches!(self.storage, FileStorage::Pipe(_))
+    }
+
     /// A path that is the same for the same file, however it was named.
     pub fn identity(&self) -> PathBuf {
         match &self.storage {
@@ -256,6 +261,14 @@ impl Handle {
             Self::Part(_, range) => Ok(range.end - range.start),
             Self::Pipe(pipe) => pipe.copy_past(u64::MAX),
             Self::Object(object) => Ok(object.length()),
+        }
+    }
+
+    /// The same file, for reading `ranges` side by side, each from its start to its end.
+    pub fn for_ranges(&self, ranges: Vec<Range<u64>>) -> Self {
+        match self {
+            Self::Object(object) => Self::Object(Arc::new(object.for_ranges(ranges))),
+            other => other.clone(),
         }
     }
 

@@ -2,6 +2,7 @@
 //!
 //! Fingerprints are kept in the ledger, so what goes into them must never change.
 
+use std::collections::BTreeMap;
 use std::io::{self, Read};
 
 use arrow_array::{Array, ArrayRef, BooleanArray};
@@ -10,22 +11,47 @@ use twox_hash::XxHash3_128 as Hasher;
 
 use super::chunk::Tasks;
 use super::file::InputFile;
+use super::folders::FolderColumn;
 use crate::base::error::{Error, Result};
 use crate::convert;
 use crate::convert::InputColumn;
 use crate::convert::render::{self, Renderer};
 use crate::schema::types::{is_binary, is_text};
 
-/// Hashes the bytes of `files`, whatever their names and order, and any `choices` about their rows.
-pub(super) fn of_files(files: &[InputFile], choices: Vec<String>) -> Result<String> {
+pub(crate) struct Fingerprint {
+    pub text: String,
+    /// If folders give some columns: the text that format 1 has for the same files, which knew no such columns.
+    pub without_folders: Option<String>,
+}
+
+/// Hashes the bytes of `files`, whatever their names and order, with the values that `folders` give each,
+/// and any `choices` about their rows.
+pub(super) fn of_files(
+    files: &[InputFile],
+    choices: &[String],
+    folders: &[&FolderColumn],
+) -> Result<Fingerprint> {
     let mut buffer = vec![0; 1 << 20];
-    let mut hashes = Vec::new();
+    let mut bare = Vec::new();
+    let mut placed = Vec::new();
     for file in files {
-        hashes.push(hash_file(file, &mut buffer)?);
+        let hash = hash_file(file, &mut buffer)?;
+        let values: BTreeMap<_, _> =
+            folders.iter().map(|folder| (&folder.name, folder.values.get(&file.name))).collect();
+        bare.push(hash);
+        placed.push(Hasher::oneshot(
+            serde_json::json!([hash.to_string(), values]).to_string().as_bytes(),
+        ));
     }
-    hashes.sort_unstable();
-    hashes.extend(choices.iter().map(|choice| Hasher::oneshot(choice.as_bytes())));
-    Ok(format!("files:{}", combined(hashes)))
+    let text = |mut hashes: Vec<u128>| {
+        hashes.sort_unstable();
+        hashes.extend(choices.iter().map(|choice| Hasher::oneshot(choice.as_bytes())));
+        format!("files:{}", combined(hashes))
+    };
+    if folders.is_empty() {
+        return Ok(Fingerprint { text: text(bare), without_folders: None });
+    }
+    Ok(Fingerprint { text: text(placed), without_folders: Some(text(bare)) })
 }
 
 fn hash_file(file: &InputFile, buffer: &mut [u8]) -> Result<u128> {

@@ -1,4 +1,4 @@
-//! The columns that the caller takes out of an input, and those that the caller adds to it.
+//! The columns that are taken out of an input, and those that are added to it.
 
 use std::sync::Arc;
 
@@ -7,59 +7,89 @@ use arrow_array::{ArrayRef, RecordBatch};
 use arrow_schema::{DataType, Field, Schema};
 
 use super::chunk::Chunk;
+use super::folders::FolderColumn;
 use crate::base::error::{Error, Result};
 use crate::convert::{Inferred, InputColumn, Nulls, NumberExtent};
-use crate::options::WriteOptions;
-use crate::schema::table::unknown_column;
 use crate::schema::types::ColumnType;
+
+/// A column that has one value for all rows of a file.
+#[derive(Debug)]
+pub(super) enum AddedColumn {
+    Constant { name: String, value: String },
+    FileName { name: String },
+    Folder(FolderColumn),
+}
+
+impl AddedColumn {
+    fn name(&self) -> &str {
+        match self {
+            Self::Constant { name, .. }
+            | Self::FileName { name }
+            | Self::Folder(FolderColumn { name, .. }) => name,
+        }
+    }
+
+    fn column(&self) -> InputColumn {
+        if let Self::Folder(folder) = self {
+            return folder.column();
+        }
+        InputColumn {
+            field: Arc::new(Field::new(self.name(), DataType::Utf8View, false)),
+            nulls: Nulls::Absent,
+            inferred: Some(Inferred { ty: ColumnType::String, extent: NumberExtent::default() }),
+            ..InputColumn::of_cells(self.name())
+        }
+    }
+
+    fn values(&self, chunk: &Chunk) -> Result<ArrayRef> {
+        let file = chunk.file.as_deref();
+        let value = match self {
+            Self::Constant { value, .. } => Some(value.as_str()),
+            Self::FileName { .. } => {
+                Some(file.ok_or_else(|| Error::config("--file-column needs an input of files"))?)
+            }
+            Self::Folder(folder) => {
+                file.and_then(|file| folder.values.get(file)).map(String::as_str)
+            }
+        };
+        let rows = chunk.batch.num_rows();
+        let mut values = StringViewBuilder::with_capacity(rows);
+        match value {
+            Some(value) => values.try_append_value_n(value, rows).map_err(Error::internal)?,
+            None => values.extend(std::iter::repeat_n(None::<&str>, rows)),
+        }
+        Ok(Arc::new(values.finish()))
+    }
+}
 
 #[derive(Debug, Default)]
 pub(super) struct Fitting {
     /// The names of the decoded columns that are left out.
-    ignored: Vec<String>,
-    /// The columns that follow the decoded ones, each with its value. `None` stands for the file's name.
-    pub added: Vec<(String, Option<String>)>,
+    pub ignored: Vec<String>,
+    /// The columns that follow the decoded ones.
+    pub added: Vec<AddedColumn>,
 }
 
 impl Fitting {
-    /// Takes the ignored columns out of `columns`, and adds the others that `options` name. Only
-    /// where the input `has_fixed_columns` must an ignored one be there: a key may be in no record.
-    pub fn new(
-        options: &WriteOptions,
-        columns: &mut Vec<InputColumn>,
-        has_fixed_columns: bool,
-    ) -> Result<Self> {
-        let names = || columns.iter().map(|column| column.field.name().as_str());
-        if let Some(unknown) =
-            options.ignore.iter().find(|name| !names().any(|known| known == *name))
-            && has_fixed_columns
-        {
-            return Err(unknown_column(unknown, "--ignore", "the input", names()));
-        }
-        columns.retain(|column| !options.ignore.contains(column.field.name()));
-
-        let mut added: Vec<_> =
-            options.set.iter().map(|(name, value)| (name.clone(), Some(value.clone()))).collect();
-        added.extend(options.file_column.clone().map(|name| (name, None)));
-        for (name, value) in &added {
+    /// Takes the ignored columns out of `columns`, and adds the others.
+    pub fn apply_to_columns(&self, columns: &mut Vec<InputColumn>) -> Result<()> {
+        columns.retain(|column| !self.ignored.contains(column.field.name()));
+        for added in &self.added {
+            let name = added.name();
             if columns.iter().any(|column| column.field.name() == name) {
-                let option = if value.is_some() { "--set" } else { "--file-column" };
+                let option = if let AddedColumn::Constant { .. } = added {
+                    "--set"
+                } else {
+                    "--file-column"
+                };
                 return Err(Error::config(format!(
                     "{option} names `{name}`, which the input already has"
                 ))
                 .with_hint("--ignore leaves the input's own column out"));
             }
-            columns.push(InputColumn {
-                field: Arc::new(Field::new(name, DataType::Utf8View, false)),
-                nulls: Nulls::Absent,
-                inferred: Some(Inferred {
-                    ty: ColumnType::String,
-                    extent: NumberExtent::default(),
-                }),
-                ..InputColumn::of_cells(name)
-            });
+            columns.push(added.column());
         }
-        Ok(Self { ignored: options.ignore.clone(), added })
+        Ok(())
     }
 
     /// `chunk` without the ignored columns, and with the added ones after its first `decoded` columns.
@@ -67,25 +97,26 @@ impl Fitting {
         if self.ignored.is_empty() && self.added.is_empty() {
             return Ok(chunk);
         }
-        let rows = chunk.batch.num_rows();
         let fields = chunk.batch.schema_ref().fields().iter().cloned();
         let mut columns: Vec<_> = fields.zip(chunk.batch.columns().iter().cloned()).collect();
         let marks = columns.split_off(decoded);
         columns.retain(|(field, _)| !self.ignored.contains(field.name()));
-        for (name, value) in &self.added {
-            let Some(value) = value.as_deref().or(chunk.file.as_deref()) else {
-                return Err(Error::config("--file-column needs an input of files"));
-            };
-            let mut values = StringViewBuilder::with_capacity(rows);
-            values.try_append_value_n(value, rows).map_err(Error::internal)?;
+        for added in &self.added {
             columns.push((
-                Arc::new(Field::new(name, DataType::Utf8View, false)),
-                Arc::new(values.finish()) as ArrayRef,
+                Arc::new(Field::new(added.name(), DataType::Utf8View, true)),
+                added.values(&chunk)?,
             ));
         }
         let (fields, arrays): (Vec<_>, Vec<_>) = columns.into_iter().chain(marks).unzip();
         let batch =
             RecordBatch::try_new(Arc::new(Schema::new(fields)), arrays).map_err(Error::internal)?;
         Ok(Chunk { batch, ..chunk })
+    }
+
+    /// The columns from the names of folders.
+    pub fn folders(&self) -> impl Iterator<Item = &FolderColumn> {
+        self.added.iter().filter_map(|added| {
+            if let AddedColumn::Folder(folder) = added { Some(folder) } else { None }
+        })
     }
 }

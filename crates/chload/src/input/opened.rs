@@ -10,16 +10,28 @@ use super::chunk::{Chunk, Task, Tasks};
 use super::dataset::Dataset;
 use super::decoder::{self, Decoder, TextDecoder};
 use super::file::InputFile;
-use super::fitting::Fitting;
+use super::fingerprint::Fingerprint;
+use super::fitting::{AddedColumn, Fitting};
+use super::folders::{FolderColumn, Pruning};
 use super::format::arrow::ArrowDecoder;
 use super::infer::Survey;
 use super::locate::locate_all;
 use super::source::{Source, SourceKind};
 use super::workers::Workers;
 use super::{columns, fingerprint};
-use crate::base::error::{Error, Result};
+use crate::base::error::{Error, Result, brief};
 use crate::convert::{InputColumn, Nulls};
-use crate::options::{InputOptions, WriteOptions};
+use crate::options::{InputOptions, SchemaEvolution, WriteOptions};
+use crate::schema::table::unknown_column;
+
+/// What a table has for a column of the input.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Room {
+    Column,
+    /// The write may create or add one.
+    New,
+    None,
+}
 
 pub(crate) struct Input {
     pub columns: Vec<InputColumn>,
@@ -32,14 +44,20 @@ pub(crate) struct Input {
     decoders: Vec<Decoder>,
     /// The files as they were located, before any was unpacked.
     files: Arc<[InputFile]>,
-    /// The names of the columns that the decoders give.
-    decoded: Arc<[String]>,
+    /// The columns that the decoders give. A file may lack those that are sparse.
+    decoded: Arc<[InputColumn]>,
+    /// The columns in the names of folders, until [`Input::fit`] has chosen among them.
+    folders: Vec<FolderColumn>,
+    /// Its own columns that a table need not have.
+    from_folders: Vec<String>,
+    /// The error for files that differ by more than added columns, unless a policy allows that.
+    disagreement: Option<Error>,
     fitting: Arc<Fitting>,
 }
 
 impl Input {
     fn new(columns: Vec<InputColumn>, rows: Option<u64>, decoders: Vec<Decoder>) -> Self {
-        let decoded = columns.iter().map(|column| column.field.name().clone()).collect();
+        let decoded = columns.as_slice().into();
         Self {
             columns,
             rows,
@@ -48,6 +66,9 @@ impl Input {
             decoders,
             files: Arc::default(),
             decoded,
+            folders: Vec::new(),
+            from_folders: Vec::new(),
+            disagreement: None,
             fitting: Arc::default(),
         }
     }
@@ -66,12 +87,17 @@ impl Input {
 
     /// The same, but a source without rows may also be without columns, as an empty list is.
     pub fn open_even_if_blank(source: Source, stores: &Stores, workers: &Workers) -> Result<Self> {
-        let Source { kind, options } = source;
-        match kind {
-            SourceKind::Paths(paths) => {
-                Self::of_dataset(locate_all(&paths, stores)?, &options, workers)
+        let Source { kind, options, pruning, from_folders } = source;
+        let input = match kind {
+            SourceKind::Paths(paths) => Self::of_files(
+                &|pruning| locate_all(&paths, stores, pruning),
+                pruning.as_ref(),
+                &options,
+                workers,
+            ),
+            SourceKind::Dataset(dataset) => {
+                Self::of_files(&|_| Ok(dataset.clone()), pruning.as_ref(), &options, workers)
             }
-            SourceKind::Dataset(dataset) => Self::of_dataset(dataset, &options, workers),
             SourceKind::Reader(reader) => {
                 let (schema, decoder) = ArrowDecoder::of_reader(reader)?;
                 Self::of_arrow(&schema, decoder, None)
@@ -81,7 +107,38 @@ impl Input {
                 Self::of_arrow(&schema, ArrowDecoder::Memory(batches), Some(rows))
             }
             SourceKind::Query(_) => Err(Error::config("only a write takes a query")),
+        };
+        Ok(Self { from_folders, ..input? })
+    }
+
+    /// Opens the files that `locate` finds. Folders are pruned only if the files have no column of their
+    /// own for the scope, since that would decide, and if some file is left to give the columns.
+    fn of_files(
+        locate: &dyn Fn(Option<&Pruning>) -> Result<Dataset>,
+        pruning: Option<&Pruning>,
+        options: &InputOptions,
+        workers: &Workers,
+    ) -> Result<Self> {
+        let mut dataset = locate(pruning)?;
+        let Some(pruning) =
+            pruning.filter(|pruning| dataset.is_empty() || dataset.has_folders_for(pruning))
+        else {
+            return Self::of_dataset(dataset, options, workers);
+        };
+        dataset.prune(pruning);
+        if dataset.has_bytes() {
+            let mut input = Self::of_dataset(dataset, options, workers)?;
+            if !input.columns.iter().any(|column| *column.field.name() == pruning.column)
+                && !input.columns.is_empty()
+            {
+                input.notes.push(format!(
+                    "only the folders whose `{}` is in the scope are read",
+                    pruning.column
+                ));
+                return Ok(input);
+            }
         }
+        Self::of_dataset(locate(None)?, options, workers)
     }
 
     /// The result of a query, whose rows stay on the server.
@@ -106,14 +163,18 @@ impl Input {
             dataset.fragments.iter().map(|fragment| fragment.file.clone()).collect();
         let opened =
             decoder::open(dataset, options, workers).map_err(|error| true_cause(&files, error))?;
-        let mut input = Self { files, ..Self::new(opened.columns, opened.rows, opened.decoders) };
+        let mut input = Self {
+            files,
+            folders: opened.folders,
+            disagreement: opened.disagreement,
+            ..Self::new(opened.columns, opened.rows, opened.decoders)
+        };
         if let [Decoder::Text(text)] = &input.decoders[..] {
             input.notes = text.files.notes();
             input.warnings = text.files.warnings();
-            input.warnings.extend(text.envelope_warning.clone());
         }
         input.warnings.extend(opened.warnings);
-        input.warn_of_folder_columns(&opened.first_file);
+
         Ok(input)
     }
 
@@ -127,20 +188,85 @@ impl Input {
             let column =
                 |name: &String| InputColumn { cells: cells.clone(), ..InputColumn::of_cells(name) };
             self.columns = names.iter().map(column).collect();
-            self.decoded = names.into();
+            self.decoded = self.columns.as_slice().into();
         }
     }
 
-    /// Applies `--ignore`, `--set` and `--file-column`. An input without columns stays so.
-    pub fn fit(mut self, options: &WriteOptions) -> Result<Self> {
+    /// Applies `--ignore`, `--set` and `--file-column`, and adds the columns of folders. `table` says what
+    /// there is for a column of some name. An input without columns stays so.
+    pub fn fit(mut self, options: &WriteOptions, table: &dyn Fn(&str) -> Room) -> Result<Self> {
         if self.columns.is_empty() {
             return Ok(self);
         }
-        let is_typed_file_or_csv =
-            !self.files.is_empty() && !self.text().is_some_and(|text| text.files.is_json());
-        self.fitting = Arc::new(Fitting::new(options, &mut self.columns, is_typed_file_or_csv)?);
+        if let Some(error) = self.disagreement.take()
+            && options.schema_evolution == SchemaEvolution::None
+        {
+            return Err(error);
+        }
+        self.require_ignored(options)?;
+        self.warn_of_envelope(table);
+
+        let mut fitting = Fitting { ignored: options.ignore.clone(), added: Vec::new() };
+        fitting
+            .ignored
+            .extend(self.from_folders.iter().filter(|name| table(name) == Room::None).cloned());
+        for folder in std::mem::take(&mut self.folders) {
+            let name = &folder.name;
+            let in_table = options.renames.get(name).unwrap_or(name);
+            let is_taken = |other: &String| {
+                other == name || options.renames.get(other).unwrap_or(other) == in_table
+            };
+            let own = self.columns.iter().map(|column| column.field.name());
+            if own.chain(options.set.keys()).chain(&options.file_column).any(is_taken)
+                || options.ignore.contains(name)
+            {
+                continue;
+            }
+            if table(name) == Room::None {
+                self.warnings.push(format!("`{name}` stands in folder names, and is left out, since the table takes no such column"));
+            } else {
+                fitting.added.push(AddedColumn::Folder(folder));
+            }
+        }
+        for (name, value) in &options.set {
+            fitting.added.push(AddedColumn::Constant { name: name.clone(), value: value.clone() });
+        }
+        fitting
+            .added
+            .extend(options.file_column.clone().map(|name| AddedColumn::FileName { name }));
+        fitting.apply_to_columns(&mut self.columns)?;
         columns::check(&self.columns)?;
-        Ok(self)
+        Ok(Self { fitting: Arc::new(fitting), ..self })
+    }
+
+    /// A column that is to be ignored must be there. Only a key may be in no record.
+    fn require_ignored(&self, options: &WriteOptions) -> Result<()> {
+        if self.files.is_empty() || self.text().is_some_and(|text| text.files.is_json()) {
+            return Ok(());
+        }
+        let own = self.columns.iter().map(|column| column.field.name().as_str());
+        let names = own.chain(self.folders.iter().map(|folder| folder.name.as_str()));
+        match options.ignore.iter().find(|name| !names.clone().any(|known| known == *name)) {
+            Some(unknown) => Err(unknown_column(unknown, "--ignore", "the input", names)),
+            None => Ok(()),
+        }
+    }
+
+    /// A list of objects that the table has a column for is a value, and wraps no records.
+    fn warn_of_envelope(&mut self, table: &dyn Fn(&str) -> Room) {
+        let keys =
+            self.text().iter().flat_map(|text| &text.envelope_keys).cloned().collect::<Vec<_>>();
+        if keys.iter().any(|key| table(key) != Room::Column) {
+            self.warnings.push(format!(
+                "the JSON object is read as one row; --records KEY reads the objects under a key as rows: {}",
+                brief(keys.iter().map(|key| format!("`{key}`")))
+            ));
+        }
+    }
+
+    /// The names of its columns that stand in the names of folders.
+    pub fn folder_columns(&self) -> Vec<String> {
+        self.fitting.folders().map(|folder| folder.name.clone()).collect()
     }
 
     /// How many of the first columns have no names of their own, since the input has no header.
@@ -148,20 +274,6 @@ impl Input {
         let is_nameless =
             self.text().is_some_and(|text| text.files.options.no_header && !text.files.is_json());
         if is_nameless { self.columns.len() - self.fitting.added.len() } else { 0 }
-    }
-
-    /// Hive-style data sets keep a column only in the names of folders, where it would be lost
-    /// unnoticed.
-    fn warn_of_folder_columns(&mut self, file: &str) {
-        for folder in file.rsplit('/').skip(1) {
-            if let Some((name, _)) = folder.split_once('=')
-                && !self.columns.iter().any(|column| column.field.name() == name)
-            {
-                self.warnings.push(format!(
-                    "`{name}` stands only in folder names, which are not read as a column"
-                ));
-            }
-        }
     }
 
     fn text(&self) -> Option<&TextDecoder> {
@@ -272,20 +384,25 @@ impl Input {
     }
 
     /// Text that is the same for the same input, and differs for another.
-    pub fn fingerprint(&mut self) -> Result<String> {
+    pub fn fingerprint(&mut self) -> Result<Fingerprint> {
         self.make_rereadable()?;
         if self.files.is_empty() {
-            return fingerprint::of_rows(&self.columns, self.tasks(false));
+            let text = fingerprint::of_rows(&self.columns, self.tasks(false))?;
+            return Ok(Fingerprint { text, without_folders: None });
         }
         // These choose other rows from the same bytes.
         let mut choices = Vec::new();
         if let Some(options) = self.text_options() {
             choices.extend(options.sheet.iter().chain(&options.records).cloned());
         }
-        for (name, value) in &self.fitting.added {
-            choices.extend(value.iter().map(|value| format!("{name}={value}")));
+        for added in &self.fitting.added {
+            if let AddedColumn::Constant { name, value } = added {
+                choices.push(format!("{name}={value}"));
+            }
         }
-        fingerprint::of_files(&self.files, choices).map_err(|error| true_cause(&self.files, error))
+        let folders: Vec<_> = self.fitting.folders().collect();
+        fingerprint::of_files(&self.files, &choices, &folders)
+            .map_err(|error| true_cause(&self.files, error))
     }
 
     fn make_rereadable(&mut self) -> Result<()> {

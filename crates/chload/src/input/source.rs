@@ -7,12 +7,16 @@ use arrow_array::{RecordBatch, RecordBatchReader};
 use arrow_schema::SchemaRef;
 
 use super::dataset::Dataset;
+use super::folders::Pruning;
 use crate::options::{InputOptions, Query};
 
 /// The rows to write.
 pub struct Source {
     pub(super) kind: SourceKind,
     pub(super) options: InputOptions,
+    pub(super) pruning: Option<Pruning>,
+    /// Its columns that came from the names of folders, which a table need not have.
+    pub(super) from_folders: Vec<String>,
 }
 
 pub(super) enum SourceKind {
@@ -30,7 +34,7 @@ impl Source {
         Self::paths([path])
     }
 
-    /// Several of what [`Source::path`] takes, in order. Their columns must agree.
+    /// Several of what [`Source::path`] takes, in order.
     pub fn paths(paths: impl IntoIterator<Item = impl Into<PathBuf>>) -> Self {
         Self::new(SourceKind::Paths(paths.into_iter().map(Into::into).collect()))
     }
@@ -53,6 +57,18 @@ impl Source {
         self
     }
 
+    pub(crate) fn pruned(self, pruning: Option<Pruning>) -> Self {
+        Self { pruning, ..self }
+    }
+
+    pub(crate) fn with_folder_columns(self, from_folders: Vec<String>) -> Self {
+        Self { from_folders, ..self }
+    }
+
+    pub(crate) fn is_of_files(&self) -> bool {
+        matches!(self.kind, SourceKind::Paths(_) | SourceKind::Dataset(_))
+    }
+
     pub(crate) fn query(&self) -> Option<&Query> {
         if let SourceKind::Query(query) = &self.kind { Some(query) } else { None }
     }
@@ -62,7 +78,7 @@ impl Source {
     }
 
     fn new(kind: SourceKind) -> Self {
-        Self { kind, options: InputOptions::default() }
+        Self { kind, options: InputOptions::default(), pruning: None, from_folders: Vec::new() }
     }
 }
 

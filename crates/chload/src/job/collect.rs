@@ -9,8 +9,9 @@ use arrow_schema::{ArrowError, DataType, Field, Schema, SchemaRef};
 use crate::base::error::{Error, Result};
 use crate::convert::{Converter, InputColumn, Rules, ValueContext, render};
 use crate::input::bucket::Stores;
-use crate::input::{Chunk, Input, Source, Survey, Workers};
+use crate::input::{Chunk, Input, Room, Source, Survey, Workers};
 use crate::native::ColumnData;
+use crate::options::WriteOptions;
 use crate::schema::types::{ColumnType, Nested};
 
 /// All rows of one input. Those of a text file have the types that a new table would get.
@@ -29,9 +30,14 @@ impl From<Rows> for Source {
     }
 }
 
-/// Reads all rows of `source`.
-pub(super) fn rows(source: Source, rules: &Rules, workers: &Workers) -> Result<Rows> {
-    let mut input = Input::open(source, &Stores::default(), workers)?;
+/// Reads all rows of `source`, and gives the names of its columns that stand in the names of folders.
+pub(super) fn rows(
+    source: Source,
+    rules: &Rules,
+    workers: &Workers,
+) -> Result<(Rows, Vec<String>)> {
+    let mut input = Input::open(source, &Stores::default(), workers)?
+        .fit(&WriteOptions::default(), &|_| Room::New)?;
     if input.text_options().is_some_and(|options| options.max_errors > 0) {
         return Err(Error::config("max_errors does not apply to the inputs of a transform")
             .with_hint("load such files with a job, or mend them"));
@@ -67,7 +73,7 @@ pub(super) fn rows(source: Source, rules: &Rules, workers: &Workers) -> Result<R
             batches.push(RecordBatch::try_new(schema.clone(), arrays).map_err(data_error)?);
         }
     }
-    Ok(Rows { schema, batches })
+    Ok((Rows { schema, batches }, input.folder_columns()))
 }
 
 /// A column of the input, and what it becomes for the transform.
@@ -93,7 +99,9 @@ impl<'a> CollectedColumn<'a> {
     fn array(&self, chunk: &Chunk, position: usize, rules: &Rules) -> Result<ArrayRef> {
         let array = chunk.batch.column(position);
         let Some(ty) = &self.parsed_as else {
-            return arrow_cast::cast(array, self.field.data_type()).map_err(data_error);
+            let exact = arrow_cast::CastOptions { safe: false, ..Default::default() };
+            return arrow_cast::cast_with_options(array, self.field.data_type(), &exact)
+                .map_err(data_error);
         };
         let converter = Converter(ValueContext::exact(rules, self.input.cells.as_ref()));
         let array = &chunk.unescaped(array, ty).map_err(data_error)?;

@@ -22,14 +22,18 @@ pub(super) struct NewFiles {
 impl NewFiles {
     /// The files of `dataset` that have not landed. If an earlier load reached only some shards, or
     /// is unfinished on another replica, its files are taken instead, so that it is completed before another begins.
-    pub async fn among(dataset: Dataset, topology: &Topology, dry_run: bool) -> Result<Self> {
+    pub async fn among(mut dataset: Dataset, topology: &Topology, dry_run: bool) -> Result<Self> {
         let landed = landed_files(topology, dry_run).await?;
+        dataset.pass_over_side_files();
         let mut new = Vec::new();
         let mut unfinished = Vec::new();
         let mut changed = Vec::new();
         for fragment in dataset.fragments {
             let Some(file) = landed.get(&fragment.key) else {
-                new.push(fragment);
+                // An empty file may yet be written, and must not count as landed by then.
+                if !fragment.file.is_empty() {
+                    new.push(fragment);
+                }
                 continue;
             };
             if file.mark != fragment.file.mark() {

@@ -351,13 +351,20 @@ impl Subscriber {
         let workers = Workers::new(&WriteOptions::default(), monitor);
         let work = on_thread(move || {
             let mut tables = Vec::new();
+            let mut from_folders = Vec::new();
             for dataset in inputs {
-                tables.push(match source_of(dataset, &options) {
-                    Some(source) => Some(collect::rows(source, &rules, &workers)?),
-                    None => None,
-                });
+                let Some(source) = source_of(dataset, &options) else {
+                    tables.push(None);
+                    continue;
+                };
+                let (rows, names) = collect::rows(source, &rules, &workers)?;
+                tables.push(Some(rows));
+                from_folders.extend(names);
             }
-            catch_caller_panic("the transform", || transform(tables))?
+            let results = catch_caller_panic("the transform", || transform(tables))??;
+            let marked =
+                |result: Option<Source>| Some(result?.with_folder_columns(from_folders.clone()));
+            Ok(results.into_iter().map(marked).collect::<Vec<_>>())
         });
         let results = monitor.unless_cancelled(work).await?;
         if results.len() != self.outputs.len() {

@@ -58,6 +58,9 @@ declare! {
         /// Send the server no credentials, because it has its own.
         #[option(offered = Offered::AsFlag("staging-server-credentials"))]
         server_credentials: bool,
+        /// Have the server read S3 under this role, as on ClickHouse Cloud, and send it no keys.
+        #[option(offered = Offered::AsFlag("staging-server-role"), value_name = "ARN")]
+        server_role: Option<String>,
         /// Have the server read through this named collection, which names the bucket's root.
         #[option(offered = Offered::AsFlag("staging-collection"), value_name = "NAME")]
         named_collection: Option<String>,

@@ -304,7 +304,7 @@ impl Encoder {
         let data = &values.data;
         let numbers = match test.text_zone {
             Some(zone) => self.instants(&rows, column, &values, zone)?,
-            None => data.numbers(grouping::is_signed(&column.plain)),
+            None => data.numbers(column.plain.is_signed()),
         };
         let is_inside = |row: usize| !data.is_null(row) && test.holds(numbers[row]);
         let Some(first_outside) = (0..numbers.len()).find(|row| !is_inside(*row)) else {

@@ -9,14 +9,6 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use crate::base::time::{self, DAY};
 use crate::native::{ColumnData, RowAssignment};
 use crate::schema::partition::KeyPart;
-use crate::schema::types::ColumnType;
-
-pub(super) fn is_signed(ty: &ColumnType) -> bool {
-    !matches!(
-        ty.base(),
-        ColumnType::Int { signed: false, .. } | ColumnType::Date | ColumnType::DateTime { .. }
-    )
-}
 
 /// For each of `rows` rows, a number for its value of one element of the key. Text that holds times
 /// comes with their `micros`.
@@ -33,7 +25,7 @@ pub(super) fn numbers(
         }
         return (0..rows).map(|row| hash(column.bytes(row))).collect();
     };
-    let stored = if micros.is_none() { column.numbers(is_signed(ty)) } else { Vec::new() };
+    let stored = if micros.is_none() { column.numbers(ty.is_signed()) } else { Vec::new() };
     let times = micros.unwrap_or(&stored).iter().map(|time| *time as i64);
     let mut memo = Memo::new();
     if ty.is_date() {

@@ -33,9 +33,9 @@ pub(super) fn explain(
     let error = rows.failure(input, row, |value| match misfit {
         Misfit::Null { .. } if is_key => "the column is a key, and a key cannot be null".to_owned(),
         Misfit::Null { .. } if is_version => "a version cannot be null".to_owned(),
-        Misfit::Null { .. } if is_omitted => format!(
-            "the record lacks this key, the column has no DEFAULT, and null does not fit {ty}"
-        ),
+        Misfit::Null { .. } if is_omitted => {
+            format!("{}, the column has no DEFAULT, and null does not fit {ty}", rows.omission())
+        }
         _ => misfit.explain(value, rows.input(input).0.data_type(), ty),
     });
 

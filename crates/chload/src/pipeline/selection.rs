@@ -6,7 +6,7 @@ use arrow_schema::{DataType, Field};
 
 use crate::base::error::{Error, Result};
 use crate::convert::render::{self, Renderer};
-use crate::input::{Chunk, value_of};
+use crate::input::{Chunk, Syntax, value_of};
 use crate::options::DeleteWhen;
 
 pub(super) struct Selection<'a> {
@@ -63,6 +63,12 @@ impl<'a> Selection<'a> {
     /// The rows that omit the key of an input `column`.
     pub fn omitted(&self, column: usize) -> Option<BooleanBuffer> {
         self.chunk.omitted(&self.batch, column)
+    }
+
+    /// What it means that a row omits a column, in words.
+    pub fn omission(&self) -> &'static str {
+        let is_whole_file = self.chunk.file.is_some() && self.chunk.syntax() != Some(Syntax::Json);
+        if is_whole_file { "the file lacks this column" } else { "the record lacks this key" }
     }
 
     /// The value of `key` in the JSON record of `row`, as it is written.

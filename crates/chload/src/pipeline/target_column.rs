@@ -139,8 +139,8 @@ impl TargetColumn {
             && let Some(row) =
                 self.omitted(rows, input).and_then(|omitted| omitted.set_indices().next())
         {
-            let error = rows
-                .failure(input, row, |_| "the record lacks this key, which others have".to_owned());
+            let error =
+                rows.failure(input, row, |_| format!("{}, which others have", rows.omission()));
             return Err(error.with_hint("--partial keeps only the columns that all records lack; load records with different keys one after another"));
         }
         let context = self.request.converter(input, &self.mapping.column).0;

@@ -2,7 +2,6 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::names::loosely;
 use super::request::Request;
 use super::shape::{ColumnMapping, Problem, Supply, TableShape};
 use super::{create, spread};
@@ -11,6 +10,7 @@ use crate::base::report::SchemaChange;
 use crate::convert::{InputColumn, Nulls};
 use crate::options::{Mode, SchemaEvolution as Policy};
 use crate::schema::lex;
+use crate::schema::name::loosely;
 use crate::schema::table::{Column, Computed, ComputedKind, Table, Use};
 use crate::schema::types::ColumnType;
 

@@ -6,12 +6,8 @@ use super::request::Request;
 use super::spread::csv_columns;
 use crate::base::error::{Error, ErrorKind, Result, brief, counted};
 use crate::options::MatchNames;
+use crate::schema::name::loosely;
 use crate::schema::table::Table;
-
-/// `name` without its case, its spaces and its underscores.
-pub(super) fn loosely(name: &str) -> String {
-    name.to_lowercase().replace(|c: char| c.is_whitespace() || c == '_', "")
-}
 
 /// The names in `table` of input columns, as `--no-header` and `--match-names` find them. The first
 /// `nameless` columns have no names of their own.

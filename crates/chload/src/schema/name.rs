@@ -158,6 +158,11 @@ pub(crate) fn random_id() -> Result<String> {
     Ok(format!("{number:016x}"))
 }
 
+/// `name` without its case, its spaces and its underscores.
+pub(crate) fn loosely(name: &str) -> String {
+    name.to_lowercase().replace(|c: char| c.is_whitespace() || c == '_', "")
+}
+
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;

@@ -10,10 +10,11 @@ use crate::schema::types::{ColumnType, Member};
 
 /// An object, and how the server gets at it. It holds secrets, and so has no `Debug`.
 pub(crate) enum Remote {
-    /// With no keys, the server uses its own credentials.
+    /// With no keys, the server uses its own credentials, and with those assumes any `role`.
     S3 {
         url: String,
         keys: Vec<String>,
+        role: Option<String>,
     },
     S3Collection {
         name: String,
@@ -54,10 +55,15 @@ pub(crate) fn pull(
         .collect();
     let structure = literal(&structure.join(", "));
     let (source, values) = match remote {
-        Remote::S3 { url, keys } => {
-            let values: Vec<&String> = [url].into_iter().chain(keys).collect();
+        Remote::S3 { url, keys, role } => {
+            let mut values: Vec<&String> = [url].into_iter().chain(keys).collect();
             let bound: String = (0..values.len()).map(|at| format!("{{p{at}:String}}, ")).collect();
-            (format!("s3({bound}'Parquet', {structure})"), values)
+            let mut assumed = String::new();
+            if let Some(role) = role {
+                assumed = format!(", extra_credentials(role_arn = {{p{}:String}})", values.len());
+                values.push(role);
+            }
+            (format!("s3({bound}'Parquet', {structure}{assumed})"), values)
         }
         Remote::S3Collection { name, path } => (
             format!(
@@ -115,6 +121,9 @@ pub(crate) fn pull(
         .set("max_block_size", rows.max(1).to_string());
     for (at, value) in values.into_iter().enumerate() {
         statement = statement.bind(&format!("p{at}"), value);
+    }
+    if matches!(remote, Remote::S3 { keys, .. } if keys.is_empty()) {
+        statement = statement.set("s3_allow_server_credentials_in_user_queries", "1");
     }
     statement.secret = true;
     statement

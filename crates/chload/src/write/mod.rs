@@ -19,6 +19,7 @@ mod description;
 mod distributed;
 mod dry_run;
 mod feed;
+mod fit_input;
 mod grants;
 mod keep;
 mod masking;

@@ -5,20 +5,21 @@ use std::time::Instant;
 
 use super::commit::Provenance;
 use super::description::Write;
+use super::fit_input::{fitted, pruning, pruning_scope};
 use super::shard_plan::ShardPlan;
 use super::{grants, keep, query};
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::monitor::{Monitor, Phase};
 use crate::base::outcome::Outcome;
 use crate::base::thread::on_thread;
-use crate::coordinate::{Ledger, LoadStatus, LoadTables, Receipt, Record, Role};
+use crate::coordinate::{Ledger, LoadStatus, LoadTables, Receipt, Record, RecordKind, Role};
 use crate::input::bucket::Stores;
-use crate::input::{Input, Survey, Workers};
+use crate::input::{Fingerprint, Input, Source, Survey, Workers};
 use crate::options::{Mode, Percent, Query, Views, WriteOptions, fragment};
 use crate::pipeline::{Budget, RejectsFiles};
-use crate::plan::{Request, Route, Sharding, csv_columns, match_names, plan_table};
+use crate::plan::{Request, Route, Sharding, match_names, plan_table};
 use crate::schema::name::{TableId, quote_all, random_id};
-use crate::schema::table::{Replication, Table};
+use crate::schema::table::Replication;
 use crate::server::catalog;
 use crate::server::http::Client;
 use crate::server::topology::{DistributedTable, Topology};
@@ -77,10 +78,12 @@ impl Planned {
         let is_upsert = matches!(mode, Mode::Upsert { .. });
         let open = if is_upsert { Input::open_even_if_blank } else { Input::open };
 
-        let opening = on_thread(move || match source.query() {
-            Some(_) => Ok(None),
-            None => open(source, &stores, &workers).map(Some),
-        });
+        let opening = |source: Source| {
+            on_thread(move || match source.query() {
+                Some(_) => Ok(None),
+                None => open(source, &stores, &workers).map(Some),
+            })
+        };
         let observing = async {
             let rules = catalog::rules(client, options.timezone.as_deref(), options.cast).await?;
             let mut topology = Topology::of(client, target, &options).await?;
@@ -90,7 +93,14 @@ impl Planned {
             }
             Ok((rules, topology))
         };
-        let (opened, (rules, topology)) = tokio::try_join!(opening, observing)?;
+        let (opened, (rules, topology)) = match pruning_scope(&mode, &options) {
+            Some(scope) if source.is_of_files() => {
+                let (rules, topology) = observing.await?;
+                let pruning = pruning(scope, topology.table(), &options, &rules);
+                (opening(source.pruned(pruning)).await?, (rules, topology))
+            }
+            _ => tokio::try_join!(opening(source), observing)?,
+        };
         let mut input = match (opened, &query) {
             (_, Some(query)) => query::open(&topology.shards[0].client, query).await?,
             (Some(input), None) => fitted(input, topology.table(), &options)?,
@@ -105,10 +115,12 @@ impl Planned {
         if let Mode::AppendOnce(id) = &mode {
             let fingerprint;
             (fingerprint, input) = match &query {
-                Some(query) => (query::fingerprint(query), input),
+                Some(query) => {
+                    (Fingerprint { text: query::fingerprint(query), without_folders: None }, input)
+                }
                 None => on_thread(move || Ok((input.fingerprint()?, input))).await?,
             };
-            receipt = vec![Record::Load { id: id.clone(), fingerprint }];
+            receipt = receipt_for(id, fingerprint, &topology).await?;
         }
 
         let mut request = Request {
@@ -332,15 +344,6 @@ impl Planned {
     }
 }
 
-/// `input` with the columns that `table` and the `options` give it.
-fn fitted(mut input: Input, table: Option<&Table>, options: &WriteOptions) -> Result<Input> {
-    input.spread_names(&|name| match table.and_then(|table| table.column(name)) {
-        Some(column) => csv_columns(name, &column.ty),
-        None => vec![name.to_owned()],
-    });
-    input.fit(options)
-}
-
 /// An input that does not suit the table may have been misread, so its warnings join the error.
 fn with_doubts(error: Error, input: &Input) -> Error {
     if error.kind() != ErrorKind::Schema {
@@ -368,6 +371,28 @@ fn check_distributed(table: &DistributedTable, request: &Request) -> Result<()> 
             .with_hint("shard by a function of the row, or use a replace or an upsert"));
     }
     Ok(())
+}
+
+/// The receipt for the load id `id`. If the ledger has the id from before folders were columns, the
+/// fingerprint of that time stands.
+async fn receipt_for(id: &str, fingerprint: Fingerprint, topology: &Topology) -> Result<Receipt> {
+    let record = |fingerprint| Record::Load { id: id.to_owned(), fingerprint };
+    if let Some(earlier) = fingerprint.without_folders.map(record) {
+        for shard in topology.shards.iter().filter(|shard| shard.table.is_some()) {
+            let Some(ledger) = Ledger::find(shard).await? else {
+                continue;
+            };
+            if ledger
+                .entries(RecordKind::Load, Some(id))
+                .await?
+                .iter()
+                .any(|entry| entry.record == earlier)
+            {
+                return Ok(vec![earlier]);
+            }
+        }
+    }
+    Ok(vec![record(fingerprint.text)])
 }
 
 /// How far the input has come. On a cluster it counts as new unless every shard has all of it; each

@@ -129,7 +129,7 @@ pub(crate) async fn clean_bucket(
     let folders: HashSet<String> =
         databases.iter().map(|database| database_folder(&server, database)).collect();
     // The objects are listed first, since a load has its tables before it has objects.
-    let objects = bucket.list(&root).await?;
+    let objects = bucket.list(&format!("{root}/")).await?.objects;
     let loads = registry::loads(client, None).await?;
     let mut removed = Vec::new();
     for object in objects {

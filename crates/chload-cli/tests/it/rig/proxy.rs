@@ -240,6 +240,10 @@ impl Request {
         Ok(Self { head, body })
     }
 
+    pub fn first_line(&self) -> &str {
+        self.head.lines().next().unwrap_or_default()
+    }
+
     /// Gives the server's whole reply.
     pub fn send(&self, mut server: TcpStream) -> io::Result<Vec<u8>> {
         let Self { head, body } = self;

@@ -110,6 +110,50 @@ impl Store {
         Self::new("s3://stage", S3.clone(), &env)
     }
 
+    /// A store of its own, which takes only requests that are signed for `eu-west-3`, also at
+    /// `stage.localhost`. It is `None` where there is no MinIO.
+    pub fn s3_in_a_region() -> Option<Self> {
+        if !has_minio() {
+            return None;
+        }
+        let settings = [
+            ("MINIO_UPDATE", "off"),
+            ("MINIO_BROWSER", "off"),
+            ("MINIO_ROOT_USER", KEY),
+            ("MINIO_ROOT_PASSWORD", SECRET),
+            ("MINIO_SITE_REGION", "eu-west-3"),
+            ("MINIO_DOMAIN", "localhost"),
+        ];
+        let server = start(
+            "minio/bin/minio",
+            "server data --address 127.0.0.1:$PORT --certs-dir certs --quiet",
+            &settings,
+        );
+        let create = [
+            "--aws-sigv4",
+            "aws:amz:eu-west-3:s3",
+            "-X",
+            "PUT",
+            "-H",
+            "x-amz-content-sha256:UNSIGNED-PAYLOAD",
+        ];
+        eventually(|| signed("s3", &format!("{server}/stage"), &create).is_some());
+        let env = [
+            ("AWS_SECRET_ACCESS_KEY", SECRET),
+            ("AWS_ACCESS_KEY_ID", KEY),
+            ("AWS_ENDPOINT_URL", &server),
+        ];
+        Some(Self::new("s3://stage", server.clone(), &env))
+    }
+
+    /// Stores `file` in S3 under `key`, which is percent-encoded and starts with the bucket.
+    pub fn put(&self, key: &str, file: &std::path::Path) {
+        let arguments =
+            ["-H", "x-amz-content-sha256:UNSIGNED-PAYLOAD", "-g", "-T", file.to_str().unwrap()];
+        signed("s3", &format!("{}/{}", self.endpoint, key.trim_start_matches("s3://")), &arguments)
+            .unwrap();
+    }
+
     /// S3 with temporary credentials.
     pub fn s3_session() -> Self {
         let form = "Action=AssumeRole&Version=2011-06-15&RoleArn=arn:aws:iam::123456789012:role/loader&RoleSessionName=test";

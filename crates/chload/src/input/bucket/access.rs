@@ -31,6 +31,8 @@ pub(super) struct ServerAccess {
     pub has_credentials: bool,
     /// A named collection on the server, which holds both the address and the credentials.
     pub collection: Option<String>,
+    /// An AWS role that the server assumes.
+    pub role: Option<String>,
 }
 
 impl ServerAccess {
@@ -44,7 +46,14 @@ impl ServerAccess {
                 _ => Remote::S3Collection { name, path: encoded },
             });
         }
-        let s3 = |root: &str, keys| Remote::S3 { url: format!("{root}/{encoded}"), keys };
+        if self.role.is_some() && !matches!(self.endpoint, ServerEndpoint::S3 { .. }) {
+            return Err(Error::config("--staging-server-role applies to S3 only"));
+        }
+        let s3 = |root: &str, keys| Remote::S3 {
+            url: format!("{root}/{encoded}"),
+            keys,
+            role: self.role.clone(),
+        };
         match &self.endpoint {
             ServerEndpoint::Azure { url, container, connection_string } => {
                 let connection = if self.has_credentials {
@@ -55,7 +64,7 @@ impl ServerAccess {
                 Ok(Remote::Azure { connection, container: container.clone(), path })
             }
             ServerEndpoint::S3 { root, .. } | ServerEndpoint::Gcs { root, .. }
-                if self.has_credentials =>
+                if self.has_credentials || self.role.is_some() =>
             {
                 Ok(s3(root, Vec::new()))
             }
@@ -79,6 +88,6 @@ impl ServerAccess {
 
 fn lacking(what: &str) -> Error {
     Error::config(format!("the server needs {what} to read from the bucket")).with_hint(
-        "or let it use its own, with --staging-server-credentials or --staging-collection",
+        "or let it use its own, with --staging-server-credentials, --staging-server-role or --staging-collection",
     )
 }

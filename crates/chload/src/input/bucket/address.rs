@@ -18,6 +18,8 @@ pub(crate) struct Address {
     /// The scheme and the bucket, such as `s3://logs`.
     pub(super) root: String,
     pub(super) bucket: String,
+    /// For `abfss://CONTAINER@ACCOUNT.dfs.SUFFIX`, the Azure account and the suffix of its host.
+    pub(super) account: Option<(String, String)>,
     /// A key as it is stored, not percent-encoded.
     pub path: String,
 }
@@ -28,13 +30,24 @@ impl Address {
         let (scheme, rest) = text.split_once("://")?;
         let provider = match scheme {
             "s3" | "s3a" => Provider::S3,
-            "az" | "azure" => Provider::Azure,
+            "az" | "azure" | "abfs" | "abfss" | "wasbs" => Provider::Azure,
             "gs" | "gcs" => Provider::Gcs,
             _ => return None,
         };
         let (bucket, path) = rest.split_once('/').unwrap_or((rest, ""));
         let root = format!("{scheme}://{bucket}");
-        Some(Self { provider, root, bucket: bucket.to_owned(), path: path.to_owned() })
+        let (bucket, host) = match bucket.split_once('@') {
+            Some((container, host))
+                if provider == Provider::Azure
+                    && (host.contains(".dfs.") || host.contains(".blob.")) =>
+            {
+                (container, host)
+            }
+            _ => (bucket, ""),
+        };
+        let account = host.split_once(".dfs.").or(host.split_once(".blob."));
+        let account = account.map(|(name, suffix)| (name.to_owned(), suffix.to_owned()));
+        Some(Self { provider, root, account, bucket: bucket.to_owned(), path: path.to_owned() })
     }
 
     pub fn require(text: &str) -> Result<Self> {

@@ -1,15 +1,17 @@
 //! Opening a bucket with the credentials and endpoints of the configuration, else the environment.
 
 use std::sync::Arc;
-use std::time::Duration;
 
-use object_store::aws::{AmazonS3Builder, AmazonS3ConfigKey as S3Key};
+use object_store::aws::AmazonS3ConfigKey as S3Key;
 use object_store::azure::{AzureConfigKey as AzureKey, MicrosoftAzureBuilder};
 use object_store::gcp::{GoogleCloudStorageBuilder, GoogleConfigKey};
-use object_store::{BackoffConfig, ClientConfigKey, ObjectStore, RetryConfig};
+use object_store::list::PaginatedListStore;
+use object_store::{ClientConfigKey, ObjectStore};
 
 use super::access::{ServerAccess, ServerEndpoint};
 use super::address::{Address, Provider};
+use super::patience::{Connector, retries};
+use super::s3::{is_virtual_host, region_of_bucket, require_role, s3_from_environment, variable};
 use super::store::{Bucket, SignedContainer, hide_secrets};
 use crate::base::error::{Error, Result};
 use crate::base::secret::Secret;
@@ -50,8 +52,13 @@ impl BucketBuilder<'_> {
         let endpoint =
             setting(&config.endpoint, &["AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL", "AWS_ENDPOINT"]);
 
-        let builder = if has_keys { AmazonS3Builder::new() } else { AmazonS3Builder::from_env() };
-        let mut builder = builder.with_bucket_name(name).with_retry(retries());
+        if key_id.is_none() {
+            require_role()?;
+        }
+        let mut builder = s3_from_environment().with_bucket_name(name);
+        if endpoint.as_deref().is_some_and(|endpoint| is_virtual_host(endpoint, name)) {
+            builder = builder.with_virtual_hosted_style_request(true);
+        }
         for (key, value) in [
             (S3Key::AccessKeyId, key_id),
             (S3Key::SecretAccessKey, secret_key),
@@ -67,12 +74,21 @@ impl BucketBuilder<'_> {
         for (key, value) in CLIENT_OPTIONS {
             builder = builder.with_config(S3Key::Client(key), value);
         }
-        let region = builder.get_config_value(&S3Key::Region);
-        let store = builder.build().map_err(|cause| self.invalid(cause))?;
+        let region =
+            builder.get_config_value(&S3Key::Region).or_else(|| region_of_bucket(builder.clone()));
+        if let Some(region) = &region {
+            builder = builder.with_region(region);
+        }
+        let store = builder
+            .with_retry(retries())
+            .with_http_connector(Connector::default())
+            .build()
+            .map_err(|cause| self.invalid(cause))?;
 
         let aws_url =
             format!("https://s3.{}.amazonaws.com", region.as_deref().unwrap_or("us-east-1"));
-        let root = format!("{}/{name}", self.server_url(endpoint.as_deref().unwrap_or(&aws_url)));
+        let url = self.server_url(endpoint.as_deref().unwrap_or(&aws_url));
+        let root = if is_virtual_host(&url, name) { url } else { format!("{url}/{name}") };
         let credentials = store.credentials().clone();
         Ok(self.finish(store, ServerEndpoint::S3 { root, credentials }, None))
     }
@@ -87,8 +103,11 @@ impl BucketBuilder<'_> {
         } else {
             MicrosoftAzureBuilder::from_env()
         };
-        let mut builder =
-            builder.with_account(&name).with_container_name(&container).with_retry(retries());
+        let mut builder = builder
+            .with_account(&name)
+            .with_container_name(&container)
+            .with_retry(retries())
+            .with_http_connector(Connector::default());
         for (option, value) in
             [(AzureKey::AccessKey, &key), (AzureKey::SasKey, &sas), (AzureKey::Endpoint, &endpoint)]
         {
@@ -132,7 +151,16 @@ impl BucketBuilder<'_> {
         };
         let name =
             setting(&config.account, &["AZURE_STORAGE_ACCOUNT_NAME", "AZURE_STORAGE_ACCOUNT"]);
-        let Some(name) = name.or_else(|| part("AccountName")) else {
+        let configured = name.or_else(|| part("AccountName"));
+        let (in_url, suffix) = self.address.account.clone().unzip();
+        if let (Some(in_url), Some(configured)) = (&in_url, &configured)
+            && in_url != configured
+        {
+            return Err(Error::config(format!(
+                "the URL names the Azure account {in_url}, but the credentials are for {configured}"
+            )));
+        }
+        let Some(name) = in_url.or(configured) else {
             return Err(Error::config("no Azure storage account is named")
                 .with_hint("set AZURE_STORAGE_ACCOUNT_NAME"));
         };
@@ -149,6 +177,10 @@ impl BucketBuilder<'_> {
         self.secrets.extend(sas.clone());
         let endpoint =
             setting(&config.endpoint, &["AZURE_STORAGE_ENDPOINT"]).or_else(|| part("BlobEndpoint"));
+        let endpoint = endpoint.or_else(|| {
+            let scheme = part("DefaultEndpointsProtocol").unwrap_or("https".to_owned());
+            Some(format!("{scheme}://{name}.blob.{}", suffix.or_else(|| part("EndpointSuffix"))?))
+        });
         Ok(AzureAccount { name, key, sas, endpoint })
     }
 
@@ -168,7 +200,10 @@ impl BucketBuilder<'_> {
             Some(key) => GoogleCloudStorageBuilder::new().with_service_account_key(key),
             None => GoogleCloudStorageBuilder::from_env(),
         };
-        let mut builder = builder.with_bucket_name(name).with_retry(retries());
+        let mut builder = builder
+            .with_bucket_name(name)
+            .with_retry(retries())
+            .with_http_connector(Connector::default());
         for (key, value) in CLIENT_OPTIONS {
             builder = builder.with_config(GoogleConfigKey::Client(key), value);
         }
@@ -216,7 +251,7 @@ impl BucketBuilder<'_> {
 
     fn finish(
         self,
-        store: impl ObjectStore,
+        store: impl ObjectStore + PaginatedListStore,
         endpoint: ServerEndpoint,
         signed_container: Option<SignedContainer>,
     ) -> Bucket {
@@ -224,10 +259,13 @@ impl BucketBuilder<'_> {
             endpoint,
             has_credentials: self.config.server_credentials,
             collection: self.config.named_collection.clone(),
+            role: self.config.server_role.clone(),
         };
+        let store = Arc::new(store);
         Bucket {
             root: self.address.root.clone(),
-            store: Arc::new(store),
+            pages: store.clone(),
+            store,
             server,
             secrets: self.secrets,
             signed_container,
@@ -246,14 +284,4 @@ struct AzureAccount {
 /// The `configured` value, else the first of the `variables` that is set.
 fn setting(configured: &Option<String>, variables: &[&str]) -> Option<String> {
     configured.clone().or_else(|| variable(variables))
-}
-
-fn variable(names: &[&str]) -> Option<String> {
-    names.iter().filter_map(|name| std::env::var(name).ok()).find(|value| !value.is_empty())
-}
-
-/// A store that cannot be reached is reported in seconds, not after the usual three minutes.
-fn retries() -> RetryConfig {
-    let backoff = BackoffConfig { max_backoff: Duration::from_secs(1), ..BackoffConfig::default() };
-    RetryConfig { backoff, max_retries: 5, retry_timeout: Duration::from_secs(8) }
 }

@@ -8,12 +8,16 @@ mod access;
 mod address;
 mod connect;
 mod encode;
+mod listing;
 mod object;
+mod patience;
+mod s3;
 mod store;
 mod stores;
 
 pub(crate) use address::{Address, is_bucket_url};
 pub(crate) use encode::to_parquet;
+pub(crate) use listing::Listed;
 pub(super) use object::{OpenObject, StoredObject};
 pub(crate) use store::Bucket;
 pub(crate) use stores::{Stores, upload};

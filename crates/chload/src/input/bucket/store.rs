@@ -9,17 +9,20 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use futures_util::{StreamExt, TryStreamExt};
+use futures_util::StreamExt;
+use object_store::list::PaginatedListStore;
 use object_store::path::Path;
 use object_store::{GetOptions, ObjectMeta, ObjectStore, ObjectStoreExt, WriteMultipart};
 
 use super::access::ServerAccess;
 use super::address::percent_encoded;
+use super::listing::{self, Listed};
 use crate::base::error::{Error, ErrorKind, Result, shorten};
 use crate::sql::pull::Remote;
 
-/// The size of one part of an upload, and how many parts may be on their way.
-const PART_BYTES: usize = 16 << 20;
+/// The least size of one part of an upload, the most parts that S3 takes, and how many may be on their way.
+const PART_BYTES: u64 = 16 << 20;
+const MAX_PARTS: u64 = 10_000;
 const PARTS_IN_FLIGHT: usize = 4;
 
 /// One bucket, as this process and the server reach it.
@@ -27,6 +30,8 @@ pub(crate) struct Bucket {
     /// The scheme and the name, such as `s3://logs`.
     pub(super) root: String,
     pub(super) store: Arc<dyn ObjectStore>,
+    /// The same store, for listings by any prefix.
+    pub(super) pages: Arc<dyn PaginatedListStore>,
     pub(super) server: ServerAccess,
     /// What must be kept out of messages.
     pub(super) secrets: Vec<String>,
@@ -53,8 +58,10 @@ impl Bucket {
     /// Uploads the rest of `file` in parts. The object appears only once it is whole.
     pub(super) async fn put_file(&self, path: &str, file: File) -> Result<()> {
         let failed = |cause| self.failure("write", path, cause);
+        let length =
+            file.metadata().map_err(|cause| Error::disk("read a temporary file", cause))?.len();
         let upload = self.store.put_multipart(&key(path)?).await.map_err(failed)?;
-        let mut writer = WriteMultipart::new_with_chunk_size(upload, PART_BYTES);
+        let mut writer = WriteMultipart::new_with_chunk_size(upload, part_size(length));
         if let Err(error) = self.put_parts(path, file, &mut writer).await {
             // The first error is the one to report, whatever becomes of the abort.
             let _ = writer.abort().await;
@@ -66,8 +73,8 @@ impl Bucket {
 
     async fn put_parts(&self, path: &str, file: File, writer: &mut WriteMultipart) -> Result<()> {
         loop {
-            let mut part = Vec::with_capacity(PART_BYTES);
-            let read = (&file).take(PART_BYTES as u64).read_to_end(&mut part);
+            let mut part = Vec::with_capacity(PART_BYTES as usize);
+            let read = (&file).take(PART_BYTES).read_to_end(&mut part);
             if read.map_err(|cause| Error::disk("read a temporary file", cause))? == 0 {
                 return Ok(());
             }
@@ -95,12 +102,33 @@ impl Bucket {
         reply.bytes().await.map_err(failed)
     }
 
-    /// All objects below the folder `path`, in the order of their names.
-    pub async fn list(&self, path: &str) -> Result<Vec<ObjectMeta>> {
-        let listed = self.store.list(Some(&key(path)?)).try_collect::<Vec<_>>().await;
-        let mut objects = listed.map_err(|cause| self.failure("list", path, cause))?;
-        objects.sort_by(|a, b| a.location.cmp(&b.location));
-        Ok(objects)
+    /// All objects whose keys start with `prefix`.
+    pub async fn list(&self, prefix: &str) -> Result<Listed> {
+        listing::all(&*self.pages, prefix)
+            .await
+            .map_err(|cause| self.failure("list", prefix, cause))
+    }
+
+    /// The objects and the folders that start with `prefix`, without what is in those folders. It is `None`
+    /// if only [`Bucket::list`] can tell.
+    pub async fn list_level(&self, prefix: &str) -> Result<Option<Listed>> {
+        listing::level(&*self.pages, prefix)
+            .await
+            .map_err(|cause| self.failure("list", prefix, cause))
+    }
+
+    /// The first page of the keys that start with `prefix`. It is empty if the credentials may not list them.
+    pub async fn first_keys(&self, prefix: &str) -> Result<Vec<String>> {
+        match self.pages.list_paginated(Some(prefix), Default::default()).await {
+            Ok(page) => {
+                Ok(page.result.objects.iter().map(|object| object.location.to_string()).collect())
+            }
+            Err(cause) if is_denied(&cause) => Ok(Vec::new()),
+            Err(cause) => match listing::odd_key(&cause) {
+                Some(key) => Ok(vec![key.clone()]),
+                None => Err(self.failure("list", prefix, cause)),
+            },
+        }
     }
 
     /// Deletes the object at `path`, if there is one.
@@ -143,12 +171,23 @@ impl Bucket {
     }
 }
 
+/// `object_store` gives the status of a failed listing only in its words.
+fn is_denied(cause: &object_store::Error) -> bool {
+    let text = cause.to_string();
+    text.contains("403 Forbidden") || text.contains("401 Unauthorized")
+}
+
 pub(super) fn hide_secrets(text: &str, secrets: &[String]) -> String {
     let mut text = text.to_owned();
     for secret in secrets {
         text = text.replace(secret, "[hidden]");
     }
     text
+}
+
+/// The size of the parts in which a file of `length` bytes is uploaded.
+fn part_size(length: u64) -> usize {
+    length.div_ceil(MAX_PARTS).max(PART_BYTES) as usize
 }
 
 fn key(path: &str) -> Result<Path> {
@@ -172,5 +211,18 @@ impl SignedContainer {
             reply.error_for_status()?;
         }
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_largest_object_fits_into_the_parts_that_s3_allows() {
+        for length in [0, 156 << 30, 157 << 30, 5 << 40] {
+            assert!(u64::div_ceil(length, part_size(length) as u64) <= 10_000);
+        }
+        assert_eq!(part_size(1 << 30), 16 << 20);
     }
 }

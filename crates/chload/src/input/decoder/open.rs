@@ -1,4 +1,4 @@
-//! Giving each file of a dataset its decoder, and making the files agree on their columns.
+//! Giving each file of a dataset its decoder, and finding the union of their columns.
 
 use std::sync::Arc;
 
@@ -6,11 +6,12 @@ use arrow_schema::TimeUnit;
 
 use super::dispatch::Decoder;
 use super::text::TextDecoder;
-use crate::base::error::{Error, Result};
+use crate::base::error::{Error, Result, brief};
 use crate::convert::InputColumn;
 use crate::input::columns;
-use crate::input::dataset::Dataset;
+use crate::input::dataset::{Dataset, Fragment};
 use crate::input::file::InputFile;
+use crate::input::folders::{self, FolderColumn};
 use crate::input::format::arrow::ArrowDecoder;
 use crate::input::format::pandas::{self, RangeIndex};
 use crate::input::format::parquet::ParquetDecoder;
@@ -24,18 +25,24 @@ pub(in crate::input) struct OpenedDataset {
     pub columns: Vec<InputColumn>,
     pub rows: Option<u64>,
     pub warnings: Vec<String>,
+    pub folders: Vec<FolderColumn>,
+    /// Set if some file both lacks a column that all before it have, and has a new one.
+    pub disagreement: Option<Error>,
     /// The file whose columns the others are compared with.
-    pub first_file: Arc<str>,
+    first_file: Arc<str>,
+    /// The name of each file that is read, and the part of it whose folders give columns.
+    paths: Vec<(Arc<str>, String)>,
     /// The unit for the INT96 timestamps of a Parquet file, if both units would hold them.
     int96_unit: TimeUnit,
     workers: Workers,
 }
 
 pub(in crate::input) fn open(
-    dataset: Dataset,
+    mut dataset: Dataset,
     options: &InputOptions,
     workers: &Workers,
 ) -> Result<OpenedDataset> {
+    let mut passed_over = dataset.pass_over_side_files();
     let first_file = dataset.fragments.first().map(|fragment| fragment.file.name.clone());
     let mut opened = OpenedDataset {
         decoders: Vec::new(),
@@ -44,11 +51,26 @@ pub(in crate::input) fn open(
         first_file: first_file.unwrap_or_default(),
         int96_unit: TimeUnit::Nanosecond,
         warnings: Vec::new(),
+        folders: Vec::new(),
+        disagreement: None,
+        paths: Vec::new(),
         workers: workers.clone(),
     };
     for fragment in dataset.fragments {
         let name = fragment.file.name.clone();
-        opened.add_contents(fragment.file, options).map_err(|error| error.in_file(&name))?;
+        opened.add_contents(fragment, options).map_err(|error| error.in_file(&name))?;
+    }
+    opened.folders = folders::columns_of(&opened.paths)?;
+    if let [Decoder::Text(text)] = &opened.decoders[..] {
+        if text.files.input_files().next().is_none() {
+            return Err(Error::input("the file is empty").in_file(&opened.first_file));
+        }
+        passed_over.extend_from_slice(&text.files.empty);
+    }
+    if !passed_over.is_empty() {
+        opened
+            .warnings
+            .push(format!("passed over files that are empty or manifests: {}", brief(passed_over)));
     }
     if let [Decoder::Text(text)] = &mut opened.decoders[..] {
         text.complete_columns(&mut opened.columns, workers)?;
@@ -60,14 +82,23 @@ pub(in crate::input) fn open(
 }
 
 impl OpenedDataset {
-    fn add_contents(&mut self, file: InputFile, options: &InputOptions) -> Result<()> {
-        match format::contents(file, options, &self.workers)? {
-            Contents::Sheet(sheet) => self.add_text(options, |files| files.add_sheet(sheet)),
-            Contents::Files(files) => files.into_iter().try_for_each(|file| {
-                let name = file.name.clone();
-                self.add(file, options).map_err(|error| error.in_file(&name))
-            }),
+    fn add_contents(&mut self, fragment: Fragment, options: &InputOptions) -> Result<()> {
+        let Fragment { file, key } = fragment;
+        let outer = file.name.clone();
+        let files = match format::contents(file, options, &self.workers)? {
+            Contents::Files(files) => files,
+            Contents::Sheet(sheet) => {
+                self.paths.push((outer, key));
+                return self.add_text(options, |files| files.add_sheet(sheet));
+            }
+        };
+        for file in files {
+            let name = file.name.clone();
+            let in_archive = name.strip_prefix(&*outer).unwrap_or_default();
+            self.paths.push((name.clone(), format!("{key}{in_archive}")));
+            self.add(file, options).map_err(|error| error.in_file(&name))?;
         }
+        Ok(())
     }
 
     fn add(&mut self, file: InputFile, options: &InputOptions) -> Result<()> {
@@ -156,6 +187,12 @@ impl OpenedDataset {
             return Err(mixed_formats());
         };
         if let Some(header) = add(&mut text.files)? {
+            if options.no_header && !self.columns.is_empty() && header.len() != self.columns.len() {
+                let first = &self.first_file;
+                return Err(Error::input(format!(
+                    "it has another number of fields than {first}, and no header says which they are"
+                )));
+            }
             self.add_columns(header)?;
         }
         self.rows = None;
@@ -168,6 +205,10 @@ impl OpenedDataset {
             self.columns = columns;
             return Ok(());
         }
-        columns::merge(&mut self.columns, columns, &self.first_file)
+        let disagreement = columns::merge(&mut self.columns, columns, &self.first_file)?;
+        let file = self.paths.last().map_or("", |(name, _)| name);
+        self.disagreement =
+            self.disagreement.take().or(disagreement.map(|error| error.in_file(file)));
+        Ok(())
     }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use crate::base::error::{Error, Result, brief};
+use crate::base::error::{Error, Result};
 use crate::convert::{DecimalStyle, InputColumn, Notation};
 use crate::input::format::TextFiles;
 use crate::input::format::json::Keys;
@@ -13,15 +13,15 @@ use crate::schema::types::Nested;
 pub(in crate::input) struct TextDecoder {
     pub files: TextFiles,
     pub is_surveyed: bool,
-    /// Set if each file is one JSON record that seems to wrap the real ones.
-    pub envelope_warning: Option<String>,
+    /// If each file is one JSON record, its keys whose lists of objects may be the real records.
+    pub envelope_keys: Vec<String>,
     /// What was counted in JSON while its keys were gathered. It may spare the survey a pass.
     json_profiles: Option<Profiles>,
 }
 
 impl TextDecoder {
     pub fn new(files: TextFiles) -> Self {
-        Self { files, is_surveyed: false, envelope_warning: None, json_profiles: None }
+        Self { files, is_surveyed: false, envelope_keys: Vec::new(), json_profiles: None }
     }
 
     /// Finds the `columns` of JSON, which has no header. Then gives all columns the notation that a
@@ -72,13 +72,10 @@ impl TextDecoder {
         };
         let columns = keys.names.iter().map(column).collect();
 
-        let lists = profiles.lists_of_objects();
         let has_lone_records = profiles.rows <= self.files.input_files().count() as u64;
-        if has_lone_records && self.files.options.records.is_none() && !lists.is_empty() {
-            self.envelope_warning = Some(format!(
-                "the JSON object is read as one row; --records KEY reads the objects under a key as rows: {}",
-                brief(lists.iter().map(|name| format!("`{name}`")))
-            ));
+        if has_lone_records && self.files.options.records.is_none() {
+            self.envelope_keys =
+                profiles.lists_of_objects().into_iter().map(str::to_owned).collect();
         }
         self.files.set_keys(keys);
         self.json_profiles = Some(profiles);

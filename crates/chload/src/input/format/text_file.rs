@@ -35,13 +35,13 @@ pub(super) struct TextFile {
 }
 
 impl TextFile {
-    /// Reads as much of `file` as it takes to tell its layout.
+    /// Reads as much of `file` as it takes to tell its layout. It is `None` if the file has no record.
     pub fn open(
         file: InputFile,
         handle: &Handle,
         options: &InputOptions,
         longest_record: usize,
-    ) -> Result<Self> {
+    ) -> Result<Option<Self>> {
         let format = options.format.or_else(|| Format::of_packed(&*file.name));
         let (text, mut stream) = text::open(file, handle, options.encoding()?)?;
         let mut sample = Vec::new();
@@ -53,17 +53,17 @@ impl TextFile {
             {
                 let first_line = count_line_breaks(&sample[..first_record]) as u64 + 1;
                 let records_key = options.records.clone();
-                return Ok(Self {
+                return Ok(Some(Self {
                     text,
                     layout,
                     first_record,
                     first_line,
                     records_key,
                     sheet: None,
-                });
+                }));
             }
             if is_whole {
-                return Err(Error::input("the file is empty"));
+                return Ok(None);
             }
             if size > longest_record {
                 return Err(record_too_long(longest_record).at(line_location(&text.file.name, 1)));

@@ -27,6 +27,8 @@ pub(in crate::input) struct TextFiles {
     pub block_bytes: usize,
     longest_record: usize,
     files: Vec<TextFile>,
+    /// The names of the files that had no record, such as nothing in gzip.
+    pub empty: Vec<Arc<str>>,
     /// The keys of all JSON records, once they have been gathered.
     keys: Arc<Keys>,
     null_words: Arc<[String]>,
@@ -54,6 +56,7 @@ impl TextFiles {
             block_bytes: BLOCK_BYTES,
             longest_record: workers.longest_record(),
             files: Vec::new(),
+            empty: Vec::new(),
             keys: Arc::default(),
             null_words: options.null.iter().map(|word| word.trim().to_owned()).collect(),
         }
@@ -65,7 +68,12 @@ impl TextFiles {
             return Err(Error::config("--rejects names this file, which is an input")
                 .with_hint("write the rejected rows somewhere else"));
         }
-        self.push(TextFile::open(file, handle, &self.options, self.longest_record)?)
+        let name = file.name.clone();
+        let Some(file) = TextFile::open(file, handle, &self.options, self.longest_record)? else {
+            self.empty.push(name);
+            return Ok(None);
+        };
+        self.push(file)
     }
 
     /// Like [`TextFiles::add`], for the text that was made from a sheet.
@@ -84,7 +92,9 @@ impl TextFiles {
             ..InputOptions::default()
         };
         let handle = sheet.text.open()?;
-        let mut file = TextFile::open(sheet.text, &handle, &options, self.longest_record)?;
+        let file = TextFile::open(sheet.text, &handle, &options, self.longest_record)?;
+        let mut file =
+            file.ok_or_else(|| Error::input(format!("the sheet `{}` has no rows", sheet.name)))?;
         file.sheet = Some(sheet.name);
         self.push(file)
     }

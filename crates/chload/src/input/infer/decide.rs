@@ -48,7 +48,6 @@ pub(in crate::input) fn decide(
     let mut decider = Decider {
         files,
         rules,
-        rows,
         given_dates: files.options.dates()?,
         has_decimal_points: input_has(POINT),
         has_decimal_commas: input_has(COMMA),
@@ -115,7 +114,6 @@ impl Decision {
 struct Decider<'a> {
     files: &'a TextFiles,
     rules: &'a Rules,
-    rows: u64,
     /// The pattern that the caller gave, else ISO.
     given_dates: Dates,
     /// Whether some column proves that the input has this decimal mark.
@@ -142,8 +140,7 @@ impl Decider<'_> {
                 return Err(Error::data(why).at(*location).in_column(name).with_hint(hint));
             }
         };
-        let present = if self.files.is_json() { profile.keyed } else { self.rows };
-        let mut nulls = present - profile.filled;
+        let mut nulls = profile.keyed - profile.filled;
         let stand_ins = profile.blanks + profile.placeholders.count;
         if goal == Goal::Text || (goal.is_new_column() && inferred.ty == ColumnType::String) {
             notation = Notation::default();

@@ -75,7 +75,7 @@ pub(super) struct ColumnCells<'a> {
 pub(super) struct Profile {
     /// The cells that are not null.
     pub filled: u64,
-    /// The JSON records that have the key, also with a null.
+    /// The records that have the column, also with a null.
     pub keyed: u64,
     /// Whether a chunk starts with an array of objects.
     pub lists_objects: bool,
@@ -101,8 +101,9 @@ impl Profile {
         let &ColumnCells { values, kinds, origin, block } = cells;
         self.filled += (values.len() - values.null_count()) as u64;
         self.kinds |= kinds;
+        self.keyed += values.len() as u64;
         if origin.syntax == Syntax::Json {
-            self.keyed += (values.len() - count_omitted(values)) as u64;
+            self.keyed -= count_omitted(values) as u64;
             self.lists_objects |= kinds == kind::NESTED
                 && values.iter().flatten().next().is_some_and(|json| json.starts_with(b"[{"));
         }

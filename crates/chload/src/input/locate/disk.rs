@@ -3,21 +3,31 @@
 //! The `glob` crate only matches names here. Its own walk passes over names that are not UTF-8, or
 //! panics on them.
 
+use std::collections::HashMap;
 use std::io;
 use std::io::ErrorKind::{NotADirectory, NotFound};
-use std::path::{Component, Path, PathBuf, is_separator};
+use std::path::{Component, MAIN_SEPARATOR, Path, PathBuf, is_separator};
 
 use glob::{MatchOptions, Pattern};
 
-use super::names::{WILDCARDS, delta_table, is_marker};
+use super::names::{WILDCARDS, is_marker};
+use super::tables::TableFormat;
 use crate::base::error::{Error, Result};
 use crate::input::file::InputFile;
+use crate::input::folders::Pruning;
 
 /// The file at `path`, else the files below it as a folder, else those that it matches as a
 /// pattern.
-pub(super) fn find(base: &Path, path: &Path) -> Result<Vec<InputFile>> {
+pub(super) fn find(base: &Path, path: &Path, pruning: Option<&Pruning>) -> Result<Vec<InputFile>> {
+    let is_pruned = |path: &Path| {
+        pruning.is_some_and(|pruning| {
+            path.is_dir() && pruning.skips(&path.file_name().unwrap_or_default().to_string_lossy())
+        })
+    };
+    let paths = expand(base, path, &is_pruned)?;
+    refuse_table_files(&paths)?;
     let mut files = Vec::new();
-    for path in expand(base, path)? {
+    for path in paths {
         match InputFile::on_disk(&path) {
             Ok(file) => files.push(file),
             // The file has been renamed or removed since its folder was listed.
@@ -35,14 +45,50 @@ pub(super) fn is_pattern(base: &Path, path: &Path) -> bool {
     below_base.filter_map(Path::file_name).any(|name| name.to_string_lossy().contains(WILDCARDS))
 }
 
-fn expand(base: &Path, path: &Path) -> Result<Vec<PathBuf>> {
+/// Fails if a folder above any of `files`, by whatever links, is that of a table which owns the file.
+fn refuse_table_files(files: &[PathBuf]) -> Result<()> {
+    let mut formats: HashMap<PathBuf, Option<TableFormat>> = HashMap::new();
+    for file in files {
+        let Ok(real) = file.canonicalize() else {
+            continue;
+        };
+        for folder in real.ancestors().skip(1) {
+            let format = *formats.entry(folder.to_owned()).or_insert_with(|| table_format(folder));
+            let below = real
+                .strip_prefix(folder)
+                .unwrap_or(&real)
+                .to_string_lossy()
+                .replace(MAIN_SEPARATOR, "/");
+            if let Some(format) = format
+                && format.owns(&below)
+            {
+                return Err(format.refusal(&folder.to_string_lossy(), &file.to_string_lossy()));
+            }
+        }
+    }
+    Ok(())
+}
+
+fn table_format(folder: &Path) -> Option<TableFormat> {
+    TableFormat::ALL.into_iter().find(|format| {
+        let mut entries =
+            folder.join(format.log_folder()).read_dir().into_iter().flatten().flatten();
+        entries.any(|entry| format.is_shown_by(&entry.file_name().to_string_lossy()))
+    })
+}
+
+/// Whether a path is that of a folder whose files are not wanted.
+type IsPruned<'a> = &'a dyn Fn(&Path) -> bool;
+
+fn expand(base: &Path, path: &Path, is_pruned: IsPruned<'_>) -> Result<Vec<PathBuf>> {
     let mut found = Vec::new();
     if path.exists() {
-        collect_files(path, &mut found)?;
+        collect_files(path, is_pruned, &mut found)?;
     } else if is_pattern(base, path) {
-        let matched = walk(base, path).map_err(|error| error.in_file(&path.to_string_lossy()))?;
+        let matched =
+            walk(base, path, is_pruned).map_err(|error| error.in_file(&path.to_string_lossy()))?;
         for path in matched {
-            collect_files(&path, &mut found)?;
+            collect_files(&path, is_pruned, &mut found)?;
         }
         found.sort();
         found.dedup();
@@ -52,7 +98,7 @@ fn expand(base: &Path, path: &Path) -> Result<Vec<PathBuf>> {
 
 /// The files and folders that `pattern` matches. The ledger knows a file by its name, so each keeps
 /// the spelling of the pattern.
-fn walk(base: &Path, pattern: &Path) -> Result<Vec<PathBuf>> {
+fn walk(base: &Path, pattern: &Path, is_pruned: IsPruned<'_>) -> Result<Vec<PathBuf>> {
     // A wildcard passes over markers, unless the pattern asks for one, as `*/_SUCCESS` does.
     let wants_markers = !is_data(pattern);
     let is_root = |part: &Component<'_>| matches!(part, Component::Prefix(_) | Component::RootDir);
@@ -68,7 +114,7 @@ fn walk(base: &Path, pattern: &Path) -> Result<Vec<PathBuf>> {
         let mut inner = Vec::new();
         for folder in &matched {
             if is_wildcard {
-                inner.extend(matching_entries(folder, name, wants_markers)?);
+                inner.extend(matching_entries(folder, name, wants_markers, is_pruned)?);
             } else {
                 inner.extend(named_entry(folder, name)?);
             }
@@ -92,16 +138,22 @@ fn named_entry(folder: &Path, name: &str) -> Result<Option<PathBuf>> {
 }
 
 /// The entries of `folder` that `wildcard` matches. `**` matches the folder and all below it.
-fn matching_entries(folder: &Path, wildcard: &str, wants_markers: bool) -> Result<Vec<PathBuf>> {
+fn matching_entries(
+    folder: &Path,
+    wildcard: &str,
+    wants_markers: bool,
+    is_pruned: IsPruned<'_>,
+) -> Result<Vec<PathBuf>> {
     if folder != Path::new("") && !folder.is_dir() {
         return Ok(Vec::new());
     }
     let mut entries = list(folder)?;
+    entries.retain(|entry| !is_pruned(entry));
     if wildcard == "**" {
         let mut folders = vec![folder.to_owned()];
         for entry in entries {
             if entry.is_dir() && is_data(&entry) {
-                folders.extend(matching_entries(&entry, wildcard, wants_markers)?);
+                folders.extend(matching_entries(&entry, wildcard, wants_markers, is_pruned)?);
             }
         }
         return Ok(folders);
@@ -136,17 +188,15 @@ fn is_data(path: &Path) -> bool {
 }
 
 /// Adds `path` to `found` if it is a file, and all data below it if it is a folder.
-fn collect_files(path: &Path, found: &mut Vec<PathBuf>) -> Result<()> {
+fn collect_files(path: &Path, is_pruned: IsPruned<'_>, found: &mut Vec<PathBuf>) -> Result<()> {
     if !path.is_dir() {
         found.push(path.to_owned());
         return Ok(());
     }
-    if path.join("_delta_log").is_dir() {
-        return Err(delta_table().in_file(&path.to_string_lossy()));
-    }
+
     for entry in list(path)? {
-        if is_data(&entry) {
-            collect_files(&entry, found)?;
+        if is_data(&entry) && !is_pruned(&entry) {
+            collect_files(&entry, is_pruned, found)?;
         }
     }
     Ok(())
@@ -179,7 +229,7 @@ mod tests {
                 ("absent/*", ""),
                 ("absent.csv", ""),
             ] {
-                let found = expand(&base, &base.join(pattern)).unwrap();
+                let found = expand(&base, &base.join(pattern), &|_| false).unwrap();
                 let names: Vec<_> = found.iter().map(|path| path.to_str().unwrap()).collect();
                 let names = names.join(" ").replace(&format!("{}/", base.display()), "");
                 assert_eq!(names, expected, "{pattern} in {folder}");

@@ -7,6 +7,7 @@
 mod disk;
 mod names;
 mod objects;
+mod tables;
 mod web;
 
 use std::collections::HashSet;
@@ -17,6 +18,7 @@ pub(super) use self::names::is_marker;
 use super::bucket::{Address, Stores, is_bucket_url};
 use super::dataset::Dataset;
 use super::file::InputFile;
+use super::folders::Pruning;
 use crate::base::error::{Error, Result};
 
 /// The files that `pattern` stands for now, in the order of their names. There may be none.
@@ -24,17 +26,31 @@ use crate::base::error::{Error, Result};
 /// `base` is the folder of a job, and is empty outside one. The job's patterns have been joined
 /// onto it, but nothing in its own name is a wildcard.
 pub(crate) fn locate(base: &Path, pattern: &Path, stores: &Stores) -> Result<Dataset> {
+    locate_pruned(base, pattern, stores, None)
+}
+
+/// The same, but the folders that `pruning` skips need not be listed.
+fn locate_pruned(
+    base: &Path,
+    pattern: &Path,
+    stores: &Stores,
+    pruning: Option<&Pruning>,
+) -> Result<Dataset> {
     let files = match pattern.to_str().and_then(Address::parse) {
-        Some(address) => objects::find(&address, stores)?,
+        Some(address) => objects::find(&address, stores, pruning)?,
         None if web::is_url(pattern) => vec![web::download(&pattern.to_string_lossy())?],
-        None => disk::find(base, pattern)?,
+        None => disk::find(base, pattern, pruning)?,
     };
     Ok(Dataset::new(base, files))
 }
 
 /// The input of a write: the files of all `patterns`, in order, each once. `-` is standard input,
 /// and every other pattern must stand for at least one file.
-pub(super) fn locate_all(patterns: &[PathBuf], stores: &Stores) -> Result<Dataset> {
+pub(super) fn locate_all(
+    patterns: &[PathBuf],
+    stores: &Stores,
+    pruning: Option<&Pruning>,
+) -> Result<Dataset> {
     if patterns.is_empty() {
         return Err(Error::config("no input is named"));
     }
@@ -44,7 +60,11 @@ pub(super) fn locate_all(patterns: &[PathBuf], stores: &Stores) -> Result<Datase
         let found = if pattern == Path::new("-") {
             Dataset::new(base, vec![InputFile::pipe("standard input", std::io::stdin())?])
         } else {
-            locate(base, pattern, stores)?
+            match locate_pruned(base, pattern, stores, pruning)? {
+                // Only its whole listing tells whether a pattern stands for no file at all.
+                pruned if pruned.is_empty() && pruning.is_some() => locate(base, pattern, stores)?,
+                found => found,
+            }
         };
         if found.is_empty() {
             let why = if pattern.is_dir() { "the folder holds no files" } else { "no such file" };

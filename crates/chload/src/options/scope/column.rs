@@ -29,6 +29,32 @@ impl<'a> ScopeColumn<'a> {
         Self { column, key: KeyPart::periods_of(table, &column.name, rules.server_zone), rules }
     }
 
+    /// For a column of a table that does not exist yet.
+    pub fn without_table(column: &'a Column, rules: &'a Rules) -> Self {
+        Self { column, key: None, rules }
+    }
+
+    /// Whether `value`, once it is stored in the column, is sure to fail `filter`.
+    pub fn fails(&self, filter: &Filter, value: &str) -> bool {
+        let Some(test) = &filter.test else {
+            return false;
+        };
+        let number = match test.text_zone {
+            Some(zone) => Moment::parse_value(value.as_bytes())
+                .map(|moment| moment.boundary(zone).div_euclid(1000)),
+            None => {
+                let stored = convert::literals(&[value.to_owned()], self.ty(), self.rules).ok();
+                stored.and_then(|stored| stored.numbers(self.ty().is_signed()).pop())
+            }
+        };
+        number.is_some_and(|number| !test.holds(number))
+    }
+
+    /// Whether it holds text that is compared as it is written.
+    pub fn is_plain_text(&self) -> bool {
+        self.ty() == &ColumnType::String && !self.is_time()
+    }
+
     /// As SQL, the column's period in the partition key, or else its value.
     pub fn period_or_value(&self) -> String {
         match &self.key {

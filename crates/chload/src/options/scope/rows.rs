@@ -174,6 +174,39 @@ impl Scope {
         Ok(resolved)
     }
 
+    /// Whether it is a window or a list of values, by which folders can be told to hold none of its rows.
+    pub(crate) fn has_bounds(&self) -> bool {
+        matches!(self.kind, ScopeKind::Window(_) | ScopeKind::Values(_))
+    }
+
+    /// The name of the column that it applies to, as far as it or the `table` says.
+    pub(crate) fn column_name<'a>(&'a self, table: Option<&'a Table>) -> Option<&'a str> {
+        self.on.as_deref().or_else(|| Some(&self.column(table?).ok()?.name))
+    }
+
+    /// Whether a row that has `value` in its `column` is sure to be outside it.
+    pub(crate) fn excludes(
+        &self,
+        value: &str,
+        column: &Column,
+        table: Option<&Table>,
+        rules: &Rules,
+    ) -> bool {
+        let column = match table {
+            Some(table) => ScopeColumn::new(column, table, rules),
+            None => ScopeColumn::without_table(column, rules),
+        };
+        let filter = match &self.kind {
+            ScopeKind::Values(values) if column.is_plain_text() => {
+                return !values.iter().any(|listed| listed == value);
+            }
+            ScopeKind::Values(values) => column.values(values),
+            ScopeKind::Window(window) => column.window(window),
+            ScopeKind::All | ScopeKind::Present(_) => return false,
+        };
+        filter.is_ok_and(|filter| column.fails(&filter, value))
+    }
+
     /// Refuses a condition that may take other rows each time. A change applies it several times.
     pub(crate) fn require_stable(&self) -> Result<()> {
         for condition in &self.conditions {

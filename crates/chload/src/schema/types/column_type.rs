@@ -213,6 +213,11 @@ impl ColumnType {
         !self.any(&|ty| matches!(ty, Self::Other(_)))
     }
 
+    /// Whether the number that it stores has a sign.
+    pub fn is_signed(&self) -> bool {
+        !matches!(self.base(), Self::Int { signed: false, .. } | Self::Date | Self::DateTime { .. })
+    }
+
     pub fn is_date(&self) -> bool {
         matches!(self.base(), Self::Date | Self::Date32)
     }

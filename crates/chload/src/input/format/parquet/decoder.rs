@@ -184,10 +184,13 @@ impl RowGroupChunks {
         let rows = group.num_rows().max(0) as usize;
         let batch_size = even_batch_size(group, rows);
         let reader = decode(file, || {
-            ParquetRecordBatchReaderBuilder::new_with_metadata(pages.clone(), footer.clone())
-                .with_row_groups(vec![index])
-                .with_batch_size(batch_size)
-                .build()
+            ParquetRecordBatchReaderBuilder::new_with_metadata(
+                pages.of_chunks(group.columns()),
+                footer.clone(),
+            )
+            .with_row_groups(vec![index])
+            .with_batch_size(batch_size)
+            .build()
         })?;
         let end = rows_before.saturating_add(rows as u64);
         Ok(Self { file: file.clone(), reader, next_row: rows_before, end })

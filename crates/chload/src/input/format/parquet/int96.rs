@@ -68,7 +68,12 @@ fn open_column(
     chunk: &ColumnChunkMetaData,
     rows: usize,
 ) -> Result<ColumnReaderImpl<Int96Type>, ParquetError> {
-    let pages = SerializedPageReader::new(Arc::new(pages.clone()), chunk, rows, None)?;
+    let pages = SerializedPageReader::new(
+        Arc::new(pages.of_chunks(std::slice::from_ref(chunk))),
+        chunk,
+        rows,
+        None,
+    )?;
     Ok(ColumnReaderImpl::new(chunk.column_descr_ptr(), Box::new(pages)))
 }
 

@@ -5,6 +5,7 @@ use std::io::{BufRead, BufReader};
 
 use bytes::Bytes;
 use parquet::errors::ParquetError;
+use parquet::file::metadata::ColumnChunkMetaData;
 use parquet::file::reader::{ChunkReader, Length};
 
 use crate::base::error::{Error, Result};
@@ -24,6 +25,16 @@ impl Pages {
         let handle = file.open()?;
         let length = handle.length().map_err(|cause| file.unreadable(cause))?;
         Ok(Self { handle, length, largest })
+    }
+
+    /// The same file, for reading these column `chunks`.
+    pub fn of_chunks(&self, chunks: &[ColumnChunkMetaData]) -> Self {
+        let range = |chunk: &ColumnChunkMetaData| {
+            let start =
+                chunk.dictionary_page_offset().unwrap_or(chunk.data_page_offset()).max(0) as u64;
+            start..start + chunk.compressed_size().max(0) as u64
+        };
+        Self { handle: self.handle.for_ranges(chunks.iter().map(range).collect()), ..*self }
     }
 }
 
