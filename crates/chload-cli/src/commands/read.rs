@@ -14,7 +14,7 @@ use crate::console::{Stdout, unwritable};
 const SHOWN: usize = 100;
 
 pub async fn read(context: &Context, args: &ReadArgs) -> Result<()> {
-    let output = args.output.as_deref().filter(|path| *path != Path::new("-"));
+    let output = args.output.as_deref().filter(|path| !is_standard_output(path));
     let mut format = args.format.or(output.and_then(Format::of_packed));
     if format.is_none() && context.console.json {
         format = Some(Format::Jsonl);
@@ -44,6 +44,11 @@ pub async fn read(context: &Context, args: &ReadArgs) -> Result<()> {
             Ok(())
         }
     }
+}
+
+/// A terminal is written to in one way, whatever it is called.
+fn is_standard_output(path: &Path) -> bool {
+    path == Path::new("-") || (path == Path::new("/dev/stdout") && std::io::stdout().is_terminal())
 }
 
 /// The rows in the scope that the flags give. Without one, a read is about the whole table.

@@ -133,3 +133,28 @@ fn a_missing_column_follows_the_policy_whatever_its_type() {
     db.load("upsert t in.csv --key id --schema-evolution tolerate --null-as-default");
     assert_eq!(db.sql("SELECT p, finalizeAggregation(s) FROM t"), "(0,0) 0");
 }
+
+#[test]
+fn a_default_reads_the_values_that_its_row_ends_up_with() {
+    let db = table(
+        "id Int32, made UInt64 DEFAULT rand64(), seen UInt32 MATERIALIZED rand(), tag String DEFAULT toString((made, seen))",
+    );
+    db.file("in.jsonl", "{\"id\": 1, \"tag\": \"given\"}\n{\"id\": 2}\n");
+    for command in ["append t", "replace t --all", "upsert t --key id"] {
+        db.load(&format!("{command} in.jsonl --dry-run --assert id>0"));
+        db.load(&format!("{command} in.jsonl"));
+        assert_eq!(db.sql("SELECT id FROM t WHERE tag = toString((made, seen))"), "2");
+    }
+    db.refuses("upsert t in.jsonl --key id --duplicates last", &["`tag`", "another value"]);
+
+    db.file("in.jsonl", "{\"id\": 2, \"tag\": null}\n");
+    db.refuses("upsert t in.jsonl --key id --partial --null-as-default", &["`made`", "--partial"]);
+}
+
+#[test]
+fn an_ephemeral_column_has_its_default_too() {
+    let db = table("id Int32, raw String EPHEMERAL 'none', text String DEFAULT upper(raw)");
+    db.file("in.jsonl", "{\"id\": 1, \"raw\": \"a\"}\n{\"id\": 2}\n");
+    db.load("append t in.jsonl");
+    assert_eq!(db.rows(), "1 A | 2 NONE");
+}

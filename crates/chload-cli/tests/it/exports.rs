@@ -298,3 +298,49 @@ fn times_of_day_short_floats_and_dotted_keys_are_exact() {
     assert_eq!(db.load("replace t in.jsonl --all --round b")["values_rounded"], 1);
     assert_eq!(db.sql("SELECT at, b FROM t"), "08:30:00.000 1.125");
 }
+
+#[test]
+fn an_apostrophe_does_not_keep_the_escapes_of_postgres() {
+    let db = table("id Int32, a Array(String), v String");
+    db.file("in.tsv", "1\t{it's,\"a\\tb\"}\tx\n2\t['a\\tb']\tx\n");
+    db.load("append t in.tsv --no-header --escape backslash");
+    assert_eq!(db.sql("SELECT countIf(has(a, 'a\\tb')) FROM t"), "2");
+
+    db.file("in.csv", "id,a,v\n3,\"['a','b')\",x\n");
+    db.refuses("append t in.csv", &["`a`"]);
+}
+
+#[test]
+fn text_that_only_resembles_another_member_of_a_variant_stays_text() {
+    let db = table("id Int32, v Variant(String, Float64, Array(Int64))");
+    let cells = ["1.10", "1e5", "(1)", "it's\\tso", "1.5", "[1]"];
+    let rows = cells.iter().enumerate().map(|(id, cell)| format!("{id}\t{cell}\n"));
+    db.file("in.tsv", rows.collect::<String>());
+    db.load("append t in.tsv --no-header --escape backslash");
+    assert_eq!(
+        db.sql("SELECT v.String FROM t ORDER BY id"),
+        r"1.10 | 1e5 | (1) | it's\tso | \N | \N"
+    );
+}
+
+#[test]
+fn rows_that_happen_to_name_types_are_loaded() {
+    for text in [
+        "word\nTime\nMoney\n",
+        "kind\nPoint\nLine\n",
+        "a,b\nDate,String\nfoo,bar\n",
+        "a,b\nString,String\nx,y\n",
+    ] {
+        let db = Db::new();
+        db.file("in.csv", text);
+        assert_eq!(db.load("append t in.csv")["rows_written"], 2, "{text}");
+    }
+}
+
+#[test]
+fn database_text_keeps_its_rows_around_comments_and_in_one_column() {
+    let db = table("s String");
+    db.file("dump", "# from C:\\\n\"c\"\na,b\nd\n");
+    db.load("append t dump --no-header --escape backslash --comment #");
+    assert_eq!(db.rows(), "\"c\" | a,b | d");
+}

@@ -6,12 +6,15 @@ use std::os::unix::fs::PermissionsExt;
 use std::sync::Arc;
 
 use arrow_array::types::Int32Type;
-use arrow_array::{DictionaryArray, Int32Array, Int64Array, StringArray};
+use arrow_array::{
+    Array, DictionaryArray, FixedSizeListArray, Int32Array, Int64Array, StringArray,
+};
 use arrow_ipc::CompressionType;
 use arrow_ipc::writer::{FileWriter, IpcWriteOptions, StreamWriter};
+use arrow_schema::Field;
 use parquet::arrow::ArrowWriter;
 use parquet::file::properties::WriterProperties;
-use rust_xlsxwriter::{ExcelDateTime, Format, Formula, Workbook};
+use rust_xlsxwriter::{ExcelDateTime, Format, Formula, Workbook, Worksheet};
 use zip::write::SimpleFileOptions;
 
 use crate::rig::{Db, Run, in_order, table};
@@ -179,6 +182,8 @@ fn output_is_compressed_as_its_name_says_and_keeps_its_permissions() {
         db.file(&name, &packed[..packed.len() - 5]);
         db.refuses(&format!("append t {name}"), &[&name]);
     }
+    db.run("read t -o out.parquet.gz").ok();
+    assert!(std::fs::read(db.path("out.parquet.gz")).unwrap().starts_with(b"PAR1"));
 }
 
 /// A web server on loopback, and its address. A path names what it answers.
@@ -223,7 +228,7 @@ fn a_url_is_loaded_whole_and_shown_without_its_secrets() {
     );
     for (path, why) in [("cut.csv", "cannot download"), ("none.csv", "404")] {
         let run =
-            db.run(&format!("append t http://ann:secret@{web}/{path}?key=secret --set file= -v"));
+            db.run(&format!("append t HTTP://ann:secret@{web}/{path}?key=secret --set file= -v"));
         run.fails(1, &[path, why]);
         assert!(!run.stderr.contains("secret"), "{}", run.stderr);
     }
@@ -299,4 +304,98 @@ fn a_folder_for_temporary_files_that_takes_none_is_named() {
             .unwrap();
         Run::of(child).fails(1, &["temporary file in", "absent", "TMPDIR"]);
     }
+}
+
+/// A workbook with one column, `n`, that `fill` writes below its name.
+fn one_column(fill: impl Fn(&mut Worksheet)) -> Vec<u8> {
+    let mut workbook = Workbook::new();
+    fill(workbook.add_worksheet().write(0, 0, "n").unwrap());
+    workbook.save_to_buffer().unwrap()
+}
+
+#[test]
+fn a_cell_never_loads_as_a_value_that_it_does_not_hold() {
+    let db = table("n String");
+    db.file("in.xlsx", one_column(|sheet| _ = sheet.write(1, 0, 2f64.powi(60)).unwrap()));
+    db.load("append t in.xlsx");
+    assert_eq!(db.rows(), "1152921504606846976");
+
+    db.file("in.xlsx", one_column(|sheet| _ = sheet.write(1, 0, Formula::new("=1+1")).unwrap()));
+    db.refuses("append t in.xlsx", &["A2", "a formula without a result"]);
+
+    let date = Format::new().set_num_format("yyyy-mm-dd");
+    db.file("in.xlsx", one_column(|sheet| _ = sheet.write_with_format(1, 0, 60, &date).unwrap()));
+    db.refuses("append t in.xlsx", &["A2", "outside the calendar"]);
+}
+
+#[test]
+fn a_sheet_does_not_decide_the_decimal_mark_of_another_file() {
+    let db = table("n Float64, note Nullable(String)");
+    db.file("in.xlsx", one_column(|sheet| _ = sheet.write(1, 0, 2.5).unwrap()));
+    db.file("in.csv", "n;note\n1.234;a\n1.234,5;b\n");
+    db.refuses("append t in.xlsx in.csv", &["`n`"]);
+    db.file("in.csv", "n;note\n1,234.5;a\n");
+    db.load("append t in.xlsx in.csv");
+    assert_eq!(db.rows(), r"2.5 \N | 1234.5 a");
+}
+
+#[test]
+fn a_small_sheet_that_would_fill_the_memory_is_refused() {
+    let db = table("n String");
+    let content = r#"<table:table table:name="S"><table:table-row table:number-rows-repeated="1000000">
+        <table:table-cell table:number-columns-repeated="90" office:value-type="float" office:value="1"/>
+        </table:table-row></table:table>"#;
+    db.file("in.ods", zipped(&[("mimetype", b""), ("content.xml", content.as_bytes())]));
+    db.refuses("append t in.ods", &["raise --memory"]);
+
+    let sheet = format!("<t>{}</t>", "x".repeat(2 << 20));
+    db.file(
+        "in.xlsx",
+        zipped(&[("xl/workbook.xml", b""), ("xl/worksheets/sheet1.xml", sheet.as_bytes())]),
+    );
+    db.refuses("append t in.xlsx", &["limit of 1 MiB"]);
+}
+
+#[test]
+fn an_archive_that_would_lose_or_revive_rows_is_refused() {
+    let db = table("id Int32");
+    let mut archive = zipped(&[("a.csv", b"id\n1\n"), ("b.csv", b"id\n2\n")]);
+    while let Some(start) = archive.windows(5).position(|bytes| bytes == b"b.csv") {
+        archive[start] = b'a';
+    }
+    db.file("in.zip", archive);
+    db.refuses("append t in.zip", &["several members of one name"]);
+
+    db.file("in.zip", zipped(&[("t/_delta_log/0.json", b"{}"), ("t/old.parquet", b"")]));
+    db.refuses("append t in.zip", &["the Delta table in.zip/t/"]);
+    db.file("in.zip", zipped(&[("a.csv", b"id\n1\n")]));
+    db.refuses("append t in.zip --sheet 1", &["no spreadsheet"]);
+}
+
+#[test]
+fn pieces_that_outgrow_the_memory_together_are_refused() {
+    let db = Db::new();
+    let long = |filler: &str| {
+        let values = Arc::new(StringArray::from(vec![filler.repeat(20 << 20)]));
+        DictionaryArray::<Int32Type>::new(Int32Array::from(vec![0]), values)
+    };
+    let batch = batch!["a" => long("a"), "b" => long("b")];
+    let mut stream = StreamWriter::try_new(Vec::new(), batch.schema_ref()).unwrap();
+    stream.write(&batch).unwrap();
+    db.file("in.arrows", stream.into_inner().unwrap());
+    db.refuses("append t in.arrows --memory 64MiB", &["dictionaries", "raise --memory"]);
+    db.save("in.parquet", &batch);
+    db.refuses("append t in.parquet --memory 64MiB", &["one page of each column"]);
+    assert_eq!(db.load("append t in.parquet --memory 128MiB")["rows_written"], 1);
+
+    let items = DictionaryArray::<Int32Type>::new(
+        Int32Array::from(vec![0; 100]),
+        long("a").values().clone(),
+    );
+    let item = Arc::new(Field::new_list_field(items.data_type().clone(), false));
+    let row = batch!["list" => FixedSizeListArray::new(item, 100, Arc::new(items), None)];
+    let mut stream = StreamWriter::try_new(Vec::new(), row.schema_ref()).unwrap();
+    stream.write(&row).unwrap();
+    db.file("in.arrows", stream.into_inner().unwrap());
+    db.refuses("append lists in.arrows", &["row 1", "raise --memory"]);
 }

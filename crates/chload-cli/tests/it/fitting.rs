@@ -134,3 +134,25 @@ fn times_may_end_in_a_zone_or_in_an_offset_with_seconds() {
         db.refuses("append t in.csv", &[ambiguous]);
     }
 }
+
+#[test]
+fn a_column_that_happens_to_be_called_c2_goes_by_its_position() {
+    let db = table("c2 Int32, name String");
+    db.file("in.csv", "1,a\n");
+    db.load("append t in.csv --no-header");
+    assert_eq!(db.rows(), "1 a");
+}
+
+#[test]
+fn a_constant_that_does_not_fit_is_no_bad_row() {
+    let db = table("id Int32, day Date");
+    db.file("in.csv", "id\n1\n");
+    db.refuses("append t in.csv --set day=soon --max-errors 5", &["--set", "soon"]);
+}
+
+#[test]
+fn the_hint_names_both_flags_if_a_time_needs_both() {
+    let db = table("at DateTime('UTC')");
+    db.file("in.csv", "at\n1709287200123\n");
+    db.refuses("append t in.csv", &["--epoch 'at=UNIT'", "--round 'at'"]);
+}

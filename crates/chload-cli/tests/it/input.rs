@@ -11,9 +11,7 @@ use arrow_array::{RecordBatchIterator, StringArray, new_null_array};
 use arrow_schema::{ArrowError, DataType};
 use chload::{ErrorKind, Mode, Scope, Source, Write};
 
-use crate::rig::{
-    Db, Fault, Proxy, Run, block_on, eventually, ipc_bytes, listed, parquet_bytes, signal,
-};
+use crate::rig::{Db, Fault, Proxy, Run, block_on, eventually, ipc_bytes, parquet_bytes, signal};
 
 fn numbers(values: &[i64]) -> RecordBatch {
     batch!("n" => Int64Array::from(values.to_vec()))

@@ -47,7 +47,7 @@ fn catch_bug<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
 }
 
 /// Gives the message of a panic in `work`.
-fn catch_panic<T>(work: impl FnOnce() -> T) -> Result<T, String> {
+pub(crate) fn catch_panic<T>(work: impl FnOnce() -> T) -> Result<T, String> {
     catch_unwind(AssertUnwindSafe(work)).map_err(|panic| {
         if let Some(message) = panic.downcast_ref::<String>() {
             return message.clone();

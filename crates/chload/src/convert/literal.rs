@@ -3,19 +3,38 @@
 use super::escapes::unescape;
 use super::number::Number;
 use super::render::json_string;
+use crate::schema::types::ColumnType;
 
-/// Whether the strings in `text` are in single quotes that are not escaped, as in ClickHouse's TSV.
-pub(crate) fn is_clickhouse_literal(text: &[u8]) -> bool {
-    text.iter().find(|byte| matches!(byte, b'\'' | b'"' | b'\\')) == Some(&b'\'')
+/// Whether `text` is a value of `ty` as ClickHouse's TSV has it: with strings in single quotes that are not
+/// escaped. In Postgres's `{it's}` the quote is part of the text.
+pub(crate) fn is_clickhouse_literal(text: &[u8], ty: &ColumnType) -> bool {
+    let is_bracketed = match text.first() {
+        Some(b'[' | b'(') => true,
+        Some(b'{') => !matches!(ty, ColumnType::Array(_)),
+        _ => false,
+    };
+    let Some(special) = text.iter().position(|byte| matches!(byte, b'\'' | b'"' | b'\\')) else {
+        return false;
+    };
+    is_bracketed && text[special] == b'\'' && b"[({,:".contains(&text[special - 1])
 }
 
 /// Reads the likes of `['a', None]`, `(1,'b')` and `{1:nan}`. A word without quotes is refused, since
 /// nothing would tell where it ends.
 pub(super) fn from_literal(text: &str) -> Option<String> {
+    let mut closers = Vec::new();
     let mut json = Vec::with_capacity(text.len());
     let mut rest = text.trim();
     while let Some(first) = rest.chars().next() {
         let mut length = 1;
+        match first {
+            '(' => closers.push(')'),
+            '[' => closers.push(']'),
+            '{' => closers.push('}'),
+            // Such as Postgres's range `[1,4)`.
+            ')' | ']' | '}' if closers.pop() != Some(first) => return None,
+            _ => {}
+        }
         match first {
             '(' | '[' => json.push(b'['),
             // Python ends a tuple of one with a comma.

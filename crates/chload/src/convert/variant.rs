@@ -92,20 +92,22 @@ struct Chooser<'a> {
 
 impl Chooser<'_> {
     /// The position of the member for one `value`, and what that stores. A member of the value's own
-    /// kind goes before any that merely takes it.
+    /// kind goes first: one of its type, or one that prints a cell as it is written. Then comes `String`,
+    /// and then any that takes it.
     fn choose(&self, field: &Field, value: &ArrayRef) -> Converted<Option<(usize, ColumnData)>> {
         let context = self.context;
         let chosen = if context.cells.is_some() {
-            let json = if context.quotes == Quotes::Removed {
-                spelled(&strings(value)?)
-            } else {
-                value.clone()
-            };
+            let cell = strings(value)?;
+            let json =
+                if context.quotes == Quotes::Removed { spelled(&cell) } else { value.clone() };
+            let is_tuple = cell.value(0).starts_with(b"(");
+            let has_its_brackets =
+                |member: &ColumnType| !(is_tuple && matches!(member, ColumnType::Array(_)));
             self.first_taker(
                 ValueContext { quotes: Quotes::Binding, ..context },
                 field,
                 &json,
-                |_| true,
+                has_its_brackets,
             )
         } else {
             let own = column_type(field, Nested::Native).map(|own| own.plain());
@@ -160,11 +162,24 @@ fn spelled(cell: &BinaryViewArray) -> ArrayRef {
         return Arc::new(cell.clone());
     };
     let is_json = serde_json::from_str::<&RawValue>(text).is_ok_and(|value| value.get() == text);
-    let is_other = (is_json && text != "null" && !text.starts_with('"'))
-        || text.starts_with(['[', '(', '{'])
-        || matches!(text, "nan" | "inf" | "-inf");
+    let is_other =
+        (is_json && text != "null" && !text.starts_with('"') && !is_unusual_number(text))
+            || text.starts_with(['[', '(', '{'])
+            || matches!(text, "nan" | "inf" | "-inf");
     let json = if is_other { text.to_owned() } else { serde_json::Value::from(text).to_string() };
     Arc::new(StringViewArray::from_iter_values([json]))
+}
+
+/// Whether JSON `text` is a number that ClickHouse would print otherwise, as the version `1.10` or the code `1e5`.
+fn is_unusual_number(text: &str) -> bool {
+    if !text.starts_with(|first: char| first == '-' || first.is_ascii_digit()) {
+        return false;
+    }
+    let (digits, exponent) = text.split_once('e').unwrap_or((text, ""));
+    let has_padding = digits.contains('.') && digits.ends_with('0');
+    let needs_no_exponent =
+        exponent.parse().is_ok_and(|exponent: i32| (-6..21).contains(&exponent));
+    has_padding || needs_no_exponent || text.contains(['E', '+'])
 }
 
 /// JSON `values` as cells for the scalar type `ty`, without the quotes of strings.

@@ -68,7 +68,7 @@ impl Chunk {
         for cell in escaped {
             match cell {
                 None => plain.append_null(),
-                Some(cell) if is_composite && is_clickhouse_literal(cell) => {
+                Some(cell) if is_composite && is_clickhouse_literal(cell, ty) => {
                     plain.try_append_value(cell)?
                 }
                 Some(cell) => plain.try_append_value(unescape(cell, None))?,

@@ -73,6 +73,11 @@ impl Input {
         }
     }
 
+    /// How many of the `wanted` threads may read it.
+    pub fn threads(&self, wanted: usize) -> usize {
+        self.decoders.iter().filter_map(Decoder::most_threads).fold(wanted, usize::min)
+    }
+
     /// Finds the columns of `source`. JSON is read to its end for its keys, by the `workers`.
     pub fn open(source: Source, stores: &Stores, workers: &Workers) -> Result<Self> {
         let input = Self::open_even_if_blank(source, stores, workers)?;

@@ -24,14 +24,15 @@ pub(super) fn decode_all(
 ) -> Result<Pass> {
     let rejects = Mutex::new(rejects);
     let pass = DecodingPass { encoder, buffer, rejects, monitor, is_out_of_scope: false.into() };
-    let tallies =
-        match share(input.tasks(true), threads, |task, turn, tally| pass.load(task, turn, tally)) {
-            Err(error) if input.is_provisional() && pass.is_misread(&error) => {
-                tracing::debug!("surveying the input, because of: {}", error.message());
-                return Ok(Pass::NeedsSurvey);
-            }
-            tallies => tallies?,
-        };
+    let tallies = match share(input.tasks(true), input.threads(threads), |task, turn, tally| {
+        pass.load(task, turn, tally)
+    }) {
+        Err(error) if input.is_provisional() && pass.is_misread(&error) => {
+            tracing::debug!("surveying the input, because of: {}", error.message());
+            return Ok(Pass::NeedsSurvey);
+        }
+        tallies => tallies?,
+    };
     pass.buffer.finish()?;
     let mut total = Tally { places: encoder.places.clone(), ..Tally::default() };
     for tally in tallies {
@@ -43,7 +44,7 @@ pub(super) fn decode_all(
     }
     if total.markers > 0 {
         total.warnings.push(format!(
-            "loaded {} of \\N as text, since the column is not nullable; --null-as-default reads them as null",
+            "loaded {} of \\N as text, since the column is not nullable; with --null-as-default they get the column's default",
             counted(total.markers, "cell")
         ));
     }

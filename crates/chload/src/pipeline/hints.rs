@@ -78,15 +78,18 @@ fn allowing_options(
             "--cast converts across type families, as long as every value stays exact".to_owned(),
         );
     }
-    let units = EpochUnit::ALL
-        .into_iter()
-        .filter(|unit| fits_with(Allowances { epoch: Some(*unit), ..given }));
-    let units: Vec<String> = units.map(|unit| unit.to_string()).collect();
-    if given.epoch.is_none() && !units.is_empty() {
+    let fits_as_epoch = |rounds| {
+        EpochUnit::ALL
+            .into_iter()
+            .any(|unit| fits_with(Allowances { epoch: Some(unit), rounds, ..given }))
+    };
+    if given.epoch.is_none() && fits_as_epoch(true) {
         hints.push(format!(
-            "--epoch '{name}=UNIT' reads numbers as times since 1970; this one fits as {}",
-            units.join(" or ")
+            "--epoch '{name}=UNIT' reads numbers as times since 1970, in s, ms, us or ns"
         ));
+        if !fits_as_epoch(given.rounds) {
+            hints.push(format!("--round '{name}' then allows rounding into it"));
+        }
     }
     hints
 }

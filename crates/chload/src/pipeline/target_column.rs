@@ -172,38 +172,10 @@ impl TargetColumn {
         if self.changes_unit(field, input) {
             return Err(Misfit::Type("earlier batches have another unit".to_owned()));
         }
-        let mut converter = Converter(context);
-        let mut array = self.with_empty_text(rows, input, array, ty, context)?;
-        array = rows.chunk.unescaped(&array, ty)?;
-        let mut field = field.clone();
-        match &self.mapping.supply {
-            Supply::Member { name, members } if context.cells.is_some() => {
-                (field, array) = convert::member_of_cells(
-                    &convert::strings(&converter.decode(&array)?)?,
-                    members,
-                    name,
-                )?;
-                converter = converter.for_plain_cells();
-            }
-            Supply::Member { name, .. } => (field, array) = convert::member_of(&array, name)?,
-            _ if ty.is_variant()
-                && rows.chunk.syntax() == Some(Syntax::Json)
-                && array.as_binary_view_opt().is_some() =>
-            {
-                array = json_values(rows, field.name(), &array);
-                converter = converter.for_plain_cells().with_quotes(Quotes::Kept);
-            }
-            _ if ty.is_variant() && field.extension_type_name() == Some("arrow.json") => {
-                let values = convert::strings(&array)?;
-                array = arrow_select::nullif::nullif(
-                    &array,
-                    &BooleanArray::from_unary(&values, |value| value == b"null"),
-                )?;
-                converter = converter.for_plain_cells().with_quotes(Quotes::Kept);
-            }
-            _ => {}
-        }
-
+        let array = self.with_empty_text(rows, input, array, ty, context)?;
+        let array = rows.chunk.unescaped(&array, ty)?;
+        let (field, array, converter) =
+            self.own_values(rows, field, array, ty, Converter(context))?;
         let nulls = || {
             Ok::<_, Misfit>(converter.decode(&array)?.logical_nulls().map(|valid| !valid.inner()))
         };
@@ -222,6 +194,39 @@ impl TargetColumn {
             None => converter.convert(&field, &array, ty)?,
         };
         Ok(Values { data, defaulted })
+    }
+
+    /// The part of an input's `array` that this column gets, and the converter that reads it.
+    fn own_values<'c>(
+        &self,
+        rows: &Selection<'_>,
+        field: &Field,
+        array: ArrayRef,
+        ty: &ColumnType,
+        converter: Converter<'c>,
+    ) -> Result<(Field, ArrayRef, Converter<'c>), Misfit> {
+        if let Supply::Member { name, members } = &self.mapping.supply {
+            if converter.0.cells.is_none() {
+                let (field, member) = convert::member_of(&array, name)?;
+                return Ok((field, member, converter));
+            }
+            let cells = convert::strings(&converter.decode(&array)?)?;
+            let (field, member) = convert::member_of_cells(&cells, members, name)?;
+            return Ok((field, member, converter.for_plain_cells()));
+        }
+        // A variant tells `7` from `"7"`, so it gets JSON with its quotes.
+        let is_json_cells =
+            rows.chunk.syntax() == Some(Syntax::Json) && array.as_binary_view_opt().is_some();
+        let json = if ty.is_variant() && is_json_cells {
+            json_values(rows, field.name(), &array)
+        } else if ty.is_variant() && field.extension_type_name() == Some("arrow.json") {
+            let is_null =
+                BooleanArray::from_unary(&convert::strings(&array)?, |value| value == b"null");
+            arrow_select::nullif::nullif(&array, &is_null)?
+        } else {
+            return Ok((field.clone(), array, converter));
+        };
+        Ok((field.clone(), json, converter.for_plain_cells().with_quotes(Quotes::Kept)))
     }
 
     /// The rows that omit the key of the `input` column.

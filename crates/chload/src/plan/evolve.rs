@@ -282,7 +282,7 @@ impl Evolution<'_> {
 
     /// Whether `input` is known to have nulls for the column at `position`, for which no default stands in.
     fn gets_nulls(&self, input: &InputColumn, position: usize) -> bool {
-        let has_default = self.shape.table.columns[position].kind() == Some(ComputedKind::Default);
+        let has_default = self.shape.table.columns[position].has_default();
         let has_gaps = input.is_sparse && input.nulls != Nulls::Unknown && !has_default;
         (input.nulls == Nulls::Present || has_gaps) && !self.request.options.null_as_default
     }

@@ -17,14 +17,16 @@ pub(crate) fn match_names(
     nameless: usize,
 ) -> Result<BTreeMap<String, String>> {
     let own_names = request.columns.iter().map(|column| column.field.name().clone());
-    let is_named = request.columns[..nameless].iter().any(|column| {
-        let name = column.field.name();
-        request.options.renames.contains_key(name) || table.column(name).is_some()
-    });
-    if nameless > 0 && !is_named {
-        return Ok(own_names.zip(in_table_order(request, table, nameless)?).collect());
+    let numbered: Vec<String> = own_names.clone().take(nameless).collect();
+    let is_renamed = numbered.iter().any(|name| request.options.renames.contains_key(name));
+    let in_table = numbered.iter().filter(|name| table.column(name).is_some()).count();
+    if !is_renamed && in_table < nameless {
+        match in_table_order(request, table, nameless) {
+            Ok(names) => return Ok(own_names.zip(names).collect()),
+            Err(error) if in_table == 0 => return Err(error),
+            Err(_) => {}
+        }
     }
-
     let mut matched = BTreeMap::new();
     if request.options.match_names == MatchNames::Exact {
         return Ok(matched);

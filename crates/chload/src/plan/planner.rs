@@ -1,5 +1,9 @@
 //! From a request and a table to a plan.
 
+use std::sync::Arc;
+
+use arrow_array::{ArrayRef, StringViewArray};
+
 use super::feed::Feed;
 use super::request::Request;
 use super::shape::{ColumnMapping, Problem, Supply, TableShape, refuse};
@@ -10,7 +14,7 @@ use crate::convert::{self, Allowances, Converter, EpochUnit, Misfit, Nulls, Valu
 use crate::options::Mode;
 use crate::options::scope::Resolved;
 use crate::schema::name::quote;
-use crate::schema::table::{Column, ComputedKind, Table};
+use crate::schema::table::{Column, Table};
 use crate::schema::types::ColumnType;
 
 /// Plans `request` for the table as it is `before` the write; `None` if there is no table yet.
@@ -41,6 +45,14 @@ pub(crate) fn plan_table(request: &Request, before: Option<&Table>) -> Result<Ta
     for mapping in &mut mappings {
         mapping.takes_default = takes_default(request, feed.as_ref(), mapping);
     }
+    let numbers_rows = feed.is_some() || request.keeps_last_duplicate();
+    let defaulted = mappings.iter().filter(|mapping| mapping.takes_default);
+    let problems: Vec<_> = defaulted
+        .filter_map(|mapping| {
+            default_problem(request, &table, &mappings, &mapping.column, numbers_rows)
+        })
+        .collect();
+    refuse(&problems, &request.target)?;
     warnings.extend(unused_optional_columns(request, &mappings));
     let mut scope = scope(request, &table, &mappings)?;
     if let Some(Resolved::Filter(filter)) = &mut scope
@@ -63,7 +75,7 @@ pub(crate) fn plan_table(request: &Request, before: Option<&Table>) -> Result<Ta
     Ok(TablePlan {
         scope,
         day,
-        numbers_rows: feed.is_some() || request.keeps_last_duplicate(),
+        numbers_rows,
         feed,
         codecs: request.options.codecs.clone(),
         replicates_staging: request.replication.covers_staging(&table.engine),
@@ -86,9 +98,40 @@ fn takes_default(request: &Request, feed: Option<&Feed>, mapping: &ColumnMapping
         request.options.null_as_default && !column.ty.is_nullable() && input.nulls != Nulls::Absent;
     let has_gaps = (input.is_sparse && !request.is_partial()) || defaults_nulls;
     has_gaps
-        && column.kind() == Some(ComputedKind::Default)
+        && column.has_default()
         && !identifies_change
         && !matches!(mapping.supply, Supply::Elements(_))
+}
+
+/// Why the `DEFAULT` of `column` would be computed from another value than its row ends up with.
+fn default_problem(
+    request: &Request,
+    table: &Table,
+    mappings: &[ColumnMapping],
+    column: &Column,
+    numbers_rows: bool,
+) -> Option<Problem> {
+    let is_supplied = |name: &str| mappings.iter().any(|mapping| mapping.column.name == name);
+    table.default_sources(column, &is_supplied).into_iter().find_map(|source| {
+        let why = if request.is_partial() && source.is_stored() && source.is_insertable() {
+            "keeps its value under --partial"
+        } else if (numbers_rows || request.is_partial())
+            && source.is_volatile()
+            && source.is_stored()
+        {
+            "would be computed again, to another value"
+        } else {
+            return None;
+        };
+        Some(Problem {
+            column: column.name.clone(),
+            what: format!(
+                "some rows need its DEFAULT, which reads `{}`, and that {why}",
+                source.name
+            ),
+            hint: Some(format!("give `{}` a value in every row", column.name)),
+        })
+    })
 }
 
 fn unused_optional_columns(request: &Request, mappings: &[ColumnMapping]) -> Vec<String> {
@@ -145,6 +188,19 @@ fn type_problem(request: &Request, mapping: &ColumnMapping) -> Option<Problem> {
     };
 
     let ty = &request.converted_type(mapping);
+    if let Some(value) = request.options.set.get(field.name()) {
+        let cell: ArrayRef = Arc::new(StringViewArray::from_iter_values([value]));
+        let why = converter.convert(&field, &cell, ty).err()?.explain(
+            &format!("{value:?}"),
+            field.data_type(),
+            ty,
+        );
+        return Some(Problem {
+            column: name.clone(),
+            what: format!("--set names it, but {why}"),
+            hint: None,
+        });
+    }
     let misfit = converter.check(&field, ty).err()?;
     let allowances = Allowances { epoch: Some(EpochUnit::Seconds), ..converter.0.allowances };
     let hint = if misfit == (Misfit::Family { castable: true }) {

@@ -91,13 +91,15 @@ impl Reader {
     }
 
     /// Like [`Reader::write_to`], for a file or a bucket URL, which appears only once it is whole.
-    /// Arrow is written as an IPC file, unless the name ends in `.arrows`. A name that ends in `.gz`,
-    /// `.zst`, `.bz2` or `.xz` is compressed. A file that is replaced keeps its permissions.
+    /// Arrow is written as an IPC file, unless the name ends in `.arrows`. Text is compressed if the name
+    /// ends in `.gz`, `.zst`, `.bz2` or `.xz`. A file that is replaced keeps its permissions.
     pub async fn save(self, path: impl AsRef<Path>, format: Format) -> Result<u64> {
         let path = path.as_ref();
         let unwritable = |cause| Error::disk(format_args!("write {}", path.display()), cause);
         let stream = path.extension().is_some_and(|extension| extension == "arrows");
-        let packing = Packing::of_path(path);
+        // The other formats compress themselves, and their readers expect no outer layer.
+        let is_text = !matches!(format, Format::Parquet | Format::Arrow | Format::Xlsx);
+        let packing = if is_text { Packing::of_path(path) } else { Packing::Plain };
         if bucket::is_bucket_url(path) {
             let mut file = temporary_file()?;
             let rows = self.export(&file, format, stream, packing).await?;

@@ -7,6 +7,7 @@ use arrow_schema::{DataType, Schema};
 use rust_xlsxwriter::{ExcelDateTime, Format as CellFormat, Workbook, Worksheet, XlsxError};
 
 use crate::base::error::{Error, Location, Result};
+use crate::base::thread::catch_panic;
 use crate::convert::render::Renderer;
 
 /// The digits of a number that spreadsheets keep.
@@ -34,6 +35,10 @@ impl WorkbookWriter {
 
     /// Adds the rows of `batch`, which has these `columns`.
     pub fn write(&mut self, batch: &RecordBatch, columns: &[Renderer]) -> Result<()> {
+        on_temporary_file(|| self.write_rows(batch, columns))
+    }
+
+    fn write_rows(&mut self, batch: &RecordBatch, columns: &[Renderer]) -> Result<()> {
         let mut text = Vec::new();
         for row in 0..batch.num_rows() {
             for ((position, column), field) in
@@ -80,11 +85,20 @@ impl WorkbookWriter {
 
     pub fn finish(mut self, out: impl Write + Send) -> Result<()> {
         self.workbook.push_worksheet(self.sheet);
-        self.workbook.save_to_writer(out).map_err(|cause| Error::disk("write the output", cause))
+        on_temporary_file(|| {
+            self.workbook
+                .save_to_writer(out)
+                .map_err(|cause| Error::disk("write the output", cause))
+        })
     }
 }
 
 fn unfit(cause: impl std::fmt::Display) -> Error {
     Error::data(format!("a spreadsheet cannot hold this: {cause}"))
         .with_hint("write CSV or Parquet")
+}
+
+/// The library keeps rows in a temporary file, and panics if that cannot be written.
+fn on_temporary_file(write: impl FnOnce() -> Result<()>) -> Result<()> {
+    catch_panic(write).map_err(Error::temporary)?
 }

@@ -234,6 +234,18 @@ impl Column {
         self.computed.as_ref().map(|computed| computed.kind)
     }
 
+    /// Whether an insert may give it a value, and an expression stands in where none is given.
+    pub fn has_default(&self) -> bool {
+        matches!(self.kind(), Some(ComputedKind::Default | ComputedKind::Ephemeral))
+    }
+
+    /// Whether its expression gives another value each time.
+    pub fn is_volatile(&self) -> bool {
+        self.computed
+            .as_ref()
+            .is_some_and(|computed| super::user_sql::volatile_call(&computed.expression).is_some())
+    }
+
     /// Whether parts hold the column's values.
     pub fn is_stored(&self) -> bool {
         !matches!(self.kind(), Some(ComputedKind::Alias | ComputedKind::Ephemeral))
@@ -276,6 +288,27 @@ impl Table {
             let names = self.columns.iter().map(|column| column.name.as_str());
             unknown_column(name, option, &self.id.to_string(), names)
         })
+    }
+
+    /// The columns that the expression of `column` reads and that are not supplied, and those that they read.
+    pub fn default_sources<'a>(
+        &'a self,
+        column: &'a Column,
+        is_supplied: &dyn Fn(&str) -> bool,
+    ) -> Vec<&'a Column> {
+        let mut sources: Vec<&Column> = Vec::new();
+        let mut pending: Vec<_> = column.computed.iter().collect();
+        while let Some(computed) = pending.pop() {
+            for source in self.columns_in(&computed.expression) {
+                if !is_supplied(&source.name)
+                    && !sources.iter().any(|known| known.name == source.name)
+                {
+                    sources.push(source);
+                    pending.extend(&source.computed);
+                }
+            }
+        }
+        sources
     }
 
     /// The table's columns that `expression` names, each once.

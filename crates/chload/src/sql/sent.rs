@@ -3,7 +3,6 @@
 //! Most columns are sent as they are stored. A variant is sent in its carrier, and a column whose
 //! `DEFAULT` some rows take is sent beside a flag.
 
-use std::collections::HashSet;
 use std::sync::Arc;
 
 use super::define::ANY_TYPE;
@@ -35,6 +34,8 @@ pub(crate) struct SentRows {
     pub layout: Arc<Layout>,
     /// The columns of the completed rows.
     names: Vec<String>,
+    /// Those, and any that a default has read and that the table would compute again to another value.
+    inserted: Vec<String>,
     /// The items of a `SELECT` that compute those which the layout lacks.
     items: Vec<String>,
 }
@@ -44,7 +45,7 @@ impl SentRows {
     pub fn new(table: &Table, columns: &[SentColumn<'_>], more: &[(&str, ColumnType)]) -> Self {
         let mut sent = Vec::new();
         let mut items = Vec::new();
-        let mut defaults = Vec::new();
+
         for (position, sent_column) in columns.iter().enumerate() {
             let &SentColumn { column, converted, has_flag } = sent_column;
             if !sent_column.is_completed() {
@@ -61,26 +62,23 @@ impl SentRows {
                 let flag = format!("_chload_default_{position}");
                 value = format!("if({flag}, CAST(({}), {ty}), {value})", default.expression);
                 sent.push((flag, ColumnType::uint(8)));
-                defaults.push(&default.expression);
             }
             items.push(format!("{value} AS {}", quote(&column.name)));
         }
         sent.extend(more.iter().map(|(name, ty)| ((*name).to_owned(), ty.clone())));
 
         let mut names: Vec<String> = columns.iter().map(|sent| sent.column.name.clone()).collect();
-        let mut known: HashSet<String> = names.iter().cloned().collect();
-        // A default may read columns that are not sent, and those may read others.
-        while let Some(expression) = defaults.pop() {
-            for column in table.columns_in(expression) {
-                if known.insert(column.name.clone()) {
-                    items.push(computed(column));
-                    defaults.extend(column.computed.iter().map(|computed| &computed.expression));
-                }
+        names.extend(more.iter().map(|(name, _)| (*name).to_owned()));
+
+        let mut inserted = names.clone();
+        for source in default_sources(table, columns) {
+            items.push(computed(source));
+            if source.is_stored() && source.is_volatile() {
+                inserted.push(source.name.clone());
             }
         }
-        names.extend(more.iter().map(|(name, _)| (*name).to_owned()));
         let layout = Arc::new(Layout::new(sent.iter().map(|(name, ty)| (name.as_str(), ty))));
-        Self { layout, names, items }
+        Self { layout, names, inserted, items }
     }
 
     /// The columns of the layout, as a table function takes them.
@@ -92,20 +90,24 @@ impl SentRows {
 
     /// The completed rows as SQL, given the table or subquery that has them as they were sent.
     pub fn completed(&self, sent: &str) -> String {
-        if self.items.is_empty() { sent.to_owned() } else { format!("({})", self.select(sent)) }
+        if self.items.is_empty() {
+            sent.to_owned()
+        } else {
+            format!("({})", self.select(&self.names, sent))
+        }
     }
 
-    fn select(&self, sent: &str) -> String {
-        format!("SELECT {} FROM {}", quote_all(&self.names), extended(sent, &self.items))
+    fn select(&self, names: &[String], sent: &str) -> String {
+        format!("SELECT {} FROM {}", quote_all(names), extended(sent, &self.items))
     }
 
     /// Sends blocks into a staging table. Under one `token` they land once, however often they are sent.
     pub fn insert(&self, table: &TableId, token: &str) -> Statement {
-        let insert = format!("INSERT INTO {} ({})", table.sql(), quote_all(&self.names));
+        let insert = format!("INSERT INTO {} ({})", table.sql(), quote_all(&self.inserted));
         if self.items.is_empty() {
             return into_staging(format!("{insert} FORMAT Native"), &self.layout, token);
         }
-        let select = self.select(&format!("input({})", literal(&self.structure())));
+        let select = self.select(&self.inserted, &format!("input({})", literal(&self.structure())));
         self.with_settings(into_staging(
             format!("{insert} {select} FORMAT Native"),
             &self.layout,
@@ -118,9 +120,9 @@ impl SentRows {
         let select = if self.items.is_empty() {
             query.to_owned()
         } else {
-            self.select(&format!("({query})"))
+            self.select(&self.inserted, &format!("({query})"))
         };
-        format!("INSERT INTO {} ({}) {select}", table.sql(), quote_all(&self.names))
+        format!("INSERT INTO {} ({}) {select}", table.sql(), quote_all(&self.inserted))
     }
 
     /// `statement`, which completes rows, with the settings for that.
@@ -132,6 +134,7 @@ impl SentRows {
             ("cast_string_to_variant_use_inference", "0"),
             ("cast_string_to_dynamic_use_inference", "0"),
             ("cast_keep_nullable", "0"),
+            ("insert_allow_materialized_columns", "1"),
             ("insert_null_as_default", "0"),
             // A default is computed only for the rows that take it.
             ("short_circuit_function_evaluation", "enable"),
@@ -140,6 +143,17 @@ impl SentRows {
             ("max_threads", "1"),
         ])
     }
+}
+
+/// The columns of `table` that are not `sent`, and that the defaults of those read.
+fn default_sources<'a>(table: &'a Table, sent: &[SentColumn<'a>]) -> Vec<&'a Column> {
+    let is_sent = |name: &str| sent.iter().any(|sent| sent.column.name == name);
+    let flagged = sent.iter().filter(|sent| sent.has_flag);
+    let mut sources: Vec<_> =
+        flagged.flat_map(|sent| table.default_sources(sent.column, &is_sent)).collect();
+    sources.sort_by_key(|source| &source.name);
+    sources.dedup_by_key(|source| &source.name);
+    sources
 }
 
 /// The value of the plain type `ty`, given the `value` of its carrier.

@@ -37,6 +37,15 @@ impl Decoder {
         self.files().into_iter().map(InputFile::size).fold(0, usize::saturating_add)
     }
 
+    /// The most threads that can read it at once within the memory, if that sets a limit.
+    pub fn most_threads(&self) -> Option<usize> {
+        match self {
+            Self::Parquet(parquet) => parquet.most_threads(),
+            Self::Indexed(decoder, _) => decoder.most_threads(),
+            Self::Arrow(_) | Self::Text(_) => None,
+        }
+    }
+
     /// The tasks that read its rows. A failure to open the file takes the place of the first task.
     pub fn tasks(&self, is_last_pass: bool) -> Tasks<'_> {
         let tasks = match self {

@@ -7,7 +7,7 @@ use zip::ZipArchive;
 
 use crate::base::error::{Error, Result};
 use crate::input::file::{FileCursor, Handle, InputFile, temporary_file};
-use crate::input::locate::is_marker;
+use crate::input::locate::{is_marker, refuse_archived_tables};
 
 /// An archive that unpacks to more than this many times its size is taken for a bomb.
 const MAX_RATIO: u64 = 250;
@@ -22,6 +22,10 @@ pub(in crate::input) struct Archive {
 impl Archive {
     pub fn open(handle: &Handle) -> Result<Self> {
         let mut zip = ZipArchive::new(BufReader::new(handle.reader(0))).map_err(damaged)?;
+        if zip.has_duplicate_names() {
+            return Err(Error::input("the archive has several members of one name")
+                .with_hint("pack it again, with one of each"));
+        }
         let mut names = Vec::new();
         let mut unpacked = 0u64;
         for position in 0..zip.len() {
@@ -57,6 +61,7 @@ impl Archive {
             return Err(Error::input("the archive holds no files"));
         }
 
+        refuse_archived_tables(archive_name, &self.names)?;
         let copy = Arc::new(temporary_file()?);
         let mut out = BufWriter::new(&*copy);
         let mut files = Vec::new();
@@ -71,18 +76,13 @@ impl Archive {
         Ok(files)
     }
 
-    /// The name and the checked size of each member.
     #[cfg(feature = "spreadsheets")]
-    pub fn sizes(mut self) -> Result<Vec<(String, u64)>> {
-        let mut sizes = Vec::new();
-        for position in 0..self.names.len() {
-            sizes.push(self.copy(position, &mut io::sink())?);
-        }
-        Ok(self.names.into_iter().zip(sizes).collect())
+    pub fn names(&self) -> &[String] {
+        &self.names
     }
 
     /// Copies a member, which must have the size and the checksum that the archive states.
-    fn copy(&mut self, position: usize, out: &mut impl Write) -> Result<u64> {
+    pub fn copy(&mut self, position: usize, out: &mut impl Write) -> Result<u64> {
         let mut member = self.zip.by_index(position).map_err(damaged)?;
         let stated = member.size();
         let mut buffer = vec![0; 256 << 10];

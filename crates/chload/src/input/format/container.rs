@@ -39,6 +39,7 @@ pub(in crate::input) fn contents(
         [b'P', b'K', 3, 4] | [b'P', b'K', 5, 6] => {
             let archive = super::archive::Archive::open(&handle)?;
             if !archive.is_spreadsheet() {
+                refuse_sheet_option(options)?;
                 return archive.unpack(&file.name).map(Contents::Files);
             }
             #[cfg(feature = "spreadsheets")]
@@ -50,9 +51,16 @@ pub(in crate::input) fn contents(
         [0xd0, 0xcf, 0x11, 0xe0] => sheet(None),
         [b'P', b'K', ..10, _] if !cfg!(feature = "archives") => without("archives"),
         [0xd0, 0xcf, 0x11, _] if !cfg!(feature = "spreadsheets") => without("spreadsheets"),
-        _ if options.sheet.is_some() => {
-            Err(Error::config("--sheet is given, but the file is no spreadsheet"))
+        _ => {
+            refuse_sheet_option(options)?;
+            Ok(Contents::Files(vec![file]))
         }
-        _ => Ok(Contents::Files(vec![file])),
     }
+}
+
+fn refuse_sheet_option(options: &InputOptions) -> Result<()> {
+    if options.sheet.is_some() {
+        return Err(Error::config("--sheet is given, but the file is no spreadsheet"));
+    }
+    Ok(())
 }

@@ -29,6 +29,8 @@ pub(in crate::input) struct TextFiles {
     files: Vec<TextFile>,
     /// The names of the files that had no record, such as nothing in gzip.
     pub empty: Vec<Arc<str>>,
+    /// Whether any [`Sheet::has_fractions`].
+    pub has_sheet_fractions: bool,
     /// The keys of all JSON records, once they have been gathered.
     keys: Arc<Keys>,
     null_words: Arc<[String]>,
@@ -57,6 +59,7 @@ impl TextFiles {
             longest_record: workers.longest_record(),
             files: Vec::new(),
             empty: Vec::new(),
+            has_sheet_fractions: false,
             keys: Arc::default(),
             null_words: options.null.iter().map(|word| word.trim().to_owned()).collect(),
         }
@@ -78,11 +81,12 @@ impl TextFiles {
 
     /// Like [`TextFiles::add`], for the text that was made from a sheet.
     pub fn add_sheet(&mut self, sheet: Sheet) -> Result<Option<Vec<InputColumn>>> {
-        if sheet.has_fractions && self.options.decimal_comma.replace(false) == Some(true) {
+        if sheet.has_fractions && self.options.decimal_comma == Some(true) {
             return Err(Error::config(
                 "--decimal-comma does not apply to a sheet that has fractions as numbers",
             ));
         }
+        self.has_sheet_fractions |= sheet.has_fractions;
         let options = InputOptions {
             format: Some(Format::Csv),
             delimiter: Some(",".to_owned()),

@@ -286,11 +286,21 @@ impl Decider<'_> {
             }
             return Ok(mark);
         }
-        match self.elected(votes, is_new, MARKS_HINT)? {
-            Some(mark) => Ok(mark),
-            None if votes.ambiguous.count == 0 => Ok(POINT),
-            None => self.mark_of_other_columns(name, numbers),
+        let mark = match self.elected(votes, is_new, MARKS_HINT)? {
+            Some(mark) => mark,
+            None if votes.ambiguous.count == 0 => POINT,
+            None => self.mark_of_other_columns(name, numbers)?,
+        };
+        // The numbers of a sheet are written out with points, so `1.234` may be one of those.
+        if mark == COMMA && self.files.has_sheet_fractions && votes.ambiguous.count > 0 {
+            let why = "may be a number of a sheet, or text with a thousands separator";
+            return Err(Doubt::about(
+                &votes.ambiguous,
+                why,
+                "store the column as numbers, or load each file by itself",
+            ));
         }
+        Ok(mark)
     }
 
     /// The decimal mark of a column that has only the likes of `1.234` or `1,234`.

@@ -15,6 +15,8 @@ use std::path::{Path, PathBuf};
 
 #[cfg(feature = "archives")]
 pub(super) use self::names::is_marker;
+#[cfg(feature = "archives")]
+pub(super) use self::tables::refuse_archived_tables;
 use super::bucket::{Address, Stores, is_bucket_url};
 use super::dataset::Dataset;
 use super::file::InputFile;

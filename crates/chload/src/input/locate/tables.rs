@@ -55,3 +55,30 @@ impl TableFormat {
             .with_hint(hint)
     }
 }
+
+/// Fails if the `members` of an archive are those of a table.
+#[cfg(feature = "archives")]
+pub(in crate::input) fn refuse_archived_tables(
+    archive: &str,
+    members: &[String],
+) -> Result<(), Error> {
+    let mut seen = std::collections::HashSet::new();
+    for (log, name) in members.iter().filter_map(|member| member.rsplit_once('/')) {
+        let is_shown = |format: &TableFormat| {
+            log.rsplit('/').next() == Some(format.log_folder()) && format.is_shown_by(name)
+        };
+        let Some(format) = TableFormat::ALL.into_iter().find(is_shown).filter(|_| seen.insert(log))
+        else {
+            continue;
+        };
+        let folder = log.trim_end_matches(format.log_folder());
+        let is_owned =
+            |member: &&String| member.strip_prefix(folder).is_some_and(|below| format.owns(below));
+        if let Some(member) = members.iter().find(is_owned) {
+            return Err(
+                format.refusal(&format!("{archive}/{folder}"), &format!("{archive}/{member}"))
+            );
+        }
+    }
+    Ok(())
+}

@@ -16,7 +16,7 @@ const PATIENCE: Duration = Duration::from_secs(60);
 pub(super) fn is_url(path: &Path) -> bool {
     path.to_str()
         .and_then(|text| text.split_once("://"))
-        .is_some_and(|(scheme, _)| matches!(scheme, "http" | "https"))
+        .is_some_and(|(scheme, _)| matches!(&*scheme.to_ascii_lowercase(), "http" | "https"))
 }
 
 pub(super) fn download(url: &str) -> Result<InputFile> {

@@ -71,11 +71,12 @@ impl ArrowDecoder {
             Self::Reader { batches, .. } => take_batches(batches)?,
             Self::Memory(batches) => Box::new(batches.clone().into_iter().map(Ok)),
         };
-        let name = match self {
-            Self::File { file, .. } => Some(file.name.clone()),
-            _ => None,
-        };
-        Ok(into_tasks(batches, name))
+        Ok(match self {
+            Self::File { file, largest_batch } => {
+                into_tasks(batches, Some(file.name.clone()), *largest_batch)
+            }
+            _ => into_tasks(batches, None, usize::MAX),
+        })
     }
 }
 
@@ -93,24 +94,26 @@ fn reader_failed(cause: ArrowError) -> Error {
     Error::input(format!("the input failed: {cause}"))
 }
 
-fn into_tasks(batches: Batches, file: Option<Arc<str>>) -> Tasks<'static> {
+fn into_tasks(batches: Batches, file: Option<Arc<str>>, largest_row: usize) -> Tasks<'static> {
     let mut rows_before = 0;
     Box::new(batches.flat_map(move |batch| match batch {
         Ok(batch) => {
             let whole = Chunk { batch, file: file.clone(), rows_before, origin: None };
             rows_before += whole.batch.num_rows() as u64;
-            split(whole)
+            split(whole, largest_row)
         }
         Err(error) => Box::new(std::iter::once(Err(error))),
     }))
 }
 
 /// Cuts a whole batch into tasks of one chunk each.
-fn split(whole: Chunk) -> Tasks<'static> {
+fn split(whole: Chunk, largest_row: usize) -> Tasks<'static> {
     let rows = whole.batch.num_rows();
     let step = chunk_rows(estimated_size(&whole.batch), rows);
     Box::new((0..rows).step_by(step).map(move |start| {
         let chunk = whole.slice(start, step.min(rows - start));
-        Ok(Box::new(std::iter::once(chunk).flat_map(bounded_slices).map(Ok)) as Task)
+        let slices =
+            std::iter::once(chunk).flat_map(move |chunk| bounded_slices(chunk, largest_row));
+        Ok(Box::new(slices) as Task)
     }))
 }

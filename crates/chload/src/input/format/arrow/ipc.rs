@@ -12,7 +12,7 @@ use arrow_ipc::reader::{FileDecoder, StreamDecoder, StreamReader, read_footer_le
 use arrow_ipc::writer::StreamWriter;
 use arrow_schema::{ArrowError, Schema, SchemaRef};
 
-use super::message::{MessageFault, read_message};
+use super::message::{MessageFault, Room, read_message};
 use crate::base::error::{Error, Result};
 use crate::base::thread::catch_decoder_panic;
 use crate::input::columns::undeclared_columns;
@@ -71,9 +71,11 @@ fn open_file(file: InputFile, handle: Handle, largest: usize) -> Result<(SchemaR
     let blocks =
         footer.recordBatches().ok_or_else(|| damaged(&file, "its footer lists no batches"))?;
     let mut blocks = blocks.into_iter().copied().collect::<Vec<Block>>().into_iter();
+    let mut room = Room::new(largest);
     let batches = until_failure(move || {
-        let read = |block: &Block| {
-            let message = next_message(&file, &mut handle.reader(block.offset() as u64), largest)?;
+        let mut read = |block: &Block| {
+            let message =
+                next_message(&file, &mut handle.reader(block.offset() as u64), &mut room)?;
             message.ok_or_else(|| damaged(&file, "a batch is missing"))
         };
         for block in dictionaries.drain(..) {
@@ -106,7 +108,8 @@ fn open_stream(
 ) -> Result<(SchemaRef, Batches)> {
     let mut bytes = BufReader::new(bytes);
     let mut decoder = StreamDecoder::new();
-    let first = next_message(&file, &mut bytes, largest)?
+    let mut room = Room::new(largest);
+    let first = next_message(&file, &mut bytes, &mut room)?
         .ok_or_else(|| damaged(&file, "it has no schema"))?;
     let schema =
         checked(&file, decode(&file, || StreamReader::try_new(first.as_slice(), None))?.schema())?;
@@ -126,7 +129,7 @@ fn open_stream(
             }
             // The last batch is let go before the next is read.
             pending = Buffer::default();
-            let Some(message) = next_message(&file, &mut bytes, largest)? else {
+            let Some(message) = next_message(&file, &mut bytes, &mut room)? else {
                 if !bytes.fill_buf().map_err(|cause| damaged(&file, cause))?.is_empty() {
                     return Err(damaged(&file, "more bytes follow the end of the stream"));
                 }
@@ -141,12 +144,14 @@ fn open_stream(
     Ok((schema, batches))
 }
 
-fn next_message(file: &InputFile, bytes: &mut dyn Read, largest: usize) -> Result<Option<Buffer>> {
-    read_message(bytes, largest).map_err(|fault| match fault {
+fn next_message(file: &InputFile, bytes: &mut dyn Read, room: &mut Room) -> Result<Option<Buffer>> {
+    read_message(bytes, room).map_err(|fault| match fault {
         MessageFault::Damaged(why) => damaged(file, why),
-        MessageFault::TooLarge => Error::over_budget("one of its batches", largest)
-            .in_file(&file.name)
-            .with_hint("raise --memory, or write the file in smaller batches"),
+        MessageFault::TooLarge => {
+            Error::over_budget("one of its batches, with the dictionaries,", room.bytes)
+                .in_file(&file.name)
+                .with_hint("raise --memory, or write the file in smaller batches")
+        }
     })
 }
 

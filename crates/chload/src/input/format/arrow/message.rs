@@ -1,6 +1,7 @@
 //! The messages of the Arrow IPC formats. They are read here, so that one which would outgrow the memory
 //! is refused before it is decompressed.
 
+use std::collections::HashMap;
 use std::io::{self, Read};
 
 use arrow_buffer::{Buffer, MutableBuffer};
@@ -24,11 +25,28 @@ impl From<io::Error> for MessageFault {
     }
 }
 
-/// The next message with its framing, or `None` at the end marker. Its body may have at most `largest`
-/// bytes, also once it is decompressed.
+/// The bytes that the messages of one file may take at once: a batch, and all dictionaries.
+pub(super) struct Room {
+    pub bytes: usize,
+    /// The size of each dictionary so far, by its id.
+    dictionaries: HashMap<i64, usize>,
+}
+
+impl Room {
+    pub fn new(bytes: usize) -> Self {
+        Self { bytes, dictionaries: HashMap::new() }
+    }
+
+    fn free(&self) -> usize {
+        self.bytes.saturating_sub(self.dictionaries.values().sum())
+    }
+}
+
+/// The next message with its framing, or `None` at the end marker. Its body must fit the `room`, also once
+/// it is decompressed.
 pub(super) fn read_message(
     bytes: &mut dyn Read,
-    largest: usize,
+    room: &mut Room,
 ) -> Result<Option<Buffer>, MessageFault> {
     let damaged = |why: &str| MessageFault::Damaged(why.to_owned());
     let mut word = [0; 4];
@@ -50,7 +68,11 @@ pub(super) fn read_message(
         .map_err(|_| damaged("a message cannot be read"))?;
     let length = usize::try_from(message.bodyLength())
         .map_err(|_| damaged("a message has an impossible length"))?;
-    if length > largest {
+    let dictionary = message.header_as_dictionary_batch();
+    if let Some(replacing) = dictionary.filter(|dictionary| !dictionary.isDelta()) {
+        room.dictionaries.remove(&replacing.id());
+    }
+    if length > room.free() {
         return Err(MessageFault::TooLarge);
     }
     let mut whole = MutableBuffer::from_len_zeroed(head.len() + length);
@@ -58,20 +80,22 @@ pub(super) fn read_message(
     start.copy_from_slice(&head);
     bytes.read_exact(body)?;
 
-    let batch =
-        message.header_as_record_batch().or_else(|| message.header_as_dictionary_batch()?.data());
-    if let Some(batch) = batch
-        && batch.compression().is_some()
-    {
-        // A compressed buffer starts with its full length.
-        let buffers = batch.buffers().into_iter().flatten().filter(|buffer| buffer.length() >= 8);
-        let lengths = buffers
-            .filter_map(|buffer| body.get(usize::try_from(buffer.offset()).ok()?..)?.first_chunk());
-        let unpacked: i128 =
-            lengths.map(|length| i128::from(i64::from_le_bytes(*length).max(0))).sum();
-        if unpacked > largest as i128 {
-            return Err(MessageFault::TooLarge);
-        }
+    let batch = message.header_as_record_batch().or_else(|| dictionary?.data());
+    let compressed = batch.filter(|batch| batch.compression().is_some());
+    let size = compressed.map_or(length, |batch| unpacked_size(batch, body));
+    if size > room.free() {
+        return Err(MessageFault::TooLarge);
+    }
+    if let Some(dictionary) = dictionary {
+        *room.dictionaries.entry(dictionary.id()).or_default() += size;
     }
     Ok(Some(whole.into()))
+}
+
+/// A compressed buffer starts with its full length.
+fn unpacked_size(batch: arrow_ipc::RecordBatch<'_>, body: &[u8]) -> usize {
+    let buffers = batch.buffers().into_iter().flatten().filter(|buffer| buffer.length() >= 8);
+    let lengths = buffers
+        .filter_map(|buffer| body.get(usize::try_from(buffer.offset()).ok()?..)?.first_chunk());
+    lengths.map(|length| i64::from_le_bytes(*length).max(0) as usize).fold(0, usize::saturating_add)
 }

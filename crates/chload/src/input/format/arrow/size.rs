@@ -4,9 +4,12 @@
 //! dictionary.
 
 use arrow_array::cast::AsArray;
-use arrow_array::{Array, ArrayRef, OffsetSizeTrait, RecordBatch, make_array};
+use arrow_array::{
+    Array, ArrayRef, GenericListViewArray, OffsetSizeTrait, RecordBatch, make_array,
+};
 use arrow_schema::DataType;
 
+use crate::base::error::{Error, Result};
 use crate::input::chunk::{CHUNK_BYTES, Chunk};
 use crate::schema::types::{is_binary, is_text};
 
@@ -15,13 +18,20 @@ pub(in crate::input) fn estimated_size(batch: &RecordBatch) -> usize {
 }
 
 /// `chunk` in slices that each take a few times [`CHUNK_BYTES`] at most, or have one row.
-pub(in crate::input) fn bounded_slices(chunk: Chunk) -> Vec<Chunk> {
+/// A row may take `largest` bytes.
+pub(in crate::input) fn bounded_slices(chunk: Chunk, largest: usize) -> Vec<Result<Chunk>> {
     let rows = chunk.batch.num_rows();
-    if rows <= 1 || estimated_size(&chunk.batch) <= 3 * CHUNK_BYTES {
-        return vec![chunk];
+    let size = estimated_size(&chunk.batch);
+    if rows == 1 && size > largest {
+        return vec![Err(Error::over_budget("the row", largest)
+            .at(chunk.locate(0))
+            .with_hint("raise --memory"))];
     }
-    let mut slices = bounded_slices(chunk.slice(0, rows / 2));
-    slices.extend(bounded_slices(chunk.slice(rows / 2, rows - rows / 2)));
+    if rows <= 1 || size <= 3 * CHUNK_BYTES {
+        return vec![Ok(chunk)];
+    }
+    let mut slices = bounded_slices(chunk.slice(0, rows / 2), largest);
+    slices.extend(bounded_slices(chunk.slice(rows / 2, rows - rows / 2), largest));
     slices
 }
 
@@ -55,6 +65,8 @@ fn array_size(array: &dyn Array) -> usize {
             let list = array.as_list::<i64>();
             lists_size(list.offsets(), list.values())
         }
+        DataType::ListView(_) => list_views_size(array.as_list_view::<i32>()),
+        DataType::LargeListView(_) => list_views_size(array.as_list_view::<i64>()),
         DataType::Map(..) => {
             let map = array.as_map();
             lists_size(map.offsets(), map.entries())
@@ -78,6 +90,12 @@ fn lists_size<Offset: OffsetSizeTrait>(offsets: &[Offset], items: &dyn Array) ->
     let first = offsets[0].as_usize();
     let used = items.slice(first, offsets[rows].as_usize() - first);
     array_size(&used).saturating_add(8 * rows)
+}
+
+/// The lists may overlap, so that each has all the items.
+fn list_views_size<Offset: OffsetSizeTrait>(lists: &GenericListViewArray<Offset>) -> usize {
+    let items = lists.sizes().iter().map(|size| size.as_usize()).fold(0, usize::saturating_add);
+    repeated_size(items, lists.values()).saturating_add(8 * lists.len())
 }
 
 #[cfg(test)]

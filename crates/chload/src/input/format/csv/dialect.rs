@@ -10,6 +10,7 @@ use crate::base::error::{Error, Location, Result, counted};
 use crate::input::text::lines::{count_line_breaks, line_end, next_line};
 use crate::input::text::{shown, undecodable};
 use crate::options::{Format, InputOptions, can_delimit};
+use crate::schema::types::ColumnType;
 
 #[derive(Clone, Debug)]
 pub(in crate::input) struct Dialect {
@@ -105,7 +106,7 @@ impl Dialect {
         dialect.header = Some(HeaderLine { text: written.to_vec(), line });
         dialect.first_row = next_line(text, top.range.end);
         let mut rows: Vec<_> = records[first + 1..].iter().filter(|row| !row.is_blank()).collect();
-        if options.skip_rows != Some(0) && starts_with_types(&rows, width) {
+        if options.skip_rows != Some(0) && starts_with_types(text, &rows, width, is_tsv) {
             let types = rows.remove(0);
             dialect.first_row = next_line(text, types.range.end);
             dialect.warnings.push(format!(
@@ -251,10 +252,43 @@ fn first_value<'a>(rows: &[&'a SampledRecord], position: usize) -> Option<&'a st
 }
 
 /// Whether the first of `rows` gives the types of the `width` columns, as in ClickHouse's
-/// `CSVWithNamesAndTypes`. If the next does too, they are a table about types.
-fn starts_with_types(rows: &[&SampledRecord], width: usize) -> bool {
-    let names_types = |row: &&SampledRecord| row.cells.len() == width && row.names_types();
-    rows.first().is_some_and(names_types) && !rows.get(1).is_some_and(names_types)
+/// `CSVWithNamesAndTypes`. If the next names types too, they are a table about types.
+fn starts_with_types(text: &[u8], rows: &[&SampledRecord], width: usize, is_tsv: bool) -> bool {
+    let names_types = |row: &SampledRecord| row.cells.len() == width && row.names_types();
+    let Some((first, below)) = rows.split_first() else {
+        return false;
+    };
+    if !names_types(first) || below.first().is_some_and(|next| names_types(next)) {
+        return false;
+    }
+    let mut is_borne_out = false;
+    for (position, name) in first.cells.iter().enumerate() {
+        let ty = ColumnType::parse(name);
+        if takes_words(ty.base()) {
+            continue;
+        }
+        if below.iter().filter_map(|row| row.cells.get(position)).any(|cell| is_word(cell)) {
+            return false;
+        }
+        is_borne_out |= first_value(below, position).is_some();
+    }
+    let is_as_clickhouse_writes = is_tsv || text[first.range.start] == b'"';
+    is_borne_out || is_as_clickhouse_writes
+}
+
+fn takes_words(ty: &ColumnType) -> bool {
+    use ColumnType as T;
+    matches!(ty, T::String | T::FixedString(_) | T::Enum { .. })
+        || ty.is_variant()
+        || !ty.is_writable()
+}
+
+/// Whether a cell can only be text. Identifiers and addresses may start with a letter too.
+fn is_word(cell: &str) -> bool {
+    const VALUES: [&str; 7] = ["true", "false", "nan", "inf", "null", "na", "none"];
+    cell.starts_with(char::is_alphabetic)
+        && !cell.contains(['-', ':', '('])
+        && !VALUES.contains(&cell.to_lowercase().as_str())
 }
 
 /// The warning for a file of one column, if half of its `records` hold a delimiter outside quotes.

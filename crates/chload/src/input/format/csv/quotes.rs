@@ -80,6 +80,8 @@ impl Separator {
             }
             match text[offset] {
                 b'"' => literals.push(offset),
+                // A comment ends with its line, whatever stands before the line break.
+                b'\\' if self.ends_comment(text, offset, &literals) => {}
                 b'\\' if self.escapes && offset + 1 < text.len() => {
                     literals.push(offset + 1);
                     escaped_until = offset + 2;
@@ -102,6 +104,18 @@ impl Separator {
         }
         literals.retain(|offset| *offset < end);
         Cut { end, literals, ..Cut::default() }
+    }
+
+    /// Whether the byte at `offset` is the last of a comment. `literals` has the escaped line breaks before it.
+    fn ends_comment(self, text: &[u8], offset: usize, literals: &[usize]) -> bool {
+        if self.comment.is_none() || !matches!(text.get(offset + 1), Some(b'\n' | b'\r')) {
+            return false;
+        }
+        let line_break = memchr::memrchr(b'\n', &text[..offset]);
+        let continues_record =
+            line_break.is_some_and(|line_break| literals.binary_search(&line_break).is_ok());
+        !continues_record
+            && self.comment == Some(text[line_break.map_or(0, |line_break| line_break + 1)])
     }
 
     fn cut_by_quotes(self, text: &[u8], is_end: bool) -> Cut {

@@ -10,7 +10,7 @@ use super::quotes::{CsvField, Separator, Splitter, record_range};
 use super::titles::{MAX_TITLES, SampledRecord, UsualWidth, header_below_titles};
 use crate::base::error::Result;
 use crate::convert::unescape;
-use crate::options::{Format, InputOptions};
+use crate::options::{Escape, Format, InputOptions};
 
 /// In the order in which they win a tie: the earlier are less likely to stand in a value.
 pub(super) const DELIMITERS: [u8; 4] = [b'\t', b';', b',', b'|'];
@@ -102,7 +102,8 @@ impl<'a> Sample<'a> {
                 return Ok(split);
             }
         }
-        self.split(if format == Some(Format::Tsv) { b'\t' } else { b',' })
+        let is_database_text = format.is_none() && self.options.escape == Some(Escape::Backslash);
+        self.split(if format == Some(Format::Tsv) || is_database_text { b'\t' } else { b',' })
     }
 
     /// Splits at `delimiter`, with the spaces after it if the writer always puts them there.

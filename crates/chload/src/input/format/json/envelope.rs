@@ -72,6 +72,7 @@ impl Envelope {
             }
             b'[' | b'{' => {
                 self.depth += 1;
+                // A path has no more keys than bytes, so deeper ones need not be kept.
                 if !is_in_records && self.depth <= self.path.len() + 1 {
                     self.keys.push(None);
                 }

@@ -8,7 +8,8 @@ use parquet::arrow::arrow_reader::{
     ParquetRecordBatchReaderBuilder,
 };
 
-use parquet::file::metadata::{ParquetMetaData, RowGroupMetaData};
+use parquet::basic::Encoding;
+use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData, RowGroupMetaData};
 
 use super::pages::{Pages, damaged, decode};
 use super::{int96, spark, types};
@@ -26,6 +27,8 @@ pub(in crate::input) struct ParquetDecoder {
     pub int96_unit: TimeUnit,
     /// The most bytes of a page.
     largest_page: usize,
+    /// The bytes of the pages that one thread holds at once; 0 unless a row group is large.
+    open_pages: usize,
 }
 
 /// What the footer of a file says about its rows.
@@ -45,6 +48,11 @@ impl ParquetDecoder {
         let pages = Pages::open(&file, largest_page)?;
         let footer = read_footer(&file, &pages)?;
         let metadata = footer.metadata();
+        let open_pages = open_pages(&pages, metadata, largest_page);
+        if open_pages > largest_page {
+            return Err(Error::over_budget("one page of each column", largest_page)
+                .with_hint("raise --memory, or write the file with smaller pages or row groups"));
+        }
         let int96_unit = int96::exact_unit(&file, &pages, metadata, preferred_unit)?;
         let fields = int96::with_unit(&footer, int96_unit);
 
@@ -61,7 +69,14 @@ impl ParquetDecoder {
         let index = pandas::annotate(footer.schema(), &mut columns);
         let group_rows = metadata.row_groups().iter().map(|group| group.num_rows() as u64);
         let rows = group_rows.fold(0, u64::saturating_add);
-        Ok((Self { file, int96_unit, largest_page }, FooterSummary { columns, rows, index }))
+        Ok((
+            Self { file, int96_unit, largest_page, open_pages },
+            FooterSummary { columns, rows, index },
+        ))
+    }
+
+    pub fn most_threads(&self) -> Option<usize> {
+        self.largest_page.checked_div(self.open_pages)
     }
 
     pub fn tasks(&self) -> Result<Tasks<'static>> {
@@ -76,6 +91,7 @@ impl ParquetDecoder {
             footer = decode(&file, || ArrowReaderMetadata::load(&pages, options))?;
         }
         let footer = self.with_cheap_types(footer)?;
+        let largest_row = self.largest_page;
         let mut rows_before = 0u64;
         let groups = 0..footer.metadata().num_row_groups();
         Ok(Box::new(groups.map(move |index| {
@@ -83,7 +99,8 @@ impl ParquetDecoder {
             rows_before = group.end;
             let mending = mending.clone();
             let chunks = group.map(move |chunk| mending.apply(chunk?));
-            Ok(Box::new(chunks.flat_map(in_bounded_slices)) as Task)
+            Ok(Box::new(chunks.flat_map(move |chunk| in_bounded_slices(chunk, largest_row)))
+                as Task)
         })))
     }
 
@@ -108,6 +125,21 @@ impl ParquetDecoder {
 
 fn read_footer(file: &InputFile, pages: &Pages) -> Result<ArrowReaderMetadata> {
     decode(file, || ArrowReaderMetadata::load(pages, ArrowReaderOptions::new()))
+}
+
+/// [`Pages::open_size`] of the largest row group. It costs a read for each page, so a group that takes
+/// less than half of `room` is not measured.
+fn open_pages(pages: &Pages, metadata: &ParquetMetaData, room: usize) -> usize {
+    let size = |group: &&RowGroupMetaData| {
+        group
+            .columns()
+            .iter()
+            .map(|chunk| chunk.uncompressed_size().max(0) as usize)
+            .fold(0, usize::saturating_add)
+    };
+    let largest =
+        metadata.row_groups().iter().max_by_key(size).filter(|group| size(group) > room / 2);
+    largest.map_or(0, |group| pages.open_size(group.columns()) as usize)
 }
 
 /// What the statistics say about the nulls of each top-level column.
@@ -156,9 +188,9 @@ impl Mending {
 }
 
 /// A file's sizes do not tell how often its dictionaries repeat a long string.
-fn in_bounded_slices(chunk: Result<Chunk>) -> Vec<Result<Chunk>> {
+fn in_bounded_slices(chunk: Result<Chunk>, largest_row: usize) -> Vec<Result<Chunk>> {
     match chunk {
-        Ok(chunk) => bounded_slices(chunk).into_iter().map(Ok).collect(),
+        Ok(chunk) => bounded_slices(chunk, largest_row),
         Err(error) => vec![Err(error)],
     }
 }
@@ -228,5 +260,11 @@ fn even_batch_size(group: &RowGroupMetaData, rows: usize) -> usize {
         decoded_bytes = decoded_bytes.saturating_add(stated.max(values.saturating_mul(width)));
     }
     let batches = rows.div_ceil(chunk_rows(decoded_bytes, rows)).max(1);
-    rows.div_ceil(batches).max(1)
+    let size = rows.div_ceil(batches).max(1);
+    // Such strings are stored without the start that they share, so the sizes say nothing of them.
+    let hides_size = |column: &ColumnChunkMetaData| {
+        column.unencoded_byte_array_data_bytes().is_none()
+            && column.encodings().any(|encoding| encoding == Encoding::DELTA_BYTE_ARRAY)
+    };
+    if group.columns().iter().any(hides_size) { size.min(1024) } else { size }
 }

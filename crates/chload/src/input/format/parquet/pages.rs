@@ -27,6 +27,22 @@ impl Pages {
         Ok(Self { handle, length, largest })
     }
 
+    /// The decompressed size of the dictionary and of the first page of each of `chunks`. A reader holds
+    /// about as much at any time.
+    pub fn open_size(&self, chunks: &[ColumnChunkMetaData]) -> u64 {
+        let size_at = |offset: i64| page_size(&self.handle.bytes(offset.max(0) as u64, 8).ok()?);
+        let of_chunk = |chunk: &ColumnChunkMetaData| {
+            let whole = chunk.uncompressed_size().max(0) as u64;
+            if whole < 1 << 20 {
+                return whole;
+            }
+            let offsets =
+                chunk.dictionary_page_offset().into_iter().chain([chunk.data_page_offset()]);
+            offsets.filter_map(size_at).sum::<u64>().min(whole)
+        };
+        chunks.iter().map(of_chunk).sum()
+    }
+
     /// The same file, for reading these column `chunks`.
     pub fn of_chunks(&self, chunks: &[ColumnChunkMetaData]) -> Self {
         let range = |chunk: &ColumnChunkMetaData| {

@@ -1,24 +1,24 @@
 //! One sheet of an xlsx, xlsb, xls or ods file, written out as CSV. Its types then follow the same rules
 //! as those of any text.
 
-use std::io::{BufReader, BufWriter, Seek, Write};
+mod cells;
+mod workbook;
+
+use std::io::{BufWriter, Seek, Write};
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
-use calamine::{
-    Data, ExcelDateTime, Ods, Reader, SheetType, SheetVisible, Sheets, Xls, Xlsb, Xlsx,
-};
-use chrono::NaiveTime;
+use calamine::{Data, Reader, SheetType, SheetVisible, Sheets};
 
+use self::cells::cell_text;
+use self::workbook::Workbook;
 use super::archive::Archive;
 use super::text_files::Sheet;
 use crate::base::error::{Error, Result, brief};
 use crate::base::thread::catch_decoder_panic;
 use crate::input::columns::MAX_COLUMNS;
-use crate::input::file::{FileCursor, Handle, InputFile, temporary_file};
+use crate::input::file::{InputFile, temporary_file};
 use crate::input::workers::Workers;
-
-type Workbook = Sheets<BufReader<FileCursor>>;
 
 /// The row and the column of a cell, from 0.
 type CellPosition = (u32, u32);
@@ -32,44 +32,14 @@ pub(in crate::input) fn read(
 ) -> Result<Sheet> {
     let handle = file.open()?;
     catch_decoder_panic(|| {
-        let mut workbook = open(&handle, archive, workers.largest_piece() / 4)?;
+        let mut workbook = Workbook::open(&handle, archive, workers.largest_piece())?;
         let name = choose_sheet(&mut workbook, wanted)?;
         write_csv(&mut workbook, name, file, workers)
     })?
 }
 
-/// Opens a workbook, of which at most `limit` bytes are read whole. Only xlsx and xlsb give their cells
-/// one by one.
-fn open(handle: &Handle, archive: Option<Archive>, limit: usize) -> Result<Workbook> {
-    let parts = match archive {
-        Some(archive) => archive.sizes()?,
-        None => vec![(String::new(), handle.length().map_err(damaged)?)],
-    };
-    let is_read_whole = |name: &str| {
-        !["xl/worksheets/", "xl/media/", "Pictures/"].iter().any(|folder| name.starts_with(folder))
-    };
-    let whole: u64 =
-        parts.iter().filter(|(name, _)| is_read_whole(name)).map(|(_, size)| size).sum();
-    if whole > limit as u64 {
-        return Err(Error::over_budget("the text of the spreadsheet", limit)
-            .with_hint("raise --memory, or save the sheet as CSV"));
-    }
-
-    let has = |wanted: &str| parts.iter().any(|(name, _)| name == wanted);
-    let bytes = BufReader::new(handle.reader(0));
-    if has("xl/workbook.xml") {
-        Xlsx::new(bytes).map(Sheets::Xlsx).map_err(damaged)
-    } else if has("xl/workbook.bin") {
-        Xlsb::new(bytes).map(Sheets::Xlsb).map_err(damaged)
-    } else if has("content.xml") {
-        Ods::new(bytes).map(Sheets::Ods).map_err(damaged)
-    } else {
-        Xls::new(bytes).map(Sheets::Xls).map_err(damaged)
-    }
-}
-
 fn choose_sheet(workbook: &mut Workbook, wanted: Option<&str>) -> Result<String> {
-    let mut sheets = workbook.sheets_metadata().to_vec();
+    let mut sheets = workbook.sheets.sheets_metadata().to_vec();
     sheets.retain(|sheet| sheet.typ == SheetType::WorkSheet);
     let names = brief(sheets.iter().map(|sheet| format!("`{}`", sheet.name)));
     if let Some(wanted) = wanted {
@@ -108,12 +78,13 @@ fn visit_cells(
     let mut goes_on = |position, value: &Data| {
         if value == &Data::Empty { Ok(true) } else { visit(position, value) }
     };
-    match workbook {
+    match &mut workbook.sheets {
         Sheets::Xlsx(xlsx) => {
             let mut cells = xlsx.worksheet_cells_reader(sheet).map_err(damaged)?;
             while let Some(cell) = cells.next_cell_with_formula_metadata().map_err(damaged)? {
                 let value = Data::from(cell.value);
-                if value == Data::Empty && cell.formula.is_some() {
+                let is_placeholder = workbook.is_uncalculated && value == Data::Float(0.0);
+                if cell.formula.is_some() && (value == Data::Empty || is_placeholder) {
                     return Err(bad_cell(cell.pos, sheet, "a formula without a result")
                         .with_hint("open the file in a spreadsheet program, and save it"));
                 }
@@ -203,59 +174,6 @@ fn write_csv(
     let length = out.stream_position().map_err(Error::temporary)?;
     drop(out);
     Ok(Sheet { name, text: InputFile::temporary(&file.name, copy, 0..length), has_fractions })
-}
-
-/// A cell as a field of CSV, or what it holds in place of a value.
-fn cell_text(value: &Data) -> Result<String, String> {
-    Ok(match value {
-        Data::String(text) | Data::DateTimeIso(text) => {
-            format!("\"{}\"", text.replace('"', "\"\""))
-        }
-        Data::DateTime(time) => time_text(time).ok_or("a date outside the calendar")?,
-        Data::DurationIso(text) => {
-            iso_duration(text).ok_or_else(|| format!("the duration {text}, which is not read"))?
-        }
-        Data::Error(error) => return Err(format!("the error {error}")),
-        Data::Int(_) | Data::Float(_) | Data::Bool(_) | Data::Empty => value.to_string(),
-    })
-}
-
-/// A spreadsheet counts days, to the millisecond. Less than one is a time of day.
-fn time_text(time: &ExcelDateTime) -> Option<String> {
-    let days = time.as_f64();
-    if days.is_nan() || days.abs() > 3e6 {
-        return None;
-    }
-    if time.is_duration() || (0.0..1.0).contains(&days) {
-        return Some(clock_text((days * 86_400_000.0).round() as i64));
-    }
-    let moment = time.as_datetime()?;
-    if moment.time() == NaiveTime::MIN {
-        Some(moment.date().to_string())
-    } else {
-        Some(moment.to_string())
-    }
-}
-
-/// Reads a duration such as `PT08H30M00S`.
-fn iso_duration(text: &str) -> Option<String> {
-    let (sign, text) = text.strip_prefix('-').map_or((1.0, text), |rest| (-1.0, rest));
-    let (hours, rest) = text.strip_prefix("PT")?.split_once('H')?;
-    let (minutes, rest) = rest.split_once('M')?;
-    let number = |text: &str| text.parse::<f64>().ok();
-    let seconds =
-        number(hours)? * 3600.0 + number(minutes)? * 60.0 + number(rest.strip_suffix('S')?)?;
-    Some(clock_text((sign * seconds * 1000.0).round() as i64))
-}
-
-fn clock_text(millis: i64) -> String {
-    let sign = if millis < 0 { "-" } else { "" };
-    let seconds = millis.unsigned_abs() / 1000;
-    let clock = format!("{sign}{:02}:{:02}:{:02}", seconds / 3600, seconds / 60 % 60, seconds % 60);
-    match millis.unsigned_abs() % 1000 {
-        0 => clock,
-        fraction => format!("{clock}.{fraction:03}"),
-    }
 }
 
 fn bad_cell((row, column): CellPosition, sheet: &str, what: &str) -> Error {
