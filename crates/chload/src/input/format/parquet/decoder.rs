@@ -261,9 +261,9 @@ fn even_batch_size(group: &RowGroupMetaData, rows: usize) -> usize {
     }
     let batches = rows.div_ceil(chunk_rows(decoded_bytes, rows)).max(1);
     let size = rows.div_ceil(batches).max(1);
-    // Such strings are stored without the start that they share, so the sizes say nothing of them.
+    // Such strings are stored without the start that they share, and some writers count only what is stored.
     let hides_size = |column: &ColumnChunkMetaData| {
-        column.unencoded_byte_array_data_bytes().is_none()
+        column.unencoded_byte_array_data_bytes() <= Some(column.uncompressed_size())
             && column.encodings().any(|encoding| encoding == Encoding::DELTA_BYTE_ARRAY)
     };
     if group.columns().iter().any(hides_size) { size.min(1024) } else { size }
