@@ -29,6 +29,7 @@ if TYPE_CHECKING:
         StorageError,
         TableNotFoundError,
     )
+    from .lazy import LazyTable
     from .progress import Progress
     from .query import Query
     from .reader import Reader
@@ -39,6 +40,7 @@ if TYPE_CHECKING:
 else:
     _MODULES = (
         "errors",
+        "lazy",
         "results",
         "progress",
         "query",
@@ -80,6 +82,7 @@ __all__ = [
     "HistoryEntry",
     "InputError",
     "InternalError",
+    "LazyTable",
     "LoadWarning",
     "PartialWriteError",
     "Plan",

@@ -16,6 +16,7 @@ from . import _input, _keywords, _native, _pandas, _values
 from ._extras import require
 from .destination import Destination
 from .errors import ConfigError, TableNotFoundError
+from .lazy import LazyTable
 from .options import ScopeOptions
 from .progress import _shown
 from .results import Report, _parse, _warn_of
@@ -23,10 +24,10 @@ from .results import Report, _parse, _warn_of
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
-    from ._input import Adapted, ArrowStream
+    from ._input import Adapted
     from .options import AnyWriteOptions, InputOptions, Mode, Names, Path
 
-_LIBRARIES = {"arrow": "pyarrow", "pandas": "pandas", "polars": "polars"}
+_LIBRARIES = {"arrow": "pyarrow", "pandas": "pandas", "polars": "polars", "lazy": "pyarrow"}
 _SCOPE_KEYWORDS = {*ScopeOptions.__annotations__, "present"} - {"on", "where", "params"}
 
 
@@ -100,7 +101,8 @@ class _Description:
     input_keywords: _native.InputKeywords
     tables: list[str]
     write_keywords: _native.WriteKeywords
-    transform: Callable[[list[ArrowStream | None]], list[Adapted | None]]
+    is_lazy: bool
+    transform: Callable[[list[Any]], list[Adapted | None]]
 
 
 class Subscriber:
@@ -146,12 +148,15 @@ class Subscriber:
             input_keywords=self._keywords,
             tables=tables.names,
             write_keywords=tables._keywords,
+            is_lazy=self._input_as == "lazy",
             transform=lambda inputs: tables._adapt(self._function(*map(self._frame, inputs))),
         )
 
-    def _frame(self, table: ArrowStream | None) -> Any:
+    def _frame(self, table: Any) -> Any:
         if table is None:
             return None
+        if self._input_as == "lazy":
+            return LazyTable(table)
         if self._input_as == "polars":
             return self._library.DataFrame(table)
         arrow = require("pyarrow", f"input_as={self._input_as!r}").table(table)
@@ -170,7 +175,7 @@ def subscriber(
     destination: Tables,
     *,
     trigger_by: Path | Iterable[Path] = (),
-    input_as: Literal["arrow", "pandas", "polars"] = "arrow",
+    input_as: Literal["arrow", "pandas", "polars", "lazy"] = "arrow",
     **options: Unpack[InputOptions],
 ) -> Callable[[Callable[..., Any]], Subscriber]:
     """Make a function a subscriber.
@@ -182,7 +187,7 @@ def subscriber(
         tables: The inputs: files, globs, folders or bucket prefixes.
         destination: The tables to write, and how.
         trigger_by: Under `watch`, only a new version of one of these paths starts a run.
-        input_as: The library whose tables the function gets.
+        input_as: The library whose tables the function gets, or `"lazy"` for a `LazyTable`.
         options: How the inputs' files are read.
     """
     return lambda function: Subscriber(function, tables, destination, trigger_by, input_as, options)

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import deltalake
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.fs
 import pyarrow.parquet as pq
 import pytest
@@ -125,3 +126,52 @@ def test_a_subscriber_gets_the_columns_of_folders(dest, rows, tmp_path):
     copy.run()
     assert rows("SELECT * FROM new ORDER BY n") == [(1, "a/b"), (2, None)]
     assert rows("SELECT * FROM old ORDER BY n") == [(1,), (2,)]
+
+
+def test_a_lazy_input_feeds_several_tables_a_batch_at_a_time(dest, rows, tmp_path):
+    pq.write_table(pa.table({"n": range(1000)}), tmp_path / "a.parquet", row_group_size=100)
+    sizes = []
+
+    def large(table):
+        for batch in table:
+            sizes.append(batch.num_rows)
+            yield batch.filter(pc.field("n") >= 998)
+
+    tables = chload.Tables(dest, ["one", "two", "few"], if_table_exists="replace")
+
+    @chload.subscriber([tmp_path, tmp_path / "absent"], tables, input_as="lazy")
+    def split(table, absent):
+        assert absent is None
+        assert table.schema.names == ["n"]
+        return table, table, large(table)
+
+    split.run()
+    assert sizes == [100] * 10
+    assert rows("SELECT (SELECT count() FROM one), (SELECT count() FROM two)") == [(1000, 1000)]
+    assert rows("SELECT * FROM few ORDER BY n") == [(998,), (999,)]
+
+    pq.write_table(OLD.schema.empty_table(), tmp_path / "a.parquet")
+    split.run()
+    assert rows("SELECT count() FROM few") == [(0,)]
+
+
+def test_a_lazy_input_that_changes_during_the_run_writes_nothing(dest, tables, tmp_path):
+    for name in "ab":
+        (tmp_path / f"{name}.csv").write_text("n\n1\n")
+
+    @chload.subscriber(tmp_path, chload.Tables(dest, "t"), input_as="lazy")
+    def copy(table):
+        (tmp_path / "b.csv").write_text("n\n2\n3\n")
+        return table
+
+    with pytest.raises(chload.InputError, match=r"b\.csv.*changed"):
+        copy.run()
+    assert tables() == []
+
+
+@pytest.mark.usefixtures("store_settings")
+def test_a_lazy_input_may_be_in_a_bucket(dest, rows):
+    dest.append("t", OLD)
+    dest.read("t").to_file("s3://lake/lazy/a.parquet")
+    chload.subscriber("s3://lake/lazy/", chload.Tables(dest, "copy"), input_as="lazy")(iter).run()
+    assert rows("SELECT * FROM copy ORDER BY n") == [(1,), (2,), (3,)]

@@ -3,9 +3,10 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use chload::{Output, Rows, Source, Subscriber, Watch};
+use chload::{LazyRows, Output, Rows, Source, Subscriber, Watch};
+use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
-use pyo3_arrow::PyTable;
+use pyo3_arrow::{PyRecordBatchReader, PyTable};
 
 use crate::destination::{Described, Destination, described};
 use crate::error::OrRaise;
@@ -22,6 +23,7 @@ pub struct Description {
     input_keywords: Py<InputKeywords>,
     tables: Vec<String>,
     write_keywords: Py<WriteKeywords>,
+    is_lazy: bool,
     /// Takes a table or `None` for each input, and gives adapted data or `None` for each result.
     transform: Py<PyAny>,
 }
@@ -39,25 +41,59 @@ impl Description {
         let of_inputs = self.input_keywords.get().0.clone();
 
         let function = Arc::new(self.transform);
-        let transform = move |inputs| {
+        let is_lazy = self.is_lazy;
+        let transform = move |inputs: Vec<Option<LazyRows>>| {
+            let given =
+                |rows: Option<LazyRows>| rows.map(|rows| Given::new(rows, is_lazy)).transpose();
+            let inputs = inputs.into_iter().map(given).collect::<chload::Result<_>>()?;
             let function = function.clone();
             let puller = caller.clone();
             let results = caller.run(move |py| call(function.bind(py), inputs, &puller))?;
             let configured = |source: Source| source.options(of_results.clone());
             Ok(results.into_iter().map(|result| result.map(configured)).collect())
         };
-        let subscriber = Subscriber::new(self.inputs, outputs, transform);
+        let subscriber = Subscriber::lazy(self.inputs, outputs, transform);
         let subscriber = subscriber.trigger_by(self.triggers).input_options(of_inputs);
         Ok((self.destination.get().get(py)?, subscriber))
     }
 }
 
+/// One input, as the function gets it.
+enum Given {
+    Whole(Rows),
+    Lazy(LazyRows),
+}
+
+impl Given {
+    fn new(rows: LazyRows, is_lazy: bool) -> chload::Result<Self> {
+        Ok(if is_lazy { Self::Lazy(rows) } else { Self::Whole(rows.collect()?) })
+    }
+
+    fn into_python(self, py: Python<'_>) -> PyResult<Py<PyAny>> {
+        match self {
+            Self::Whole(rows) => PyTable::try_new(rows.batches, rows.schema)?.into_py_any(py),
+            Self::Lazy(rows) => Streams(rows).into_py_any(py),
+        }
+    }
+}
+
+/// Gives a new stream of an input's rows at each call.
+#[pyclass(frozen)]
+struct Streams(LazyRows);
+
+#[pymethods]
+impl Streams {
+    fn __call__(&self) -> PyRecordBatchReader {
+        PyRecordBatchReader::new(Box::new(self.0.reader()))
+    }
+}
+
 fn call(
     function: &Bound<'_, PyAny>,
-    inputs: Vec<Option<Rows>>,
+    inputs: Vec<Option<Given>>,
     caller: &Caller,
 ) -> PyResult<Vec<Option<Source>>> {
-    let table = |rows: Rows| PyTable::try_new(rows.batches, rows.schema);
+    let table = |given: Given| given.into_python(function.py());
     let tables = inputs.into_iter().map(|rows| rows.map(table).transpose());
     let results = function.call1((tables.collect::<PyResult<Vec<_>>>()?,))?;
     let results: Vec<Option<Bound<'_, PyAny>>> = results.extract()?;

@@ -122,7 +122,7 @@ pub use base::secret::Secret;
 pub use convert::EpochUnit;
 pub use destination::{Check, Destination, SqlOutput};
 pub use input::Source;
-pub use job::{Job, Output, Rows, Subscriber, Watch};
+pub use job::{Job, LazyRows, Output, Rows, Subscriber, Watch};
 pub use options::scope::Scope;
 pub use options::staging::Staging;
 pub use options::{Compression, Connection};

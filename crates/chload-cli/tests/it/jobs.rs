@@ -417,3 +417,19 @@ fn a_backlog_of_files_that_share_a_key_is_upserted_in_order() {
     watcher.stop().ok();
     assert_eq!(db.rows(), "1 a | 2 c");
 }
+
+#[test]
+fn a_file_with_several_names_loads_once() {
+    for tracking in ["", "new_files_only = true"] {
+        let db = Db::new();
+        db.file("in/a.csv", "id\n1\n");
+        std::os::unix::fs::symlink("a.csv", db.path("in/latest.csv")).unwrap();
+        let input = r#"["in/*.csv", "in/../in/a.csv"]"#;
+        db.file("job.toml", format!("[[table]]\nname = \"t\"\ninput = {input}\n{tracking}\n"));
+        db.run("run job.toml").ok();
+        if !tracking.is_empty() {
+            db.run("run job.toml").ok();
+        }
+        assert_eq!(db.rows(), "1", "{tracking}");
+    }
+}

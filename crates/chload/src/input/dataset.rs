@@ -49,6 +49,13 @@ impl Dataset {
         all
     }
 
+    /// Each file once, under the first of its names, however links and `..` lead to it.
+    pub fn without_aliases(mut self) -> Self {
+        let mut seen = HashSet::new();
+        self.fragments.retain(|fragment| seen.insert(fragment.file.identity()));
+        self
+    }
+
     pub fn is_empty(&self) -> bool {
         self.fragments.is_empty()
     }

@@ -66,7 +66,9 @@ impl NewFiles {
                 mark: fragment.file.mark(),
             });
         }
-        Ok(Self { dataset: Dataset { fragments }, receipt, warnings, leaves_more: resumes })
+        // The receipt has every name of a file, so that none of them is new to the next run.
+        let dataset = Dataset { fragments }.without_aliases();
+        Ok(Self { dataset, receipt, warnings, leaves_more: resumes })
     }
 }
 

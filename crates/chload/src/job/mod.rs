@@ -4,18 +4,19 @@
 //! What has been consumed is kept in the ledger, so no client keeps any state. Start at [`Job`],
 //! which makes a [`Subscriber`] of each of its tables.
 
-mod collect;
 mod definition;
 mod file;
 mod follower;
 mod landed;
+mod rows;
 mod subscriber;
 mod table;
 mod table_run;
+mod typed;
 mod version;
 mod watch;
 
-pub use collect::Rows;
 pub use definition::Job;
+pub use rows::{LazyRows, Rows};
 pub use subscriber::{Output, Subscriber};
 pub use watch::Watch;

@@ -3,9 +3,10 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use super::collect::{self, Rows};
 use super::landed::NewFiles;
+use super::rows::{LazyRows, Rows};
 use super::table_run::{self, TableRun};
+use super::typed::TypedInput;
 use super::version::{self, Consumed, Listing, SubscriberId};
 use crate::base::dry_run::Plan;
 use crate::base::error::{Error, Result, counted};
@@ -41,7 +42,7 @@ impl Output {
     }
 }
 
-type Transform = dyn Fn(Vec<Option<Rows>>) -> Result<Vec<Option<Source>>> + Send + Sync;
+type Transform = dyn Fn(Vec<Option<LazyRows>>) -> Result<Vec<Option<Source>>> + Send + Sync;
 
 /// What a subscriber does with its inputs.
 #[derive(Clone)]
@@ -117,6 +118,19 @@ impl Subscriber {
         inputs: impl IntoIterator<Item = impl Into<PathBuf>>,
         outputs: Vec<Output>,
         transform: impl Fn(Vec<Option<Rows>>) -> Result<Vec<Option<Source>>> + Send + Sync + 'static,
+    ) -> Self {
+        Self::lazy(inputs, outputs, move |inputs| {
+            let whole = inputs.iter().map(|rows| rows.as_ref().map(LazyRows::collect).transpose());
+            transform(whole.collect::<Result<_>>()?)
+        })
+    }
+
+    /// Like [`Subscriber::new`], for inputs that need not fit in memory. A result that is a
+    /// [`Source::reader`] is loaded as it is read.
+    pub fn lazy(
+        inputs: impl IntoIterator<Item = impl Into<PathBuf>>,
+        outputs: Vec<Output>,
+        transform: impl Fn(Vec<Option<LazyRows>>) -> Result<Vec<Option<Source>>> + Send + Sync + 'static,
     ) -> Self {
         let inputs = inputs.into_iter().map(Into::into).collect();
         Self::of(inputs, outputs, SubscriberAction::Transform(Arc::new(transform)))
@@ -334,10 +348,10 @@ impl Subscriber {
                 .in_file(&path.to_string_lossy())
                 .with_hint("optional = true skips a table whose input is absent"));
         }
-        Ok(Dataset::union(inputs))
+        Ok(Dataset::concat(inputs).without_aliases())
     }
 
-    /// Reads `inputs` into memory, and gives what `transform` makes of them for each output.
+    /// Opens `inputs`, and gives what `transform` makes of them for each output.
     async fn transformed(
         &self,
         transform: &Arc<Transform>,
@@ -357,9 +371,9 @@ impl Subscriber {
                     tables.push(None);
                     continue;
                 };
-                let (rows, names) = collect::rows(source, &rules, &workers)?;
-                tables.push(Some(rows));
-                from_folders.extend(names);
+                let typed = TypedInput::open(source, &rules, &workers)?;
+                from_folders.extend(typed.folder_columns());
+                tables.push(Some(LazyRows::new(typed)));
             }
             let results = catch_caller_panic("the transform", || transform(tables))??;
             let marked =

@@ -10,7 +10,6 @@ mod objects;
 mod tables;
 mod web;
 
-use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 #[cfg(feature = "archives")]
@@ -74,9 +73,7 @@ pub(super) fn locate_all(
         }
         fragments.extend(found.fragments);
     }
-    let mut seen = HashSet::new();
-    fragments.retain(|fragment| seen.insert(fragment.file.identity()));
-    Ok(Dataset { fragments })
+    Ok(Dataset { fragments }.without_aliases())
 }
 
 /// The folder that `pattern` names above its files and wildcards, if that folder does not exist.

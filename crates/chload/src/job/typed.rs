@@ -1,4 +1,4 @@
-//! An input table in memory, for a transform.
+//! An input as batches of Arrow, with the cells of text parsed.
 
 use std::sync::Arc;
 
@@ -7,6 +7,7 @@ use arrow_buffer::Buffer;
 use arrow_schema::{ArrowError, DataType, Field, Schema, SchemaRef};
 
 use crate::base::error::{Error, Result};
+use crate::base::monitor::Monitor;
 use crate::convert::{Converter, InputColumn, Rules, ValueContext, render};
 use crate::input::bucket::Stores;
 use crate::input::{Chunk, Input, Room, Source, Survey, Workers};
@@ -14,77 +15,79 @@ use crate::native::ColumnData;
 use crate::options::WriteOptions;
 use crate::schema::types::{ColumnType, Nested};
 
-/// All rows of one input. Those of a text file have the types that a new table would get.
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct Rows {
-    /// The schema of every batch.
+pub(super) struct TypedInput {
+    input: Input,
     pub schema: SchemaRef,
-    /// The rows, in order.
-    pub batches: Vec<RecordBatch>,
+    rules: Rules,
+    monitor: Monitor,
 }
 
-impl From<Rows> for Source {
-    fn from(rows: Rows) -> Self {
-        Self::batches(rows.schema, rows.batches)
-    }
-}
-
-/// Reads all rows of `source`, and gives the names of its columns that stand in the names of folders.
-pub(super) fn rows(
-    source: Source,
-    rules: &Rules,
-    workers: &Workers,
-) -> Result<(Rows, Vec<String>)> {
-    let mut input = Input::open(source, &Stores::default(), workers)?
-        .fit(&WriteOptions::default(), &|_| Room::New)?;
-    if input.text_options().is_some_and(|options| options.max_errors > 0) {
-        return Err(Error::config("max_errors does not apply to the inputs of a transform")
-            .with_hint("load such files with a job, or mend them"));
-    }
-    if input.is_provisional() {
-        input.survey(&Survey {
-            targets: vec![None; input.columns.len()],
-            nested: Nested::Json,
-            rules: rules.clone(),
-            workers: workers.clone(),
-        })?;
-    }
-    for column in &input.columns {
-        if let Some(obstacle) = &column.obstacle {
-            return Err(Error::input(obstacle).in_column(column.field.name()));
+impl TypedInput {
+    /// Finds the types of `source`. Text is read to its end for that.
+    pub fn open(source: Source, rules: &Rules, workers: &Workers) -> Result<Self> {
+        let mut input = Input::open(source, &Stores::default(), workers)?
+            .fit(&WriteOptions::default(), &|_| Room::New)?;
+        if input.text_options().is_some_and(|options| options.max_errors > 0) {
+            return Err(Error::config("max_errors does not apply to the inputs of a transform")
+                .with_hint("load such files with a job, or mend them"));
         }
-    }
-    for warning in &input.warnings {
-        tracing::warn!("warning: {warning}");
-    }
-
-    let columns: Vec<_> = input.columns.iter().map(CollectedColumn::new).collect();
-    let fields: Vec<_> = columns.iter().map(|column| column.field.clone()).collect();
-    let schema = Arc::new(Schema::new(fields));
-    let mut batches = Vec::new();
-    for task in input.tasks(true) {
-        for chunk in task? {
-            let chunk = chunk?;
-            let mut arrays = Vec::new();
-            for (position, column) in columns.iter().enumerate() {
-                arrays.push(column.array(&chunk, position, rules)?);
+        if input.is_provisional() {
+            input.survey(&Survey {
+                targets: vec![None; input.columns.len()],
+                nested: Nested::Json,
+                rules: rules.clone(),
+                workers: workers.clone(),
+            })?;
+        }
+        for column in &input.columns {
+            if let Some(obstacle) = &column.obstacle {
+                return Err(Error::input(obstacle).in_column(column.field.name()));
             }
-            batches.push(RecordBatch::try_new(schema.clone(), arrays).map_err(data_error)?);
         }
+        for warning in &input.warnings {
+            tracing::warn!("warning: {warning}");
+        }
+
+        let fields: Vec<_> =
+            input.columns.iter().map(|column| TypedColumn::new(column).field).collect();
+        let schema = Arc::new(Schema::new(fields));
+        Ok(Self { input, schema, rules: rules.clone(), monitor: workers.monitor.clone() })
     }
-    Ok((Rows { schema, batches }, input.folder_columns()))
+
+    /// The names of its columns that stand in the names of folders.
+    pub fn folder_columns(&self) -> Vec<String> {
+        self.input.folder_columns()
+    }
+
+    /// Reads the files from their start, and gives `take` each batch until it fails.
+    pub fn read(&self, mut take: impl FnMut(RecordBatch) -> Result<()>) -> Result<()> {
+        let columns: Vec<_> = self.input.columns.iter().map(TypedColumn::new).collect();
+        for task in self.input.tasks(false) {
+            for chunk in task? {
+                if self.monitor.is_cancelled() {
+                    return Err(Error::cancelled());
+                }
+                let chunk = chunk?;
+                let mut arrays = Vec::new();
+                for (position, column) in columns.iter().enumerate() {
+                    arrays.push(column.array(&chunk, position, &self.rules)?);
+                }
+                take(RecordBatch::try_new(self.schema.clone(), arrays).map_err(data_error)?)?;
+            }
+        }
+        Ok(())
+    }
 }
 
 /// A column of the input, and what it becomes for the transform.
-struct CollectedColumn<'a> {
+struct TypedColumn<'a> {
     input: &'a InputColumn,
     field: Field,
     /// For a column of a text file, the nullable type that its cells are parsed as.
     parsed_as: Option<ColumnType>,
 }
 
-impl<'a> CollectedColumn<'a> {
+impl<'a> TypedColumn<'a> {
     fn new(input: &'a InputColumn) -> Self {
         if input.cells.is_some()
             && let Some(ty) = input.new_type(Nested::Json)
