@@ -399,3 +399,13 @@ fn pieces_that_outgrow_the_memory_together_are_refused() {
     db.file("in.arrows", stream.into_inner().unwrap());
     db.refuses("append lists in.arrows", &["row 1", "raise --memory"]);
 }
+
+#[test]
+fn a_load_id_stands_for_the_folders_above_an_archive() {
+    let db = table("id Int32, k Int32");
+    for folder in ["k=1", "k=2"] {
+        db.file(&format!("{folder}/a.zip"), zipped(&[("a.csv", b"id\n1\n")]));
+    }
+    db.load("append t k=1 --load-id x");
+    db.refuses("append t k=2 --load-id x", &["other input"]);
+}

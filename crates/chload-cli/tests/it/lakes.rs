@@ -180,3 +180,79 @@ fn the_files_of_a_versioned_table_are_refused_however_they_are_named() {
     db.file("plain/metadata/notes.json", "{}");
     db.load("append t Iceberg/t/exports plain/data");
 }
+
+#[test]
+fn a_column_that_only_other_folders_have_is_not_dropped() {
+    let db = table("id Int32, day Date, extra Nullable(String)");
+    db.file("in/day=2026-03-01/a.csv", "id\n1\n");
+    db.file("in/day=2026-03-02/a.csv", "id,extra\n2,x\n");
+    db.load("append t in");
+    db.load("replace t in --on day --value 2026-03-01 --schema-evolution iceberg");
+    assert_eq!(db.rows(), r"1 2026-03-01 \N | 2 2026-03-02 x");
+}
+
+#[test]
+fn a_column_of_the_files_goes_before_that_of_the_folders() {
+    let db = table("id Int32, day Date DEFAULT '2000-01-01'");
+    db.file("in/day=2026-03-01/a.csv", "id,day\n1,2026-03-01\n");
+    db.file("in/day=2026-03-02/a.csv", "id\n2\n");
+    db.refuses("append t in", &["`day`", "some of the rows"]);
+
+    for (header, flag) in [("id,Day\n", "--match-names loose"), ("", "--no-header")] {
+        db.file("in/day=2026-03-01/a.csv", format!("{header}1,2026-03-01\n"));
+        db.file("in/day=2026-03-02/a.csv", format!("{header}2,2026-03-01\n"));
+        db.load(&format!("replace t in --on day --value 2026-03-01 {flag}"));
+        assert_eq!(db.rows(), "1 2026-03-01 | 2 2026-03-01", "{flag}");
+    }
+}
+
+#[test]
+fn folders_that_turn_out_to_be_text_are_not_pruned_as_numbers() {
+    let db = Db::new();
+    for key in ["1", "02", "10", "9"] {
+        db.file(&format!("in/k={key}/a.csv"), "id\n1\n");
+    }
+    db.load("replace t in --partition-by k --from 1 --to 9");
+    let first = db.rows();
+    db.load("replace t in --partition-by k --from 1 --to 9");
+    assert_eq!(db.rows(), first);
+}
+
+#[test]
+fn links_neither_hide_rows_nor_revive_them() {
+    let db = table("id Int32, k Nullable(Int32)");
+    db.file("blob", "id\n1\n");
+    for folder in ["in/k=1", "in/k=2", "delta"] {
+        db.file(&format!("{folder}/_SUCCESS"), "");
+    }
+    for link in ["in/k=1/a.csv", "in/k=2/a.csv", "delta/a.parquet"] {
+        std::os::unix::fs::symlink(db.path("blob"), db.path(link)).unwrap();
+    }
+    db.file("in/other/b.csv", "id\n2\n");
+    db.load("append t in/k=? in/k=1/../other");
+    assert_eq!(db.rows(), r"1 1 | 1 2 | 2 \N");
+
+    db.file("delta/_delta_log/0.json", "{}");
+    db.refuses("append t delta", &["the Delta table"]);
+}
+
+#[test]
+fn data_that_is_named_like_a_manifest_is_loaded() {
+    let db = Db::new();
+    db.file("in/a.tsv", "n\n1\n");
+    db.file("in/cargo_manifest.csv", "n\n2\n");
+    db.file("in/ship_manifest", "n\n3\n");
+    db.file("in/query-manifest.csv", "s3://lake/a.tsv\n");
+    db.file("job.toml", "[[table]]\nname = \"t\"\ninput = \"in\"\nnew_files_only = true\n");
+    db.run("run job.toml").ok();
+    assert_eq!(db.rows(), "1 | 2 | 3");
+}
+
+#[test]
+fn a_rename_is_noticed_across_a_file_that_has_neither_name() {
+    let db = Db::new();
+    for (name, text) in [("a", "id,name\n1,x\n"), ("b", "id\n2\n"), ("c", "id,title\n3,y\n")] {
+        db.file(&format!("in/{name}.csv"), text);
+    }
+    db.refuses("append t in", &["c.csv", "`name`, `title`"]);
+}

@@ -49,7 +49,7 @@ pub(super) fn check(columns: &[InputColumn]) -> Result<()> {
 }
 
 /// Makes `known`, which `first_file` began, the union of itself and the columns of a `later` file. If that
-/// file both lacks a column of all others and has a new one, the error for that is given, not raised.
+/// file both lacks a column and has a new one, the error for that is given, not raised.
 pub(super) fn merge(
     known: &mut Vec<InputColumn>,
     later: Vec<InputColumn>,
@@ -63,9 +63,8 @@ pub(super) fn merge(
         later.iter().map(|column| column.field.name().clone()).collect();
     let mut lacking = Vec::new();
     for column in known.iter_mut().filter(|column| !later_names.contains(column.field.name())) {
-        if !std::mem::replace(&mut column.is_sparse, true) {
-            lacking.push(column.field.name().clone());
-        }
+        lacking.push(column.field.name().clone());
+        column.is_sparse = true;
         column.field = Arc::new(Field::clone(&column.field).with_nullable(true));
     }
 

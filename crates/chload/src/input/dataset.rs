@@ -1,7 +1,6 @@
 //! The files that an input consists of at one moment, and their version.
 
-use std::collections::HashSet;
-use std::ffi::OsStr;
+use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -49,19 +48,23 @@ impl Dataset {
         all
     }
 
-    /// Each file once, under the first of its names, however links and `..` lead to it.
+    /// Each file once, under the first of its names, however links and `..` lead to it. Under folders that
+    /// give a column different values, one file stands for different rows.
     pub fn without_aliases(mut self) -> Self {
-        let mut seen = HashSet::new();
-        self.fragments.retain(|fragment| seen.insert(fragment.file.identity()));
+        let mut kept: HashMap<PathBuf, Vec<String>> = HashMap::new();
+        self.fragments.retain(|fragment| {
+            let keys = kept.entry(fragment.file.identity()).or_default();
+            let is_new = keys.iter().all(|key| folders::disagree(key, &fragment.key));
+            if is_new {
+                keys.push(fragment.key.clone());
+            }
+            is_new
+        });
         self
     }
 
     pub fn is_empty(&self) -> bool {
         self.fragments.is_empty()
-    }
-
-    pub(super) fn has_bytes(&self) -> bool {
-        self.fragments.iter().any(|fragment| !fragment.file.is_empty())
     }
 
     /// Whether any file lies in a folder that names the column of `pruning`.
@@ -76,27 +79,15 @@ impl Dataset {
             .retain(|fragment| !folders::above(&fragment.key).any(|folder| pruning.skips(folder)));
     }
 
-    /// Takes out the empty parts and the manifests that stand beside files of data, and gives their names.
+    /// Takes out the empty parts and the manifests, and gives their names.
     pub fn pass_over_side_files(&mut self) -> Vec<Arc<str>> {
-        let extension = |file: &InputFile| Path::new(&*file.name).extension().map(OsStr::to_owned);
-        let may_be_side_file = |file: &InputFile| file.is_empty() || is_manifest(&file.name);
-        let data = self
-            .fragments
-            .iter()
-            .map(|fragment| &fragment.file)
-            .filter(|file| !may_be_side_file(file));
-        let extensions: HashSet<_> = data.map(extension).collect();
-        if extensions.is_empty() {
-            return Vec::new();
-        }
-        // `cargo_manifest.csv` among other CSV files is data.
-        let is_side_file = |fragment: &mut Fragment| {
-            let file = &fragment.file;
-            file.is_empty()
-                || (is_manifest(&file.name)
-                    && (extension(file).is_none() || !extensions.contains(&extension(file))))
-        };
-        self.fragments.extract_if(.., is_side_file).map(|fragment| fragment.file.name).collect()
+        let side_files = self.fragments.extract_if(.., |fragment| is_side_file(&fragment.file));
+        side_files.map(|fragment| fragment.file.name).collect()
+    }
+
+    /// Whether any file is neither empty nor a manifest.
+    pub(super) fn has_data(&self) -> bool {
+        self.fragments.iter().any(|fragment| !is_side_file(&fragment.file))
     }
 
     /// Text that changes when a file comes, goes or changes. The ledger stores it, so what goes
@@ -140,10 +131,19 @@ pub(crate) fn digest(parts: impl IntoIterator<Item = String>) -> String {
     format!("{:032x}", hasher.finish_128())
 }
 
-/// Whether `name` is one that Redshift, Athena or Hadoop gives to a list of files, or to a note about one.
-fn is_manifest(name: &str) -> bool {
-    const ENDINGS: [&str; 6] =
-        ["manifest", "manifest.json", "manifest.csv", "manifest.checksum", ".metadata", ".crc"];
-    let name = name.to_lowercase();
-    ENDINGS.iter().any(|ending| name.ends_with(ending))
+/// Whether `file` is empty, or is what Redshift, Athena, Hadoop or S3 writes about files of data. A name
+/// such as `cargo_manifest.csv` does not tell, so the file must also start as a list of files does.
+fn is_side_file(file: &InputFile) -> bool {
+    const NOTES: [&str; 3] = ["manifest.checksum", ".metadata", ".crc"];
+    const LISTS: [&str; 3] = ["manifest", "manifest.json", "manifest.csv"];
+    const STARTS: [&str; 4] = ["s3://", "s3a://", r#"{"entries":"#, r#"{"sourceBucket":"#];
+    let name = file.name.to_lowercase();
+    let lists_files = || {
+        let mut head = file.open().ok()?.bytes(0, 64).ok()?;
+        head.retain(|byte| !byte.is_ascii_whitespace());
+        Some(STARTS.iter().any(|start| head.starts_with(start.as_bytes())))
+    };
+    file.is_empty()
+        || NOTES.iter().any(|ending| name.ends_with(ending))
+        || (LISTS.iter().any(|ending| name.ends_with(ending)) && lists_files() == Some(true))
 }

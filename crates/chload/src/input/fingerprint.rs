@@ -11,7 +11,7 @@ use twox_hash::XxHash3_128 as Hasher;
 
 use super::chunk::Tasks;
 use super::file::InputFile;
-use super::folders::FolderColumn;
+use super::folders::{FolderColumn, above, parse};
 use crate::base::error::{Error, Result};
 use crate::convert;
 use crate::convert::InputColumn;
@@ -36,8 +36,9 @@ pub(super) fn of_files(
     let mut placed = Vec::new();
     for file in files {
         let hash = hash_file(file, &mut buffer)?;
-        let values: BTreeMap<_, _> =
-            folders.iter().map(|folder| (&folder.name, folder.values.get(&file.name))).collect();
+        // The folders inside an archive are part of its bytes.
+        let mut values: BTreeMap<_, _> = above(&file.name).filter_map(parse).collect();
+        values.retain(|name, _| folders.iter().any(|folder| folder.name == *name));
         bare.push(hash);
         placed.push(Hasher::oneshot(
             serde_json::json!([hash.to_string(), values]).to_string().as_bytes(),

@@ -8,6 +8,8 @@ use percent_encoding::percent_decode_str;
 use crate::base::error::{Error, Result};
 use crate::base::time::{Moment, iso_day};
 use crate::convert::{Inferred, InputColumn, Nulls, NumberExtent};
+use crate::options::{MatchNames, WriteOptions};
+use crate::schema::name::loosely;
 use crate::schema::types::ColumnType;
 
 /// How Hive names the folder of nulls.
@@ -23,9 +25,24 @@ pub(super) fn parse(folder: &str) -> Option<(String, Option<String>)> {
 
 /// The names of the folders above the file at `path`.
 pub(super) fn above(path: &str) -> impl Iterator<Item = &str> {
-    let mut names = path.split(std::path::is_separator);
-    names.next_back();
-    names
+    let mut names = Vec::new();
+    for name in path.split(std::path::is_separator) {
+        match name {
+            "" | "." => {}
+            ".." => _ = names.pop(),
+            _ => names.push(name),
+        }
+    }
+    names.pop();
+    names.into_iter()
+}
+
+/// Whether the folders above two files give some column two values.
+pub(super) fn disagree(path: &str, other: &str) -> bool {
+    let given: HashMap<_, _> = above(path).filter_map(parse).collect();
+    above(other)
+        .filter_map(parse)
+        .any(|(name, value)| given.get(&name).is_some_and(|first| *first != value))
 }
 
 /// The type of a new column for these `values`. Numbers with a leading zero are codes, as in CSV.
@@ -53,8 +70,12 @@ pub(super) struct FolderColumn {
 }
 
 impl FolderColumn {
+    pub fn new_type(&self) -> ColumnType {
+        type_of(self.values.values().map(String::as_str))
+    }
+
     pub fn column(&self) -> InputColumn {
-        let ty = type_of(self.values.values().map(String::as_str));
+        let ty = self.new_type();
         InputColumn {
             nulls: if self.has_nulls { Nulls::Present } else { Nulls::Absent },
             inferred: Some(Inferred { ty, extent: NumberExtent::default() }),
@@ -92,12 +113,37 @@ pub(super) fn columns_of(files: &[(Arc<str>, String)]) -> Result<Vec<FolderColum
     Ok(columns)
 }
 
+/// The one of the files' `columns` that would go into the same column of a table as the folders called `name=…`.
+pub(crate) fn own_column<'a>(
+    columns: &'a [InputColumn],
+    name: &str,
+    options: &WriteOptions,
+) -> Option<&'a InputColumn> {
+    let in_table = |name: &str| {
+        let name = options.renames.get(name).map_or(name, String::as_str);
+        if options.match_names == MatchNames::Loose { loosely(name) } else { name.to_owned() }
+    };
+    let wanted = in_table(name);
+    columns.iter().find(|column| in_table(column.field.name()) == wanted)
+}
+
 /// Tells the folders that hold no row of a scope.
 #[derive(Clone)]
 pub(crate) struct Pruning {
     /// The input's name for the scope's column.
     pub column: String,
     pub excludes: Arc<dyn Fn(&str) -> bool + Send + Sync>,
+    /// Whether the folders decide the scope of the input that is left. A column of the files would go first.
+    pub decides: Arc<dyn Fn(&Unpruned<'_>) -> bool + Send + Sync>,
+}
+
+/// What is known of the files that pruning has left.
+pub(crate) struct Unpruned<'a> {
+    pub columns: &'a [InputColumn],
+    /// How many of those have no names, since the files have no header.
+    pub nameless: usize,
+    /// The type of a new column for the values of their folders.
+    pub folder_type: Option<ColumnType>,
 }
 
 impl Pruning {

@@ -26,12 +26,12 @@ mod workers;
 
 pub use chunk::OMITTED;
 pub(crate) use chunk::{Chunk, Task};
-pub(crate) use dataset::{Dataset, digest};
+pub(crate) use dataset::{Dataset, Fragment, digest};
 #[cfg(any(test, fuzzing))]
 pub(crate) use file::InputFile;
 pub(crate) use file::{read_exact_at, temporary_file};
 pub(crate) use fingerprint::Fingerprint;
-pub(crate) use folders::{Pruning, type_of};
+pub(crate) use folders::{Pruning, Unpruned, own_column, type_of};
 pub(crate) use format::json::value_of;
 pub(crate) use infer::Survey;
 pub(crate) use locate::{is_url, locate, missing_folder};

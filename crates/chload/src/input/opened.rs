@@ -12,7 +12,7 @@ use super::decoder::{self, Decoder, TextDecoder};
 use super::file::InputFile;
 use super::fingerprint::Fingerprint;
 use super::fitting::{AddedColumn, Fitting};
-use super::folders::{FolderColumn, Pruning};
+use super::folders::{FolderColumn, Pruning, Unpruned, own_column};
 use super::format::arrow::ArrowDecoder;
 use super::infer::Survey;
 use super::locate::locate_all;
@@ -22,6 +22,7 @@ use super::{columns, fingerprint};
 use crate::base::error::{Error, Result, brief};
 use crate::convert::{InputColumn, Nulls};
 use crate::options::{InputOptions, SchemaEvolution, WriteOptions};
+
 use crate::schema::table::unknown_column;
 
 /// What a table has for a column of the input.
@@ -116,8 +117,8 @@ impl Input {
         Ok(Self { from_folders, ..input? })
     }
 
-    /// Opens the files that `locate` finds. Folders are pruned only if the files have no column of their
-    /// own for the scope, since that would decide, and if some file is left to give the columns.
+    /// Opens the files that `locate` finds. Folders are pruned only if they decide the scope,
+    /// and if some file is left to give the columns.
     fn of_files(
         locate: &dyn Fn(Option<&Pruning>) -> Result<Dataset>,
         pruning: Option<&Pruning>,
@@ -131,11 +132,9 @@ impl Input {
             return Self::of_dataset(dataset, options, workers);
         };
         dataset.prune(pruning);
-        if dataset.has_bytes() {
+        if dataset.has_data() {
             let mut input = Self::of_dataset(dataset, options, workers)?;
-            if !input.columns.iter().any(|column| *column.field.name() == pruning.column)
-                && !input.columns.is_empty()
-            {
+            if !input.columns.is_empty() && (pruning.decides)(&input.unpruned(pruning)) {
                 input.notes.push(format!(
                     "only the folders whose `{}` is in the scope are read",
                     pruning.column
@@ -218,13 +217,24 @@ impl Input {
         for folder in std::mem::take(&mut self.folders) {
             let name = &folder.name;
             let in_table = options.renames.get(name).unwrap_or(name);
-            let is_taken = |other: &String| {
-                other == name || options.renames.get(other).unwrap_or(other) == in_table
-            };
-            let own = self.columns.iter().map(|column| column.field.name());
-            if own.chain(options.set.keys()).chain(&options.file_column).any(is_taken)
-                || options.ignore.contains(name)
-            {
+            let is_set = options
+                .set
+                .keys()
+                .chain(&options.file_column)
+                .any(|other| other == name || other == in_table);
+            if is_set || options.ignore.contains(name) {
+                continue;
+            }
+            if let Some(own) = own_column(&self.columns, name, options) {
+                if own.is_sparse && table(name) != Room::None {
+                    return Err(Error::input(
+                        "it stands in folder names, and in some of the rows but not in all",
+                    )
+                    .in_column(name)
+                    .with_hint(
+                        "load the files that have the column apart from those that lack it",
+                    ));
+                }
                 continue;
             }
             if table(name) == Room::None {
@@ -242,6 +252,20 @@ impl Input {
         fitting.apply_to_columns(&mut self.columns)?;
         columns::check(&self.columns)?;
         Ok(Self { fitting: Arc::new(fitting), ..self })
+    }
+
+    fn unpruned(&self, pruning: &Pruning) -> Unpruned<'_> {
+        let folder = self.folders.iter().find(|folder| folder.name == pruning.column);
+        Unpruned {
+            columns: &self.columns,
+            nameless: self.nameless_columns(),
+            folder_type: folder.map(FolderColumn::new_type),
+        }
+    }
+
+    /// Leaves out the columns in the names of folders.
+    pub fn forget_folders(&mut self) {
+        self.folders.clear();
     }
 
     /// A column that is to be ignored must be there. Only a key may be in no record.

@@ -3,8 +3,9 @@
 use std::collections::{HashMap, HashSet};
 
 use crate::base::error::{Result, brief};
+use crate::base::thread::on_thread;
 use crate::coordinate::{Ledger, Receipt, Record, RecordKind};
-use crate::input::Dataset;
+use crate::input::{Dataset, Fragment};
 use crate::publish::recover;
 use crate::server::topology::Topology;
 
@@ -22,18 +23,15 @@ pub(super) struct NewFiles {
 impl NewFiles {
     /// The files of `dataset` that have not landed. If an earlier load reached only some shards, or
     /// is unfinished on another replica, its files are taken instead, so that it is completed before another begins.
-    pub async fn among(mut dataset: Dataset, topology: &Topology, dry_run: bool) -> Result<Self> {
+    pub async fn among(dataset: Dataset, topology: &Topology, dry_run: bool) -> Result<Self> {
         let landed = landed_files(topology, dry_run).await?;
-        dataset.pass_over_side_files();
+
         let mut new = Vec::new();
         let mut unfinished = Vec::new();
         let mut changed = Vec::new();
         for fragment in dataset.fragments {
             let Some(file) = landed.get(&fragment.key) else {
-                // An empty file may yet be written, and must not count as landed by then.
-                if !fragment.file.is_empty() {
-                    new.push(fragment);
-                }
+                new.push(fragment);
                 continue;
             };
             if file.mark != fragment.file.mark() {
@@ -57,7 +55,7 @@ impl NewFiles {
                     .to_owned(),
             );
         }
-        let fragments = if resumes { unfinished } else { new };
+        let fragments = if resumes { unfinished } else { with_data(new).await? };
         let mut receipt = Vec::new();
         for fragment in &fragments {
             receipt.push(Record::File {
@@ -70,6 +68,16 @@ impl NewFiles {
         let dataset = Dataset { fragments }.without_aliases();
         Ok(Self { dataset, receipt, warnings, leaves_more: resumes })
     }
+}
+
+/// `fragments` without side files. An empty one may yet be written, and must not count as landed by then.
+async fn with_data(fragments: Vec<Fragment>) -> Result<Vec<Fragment>> {
+    on_thread(move || {
+        let mut dataset = Dataset { fragments };
+        dataset.pass_over_side_files();
+        Ok(dataset.fragments)
+    })
+    .await
 }
 
 /// A file as it was when it landed.

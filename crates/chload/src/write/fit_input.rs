@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use crate::base::error::Result;
 use crate::convert::Rules;
-use crate::input::{Input, Pruning, Room, type_of};
+use crate::input::{Input, Pruning, Room, Unpruned, own_column, type_of};
 use crate::options::scope::Scope;
-use crate::options::{MatchNames, Mode, Outside, WriteOptions};
+use crate::options::{MatchNames, Mode, Outside, SchemaEvolution, WriteOptions};
 use crate::plan::csv_columns;
 use crate::schema::name::loosely;
 use crate::schema::table::{Column, Table};
@@ -22,7 +22,19 @@ pub(super) fn fitted(
         Some(column) => csv_columns(name, &column.ty),
         None => vec![name.to_owned()],
     });
+    if fills_table(input.nameless_columns(), table, options) {
+        input.forget_folders();
+    }
     input.fit(options, &|name| room(name, table, options))
+}
+
+/// Whether the `nameless` fields of an input without a header are all the columns that `table` needs.
+fn fills_table(nameless: usize, table: Option<&Table>, options: &WriteOptions) -> bool {
+    let given = nameless + options.set.len() + options.file_column.iter().count();
+    let needed = |table: &Table| {
+        table.columns.iter().filter(|column| column.is_stored() && column.is_insertable()).count()
+    };
+    nameless > 0 && table.is_some_and(|table| needed(table) + options.ignore.len() == given)
 }
 
 fn room(name: &str, table: Option<&Table>, options: &WriteOptions) -> Room {
@@ -44,10 +56,14 @@ fn room(name: &str, table: Option<&Table>, options: &WriteOptions) -> Room {
 }
 
 /// The scope by which the folders of an input may be pruned. Under `--outside error`, rows outside it must
-/// be found.
+/// be found, and `iceberg` would drop a column that only the other folders have.
 pub(super) fn pruning_scope<'a>(mode: &'a Mode, options: &WriteOptions) -> Option<&'a Scope> {
     match mode {
-        Mode::Replace(scope) if scope.has_bounds() && options.outside == Outside::Skip => {
+        Mode::Replace(scope)
+            if scope.has_bounds()
+                && options.outside == Outside::Skip
+                && options.schema_evolution != SchemaEvolution::Iceberg =>
+        {
             Some(scope)
         }
         _ => None,
@@ -78,6 +94,16 @@ pub(super) fn pruning(
         None => None,
     };
     let declared = options.types.get(&name).map(|ty| ColumnType::parse(ty));
+    let is_inferred = existing.is_none() && declared.is_none();
+    let decides = {
+        let (column, table, options) = (in_input.clone(), table.cloned(), options.clone());
+        move |files: &Unpruned<'_>| {
+            let has_own = own_column(files.columns, &column, &options).is_some()
+                || fills_table(files.nameless, table.as_ref(), &options);
+            let has_other_type = is_inferred && !files.folder_type.as_ref().is_some_and(is_certain);
+            !has_own && !has_other_type
+        }
+    };
     let scope = scope.clone();
     let table = table.cloned();
     let rules = rules.clone();
@@ -85,10 +111,9 @@ pub(super) fn pruning(
         if let Some(column) = &existing {
             return scope.excludes(value, column, table.as_ref(), &rules);
         }
-        // In a new table, text and timestamps depend on a partition key that is yet to be made.
+
         let ty = declared.clone().unwrap_or_else(|| type_of([value].into_iter()));
-        let is_certain = ty.is_date() || matches!(ty.base(), ColumnType::Int { .. });
-        is_certain
+        is_certain(&ty)
             && scope.excludes(
                 value,
                 &Column { name: name.clone(), ty, computed: None, note: None },
@@ -96,5 +121,11 @@ pub(super) fn pruning(
                 &rules,
             )
     };
-    Some(Pruning { column: in_input, excludes: Arc::new(excludes) })
+    Some(Pruning { column: in_input, excludes: Arc::new(excludes), decides: Arc::new(decides) })
+}
+
+/// Whether a scope on a new column of `ty` can be applied before the table is planned. Text and timestamps
+/// depend on its partition key.
+fn is_certain(ty: &ColumnType) -> bool {
+    ty.is_date() || matches!(ty.base(), ColumnType::Int { .. })
 }

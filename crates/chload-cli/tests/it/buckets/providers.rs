@@ -87,6 +87,8 @@ fn the_files_of_a_table_in_a_bucket_are_refused() {
     let store = Store::s3();
     let (db, folder) = store.serving(Db::new());
     db.input("SELECT 1 AS n");
+    // These fill the first page of a listing.
+    store.put_many(&format!("{folder}/Iceberg/t/metadata/snap-"), 1001, &db.path("in.parquet"));
     for (format, log, data) in [
         ("Delta", "_delta_log/0.json", "day=1"),
         ("Iceberg", "metadata/v1.metadata.json", "data"),

@@ -154,6 +154,14 @@ impl Store {
             .unwrap();
     }
 
+    /// Puts `file` under `count` keys, which are `prefix` and a number.
+    pub fn put_many(&self, prefix: &str, count: usize, file: &std::path::Path) {
+        let arguments =
+            ["-H", "x-amz-content-sha256:UNSIGNED-PAYLOAD", "-T", file.to_str().unwrap()];
+        let url = format!("{}/{}[1-{count}]", self.endpoint, prefix.trim_start_matches("s3://"));
+        signed("s3", &url, &arguments).unwrap();
+    }
+
     /// S3 with temporary credentials.
     pub fn s3_session() -> Self {
         let form = "Action=AssumeRole&Version=2011-06-15&RoleArn=arn:aws:iam::123456789012:role/loader&RoleSessionName=test";

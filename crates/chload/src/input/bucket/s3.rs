@@ -64,9 +64,7 @@ pub(super) fn is_virtual_host(endpoint: &str, bucket: &str) -> bool {
     let Some(domain) = host.strip_prefix(bucket).and_then(|rest| rest.strip_prefix('.')) else {
         return false;
     };
-    let is_of_a_store = domain.starts_with("s3")
-        || domain.starts_with("localhost")
-        || domain.matches('.').count() > 1;
+    let is_of_a_store = domain.starts_with("s3") || domain.starts_with("localhost");
     is_true("AWS_VIRTUAL_HOSTED_STYLE_REQUEST").unwrap_or(is_of_a_store)
 }
 

@@ -26,7 +26,7 @@ pub(in crate::input) struct OpenedDataset {
     pub rows: Option<u64>,
     pub warnings: Vec<String>,
     pub folders: Vec<FolderColumn>,
-    /// Set if some file both lacks a column that all before it have, and has a new one.
+    /// Set if some file both lacks a column of those before it, and has a new one.
     pub disagreement: Option<Error>,
     /// The file whose columns the others are compared with.
     first_file: Arc<str>,
@@ -42,7 +42,8 @@ pub(in crate::input) fn open(
     options: &InputOptions,
     workers: &Workers,
 ) -> Result<OpenedDataset> {
-    let mut passed_over = dataset.pass_over_side_files();
+    let mut passed_over =
+        if dataset.has_data() { dataset.pass_over_side_files() } else { Vec::new() };
     let first_file = dataset.fragments.first().map(|fragment| fragment.file.name.clone());
     let mut opened = OpenedDataset {
         decoders: Vec::new(),

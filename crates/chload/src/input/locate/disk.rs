@@ -48,10 +48,7 @@ pub(super) fn is_pattern(base: &Path, path: &Path) -> bool {
 /// Fails if a folder above any of `files`, by whatever links, is that of a table which owns the file.
 fn refuse_table_files(files: &[PathBuf]) -> Result<()> {
     let mut formats: HashMap<PathBuf, Option<TableFormat>> = HashMap::new();
-    for file in files {
-        let Ok(real) = file.canonicalize() else {
-            continue;
-        };
+    for (file, real) in files.iter().flat_map(|file| places(file).map(move |real| (file, real))) {
         for folder in real.ancestors().skip(1) {
             let format = *formats.entry(folder.to_owned()).or_insert_with(|| table_format(folder));
             let below = real
@@ -67,6 +64,16 @@ fn refuse_table_files(files: &[PathBuf]) -> Result<()> {
         }
     }
     Ok(())
+}
+
+/// Where `file` is: by its name, by its real folder, and behind all links.
+fn places(file: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    let named = std::path::absolute(file).ok();
+    let in_real_folder = named
+        .as_ref()
+        .and_then(|named| Some(named.parent()?.canonicalize().ok()?.join(named.file_name()?)));
+    let named = named.filter(|named| !named.components().any(|part| part == Component::ParentDir));
+    [named, in_real_folder, file.canonicalize().ok()].into_iter().flatten()
 }
 
 fn table_format(folder: &Path) -> Option<TableFormat> {

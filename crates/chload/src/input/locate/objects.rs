@@ -149,9 +149,10 @@ async fn refuse_table_files(
     let mut asked = Vec::new();
     for root in BTreeSet::from_iter(roots.chain([""])) {
         for format in TableFormat::ALL.into_iter().filter(|format| owned(root, *format).is_some()) {
-            asked.push(async move {
-                (root, format, bucket.first_keys(&format!("{root}{}/", format.log_folder())).await)
-            });
+            for start in format.log_prefixes() {
+                let prefix = format!("{root}{}/{start}", format.log_folder());
+                asked.push(async move { (root, format, bucket.first_keys(&prefix).await) });
+            }
         }
     }
     for (root, format, keys) in join_all(asked).await {

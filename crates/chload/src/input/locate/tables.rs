@@ -26,6 +26,12 @@ impl TableFormat {
         self != Self::Iceberg || name.contains(".metadata.json")
     }
 
+    /// How the names in the log's folder that show a table may start. Iceberg's `v1.metadata.json` is listed
+    /// after any number of other files.
+    pub fn log_prefixes(self) -> &'static [&'static str] {
+        if self == Self::Iceberg { &["", "v"] } else { &[""] }
+    }
+
     /// Whether a table would own the file at `path` below its folder.
     pub fn owns(self, path: &str) -> bool {
         match self {

@@ -12,7 +12,7 @@ use arrow_ipc::reader::{FileDecoder, StreamDecoder, StreamReader, read_footer_le
 use arrow_ipc::writer::StreamWriter;
 use arrow_schema::{ArrowError, Schema, SchemaRef};
 
-use super::message::{MessageFault, Room, read_message};
+use super::message::{MessageFault, MessageRoom, read_message};
 use crate::base::error::{Error, Result};
 use crate::base::thread::catch_decoder_panic;
 use crate::input::columns::undeclared_columns;
@@ -71,7 +71,7 @@ fn open_file(file: InputFile, handle: Handle, largest: usize) -> Result<(SchemaR
     let blocks =
         footer.recordBatches().ok_or_else(|| damaged(&file, "its footer lists no batches"))?;
     let mut blocks = blocks.into_iter().copied().collect::<Vec<Block>>().into_iter();
-    let mut room = Room::new(largest);
+    let mut room = MessageRoom::new(largest);
     let batches = until_failure(move || {
         let mut read = |block: &Block| {
             let message =
@@ -108,7 +108,7 @@ fn open_stream(
 ) -> Result<(SchemaRef, Batches)> {
     let mut bytes = BufReader::new(bytes);
     let mut decoder = StreamDecoder::new();
-    let mut room = Room::new(largest);
+    let mut room = MessageRoom::new(largest);
     let first = next_message(&file, &mut bytes, &mut room)?
         .ok_or_else(|| damaged(&file, "it has no schema"))?;
     let schema =
@@ -144,7 +144,11 @@ fn open_stream(
     Ok((schema, batches))
 }
 
-fn next_message(file: &InputFile, bytes: &mut dyn Read, room: &mut Room) -> Result<Option<Buffer>> {
+fn next_message(
+    file: &InputFile,
+    bytes: &mut dyn Read,
+    room: &mut MessageRoom,
+) -> Result<Option<Buffer>> {
     read_message(bytes, room).map_err(|fault| match fault {
         MessageFault::Damaged(why) => damaged(file, why),
         MessageFault::TooLarge => {

@@ -26,13 +26,13 @@ impl From<io::Error> for MessageFault {
 }
 
 /// The bytes that the messages of one file may take at once: a batch, and all dictionaries.
-pub(super) struct Room {
+pub(super) struct MessageRoom {
     pub bytes: usize,
     /// The size of each dictionary so far, by its id.
     dictionaries: HashMap<i64, usize>,
 }
 
-impl Room {
+impl MessageRoom {
     pub fn new(bytes: usize) -> Self {
         Self { bytes, dictionaries: HashMap::new() }
     }
@@ -46,7 +46,7 @@ impl Room {
 /// it is decompressed.
 pub(super) fn read_message(
     bytes: &mut dyn Read,
-    room: &mut Room,
+    room: &mut MessageRoom,
 ) -> Result<Option<Buffer>, MessageFault> {
     let damaged = |why: &str| MessageFault::Damaged(why.to_owned());
     let mut word = [0; 4];

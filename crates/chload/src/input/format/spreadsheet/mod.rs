@@ -11,7 +11,7 @@ use std::sync::Arc;
 use calamine::{Data, Reader, SheetType, SheetVisible, Sheets};
 
 use self::cells::cell_text;
-use self::workbook::Workbook;
+use self::workbook::{Workbook, damaged};
 use super::archive::Archive;
 use super::text_files::Sheet;
 use crate::base::error::{Error, Result, brief};
@@ -182,9 +182,4 @@ fn bad_cell((row, column): CellPosition, sheet: &str, what: &str) -> Error {
         "the cell {letters}{} of the sheet `{sheet}` holds {what}",
         u64::from(row) + 1
     ))
-}
-
-fn damaged(cause: impl std::fmt::Display) -> Error {
-    Error::input(format!("not a whole, valid spreadsheet: {cause}"))
-        .with_hint("check that it was copied to its end, and that it has no password")
 }

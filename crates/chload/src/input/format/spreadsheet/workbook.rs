@@ -5,7 +5,6 @@ use std::io::{self, BufReader, Write};
 use calamine::{Data, Ods, Reader, Sheets, Xls, XlsError, XlsOptions, Xlsb, Xlsx};
 use quick_xml::events::{BytesStart, Event};
 
-use super::damaged;
 use crate::base::error::{Error, Result};
 use crate::input::file::{FileCursor, Handle};
 use crate::input::format::archive::Archive;
@@ -155,4 +154,9 @@ fn require_room(bytes: u64, room: usize) -> Result<()> {
 fn too_large(room: usize) -> Error {
     Error::over_budget("the spreadsheet", room)
         .with_hint("raise --memory, or save the sheet as CSV")
+}
+
+pub(super) fn damaged(cause: impl std::fmt::Display) -> Error {
+    Error::input(format!("not a whole, valid spreadsheet: {cause}"))
+        .with_hint("check that it was copied to its end, and that it has no password")
 }
