@@ -175,3 +175,20 @@ def test_a_lazy_input_may_be_in_a_bucket(dest, rows):
     dest.read("t").to_file("s3://lake/lazy/a.parquet")
     chload.subscriber("s3://lake/lazy/", chload.Tables(dest, "copy"), input_as="lazy")(iter).run()
     assert rows("SELECT * FROM copy ORDER BY n") == [(1,), (2,), (3,)]
+
+
+def test_a_parquet_file_that_is_overwritten_while_it_is_read_writes_nothing(dest, tables, tmp_path):
+    def save(number):
+        pq.write_table(pa.table({"n": [number] * 1000}), tmp_path / "a.parquet", row_group_size=50)
+
+    @chload.subscriber(tmp_path, chload.Tables(dest, "t"), input_as="lazy")
+    def copy(table):
+        batches = iter(table)
+        yield next(batches)
+        save(2)
+        yield from batches
+
+    save(1)
+    with pytest.raises(pa.ArrowException, match="changed"):
+        copy.run()
+    assert tables() == []

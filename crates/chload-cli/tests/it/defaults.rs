@@ -158,3 +158,24 @@ fn an_ephemeral_column_has_its_default_too() {
     db.load("append t in.jsonl");
     assert_eq!(db.rows(), "1 A | 2 NONE");
 }
+
+#[test]
+fn a_random_value_is_the_same_through_columns_that_are_not_stored() {
+    let db = table(
+        "id Int32, e UInt64 EPHEMERAL rand64(), m UInt64 DEFAULT e, tag String DEFAULT toString(m)",
+    );
+    db.file("in.jsonl", "{\"id\": 1, \"tag\": \"given\"}\n{\"id\": 2}\n");
+    db.load("append t in.jsonl");
+    assert_eq!(db.sql("SELECT id FROM t WHERE tag = toString(m)"), "2");
+    db.refuses("upsert t in.jsonl --key id --duplicates last", &["`m`", "another value"]);
+}
+
+#[test]
+fn a_partial_upsert_takes_a_default_that_reads_a_computed_column() {
+    let db =
+        table("id Int32, kept String, twice Int32 MATERIALIZED id * 2, n Int32 DEFAULT twice + 1");
+    db.sql("INSERT INTO t VALUES (3, 'k', 0)");
+    db.file("in.csv", "id,n\n3,\n");
+    db.load("upsert t in.csv --key id --partial --null-as-default");
+    assert_eq!(db.rows(), "3 k 7");
+}

@@ -344,3 +344,23 @@ fn database_text_keeps_its_rows_around_comments_and_in_one_column() {
     db.load("append t dump --no-header --escape backslash --comment #");
     assert_eq!(db.rows(), "\"c\" | a,b | d");
 }
+
+#[test]
+fn a_row_of_types_is_skipped_above_words_that_are_values() {
+    for text in [
+        "a\tb\nNullable(UInt8)\tString\nNIL\tx\n",
+        "a\tb\nUInt8\tString\nN/A\tx\n",
+        "a\tb\nBool\tString\nyes\tx\n",
+    ] {
+        let db = Db::new();
+        db.file("in.tsv", text);
+        assert_eq!(db.load("append t in.tsv --null N/A")["rows_written"], 1, "{text}");
+    }
+    let db = table("a Tuple(p String, q String), b String");
+    db.file(
+        "in.csv",
+        "\"a\",\"b\"\n\"Tuple(p String, q String)\",\"String\"\n\"abc\",\"def\",\"x\"\n",
+    );
+    db.load("append t in.csv");
+    assert_eq!(db.rows(), "('abc','def') x");
+}

@@ -229,7 +229,7 @@ fn links_neither_hide_rows_nor_revive_them() {
         std::os::unix::fs::symlink(db.path("blob"), db.path(link)).unwrap();
     }
     db.file("in/other/b.csv", "id\n2\n");
-    db.load("append t in/k=? in/k=1/../other");
+    db.load("append t blob in/k=? in/k=1/../other");
     assert_eq!(db.rows(), r"1 1 | 1 2 | 2 \N");
 
     db.file("delta/_delta_log/0.json", "{}");

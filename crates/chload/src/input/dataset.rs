@@ -48,19 +48,29 @@ impl Dataset {
         all
     }
 
-    /// Each file once, under the first of its names, however links and `..` lead to it. Under folders that
-    /// give a column different values, one file stands for different rows.
-    pub fn without_aliases(mut self) -> Self {
-        let mut kept: HashMap<PathBuf, Vec<String>> = HashMap::new();
-        self.fragments.retain(|fragment| {
-            let keys = kept.entry(fragment.file.identity()).or_default();
-            let is_new = keys.iter().all(|key| folders::disagree(key, &fragment.key));
-            if is_new {
-                keys.push(fragment.key.clone());
+    /// Each file once, however links and `..` lead to it, under the name whose folders give the most columns.
+    /// Under folders that give a column different values, one file stands for different rows.
+    pub fn without_aliases(self) -> Self {
+        let columns =
+            |fragment: &Fragment| folders::above(&fragment.key).filter_map(folders::parse).count();
+        let mut fragments: Vec<Fragment> = Vec::new();
+        let mut positions: HashMap<PathBuf, Vec<usize>> = HashMap::new();
+        for fragment in self.fragments {
+            let of_file = positions.entry(fragment.file.identity()).or_default();
+            let agrees =
+                |position: &&usize| !folders::disagree(&fragments[**position].key, &fragment.key);
+            match of_file.iter().find(agrees) {
+                Some(&alias) if columns(&fragment) > columns(&fragments[alias]) => {
+                    fragments[alias] = fragment
+                }
+                Some(_) => {}
+                None => {
+                    of_file.push(fragments.len());
+                    fragments.push(fragment);
+                }
             }
-            is_new
-        });
-        self
+        }
+        Self { fragments }
     }
 
     pub fn is_empty(&self) -> bool {

@@ -288,8 +288,8 @@ impl Handle {
         match self {
             Self::File(file, listed) => {
                 let count = read_at(file, buffer, offset)?;
-                // A file that is being rewritten may seem to end early.
-                if count == 0 && Stamp::of(&file.metadata()?) != *listed {
+                // A file that is being rewritten may end early, or give parts of two versions.
+                if Stamp::of(&file.metadata()?) != *listed {
                     return Err(io::Error::other("it changed while it was read"));
                 }
                 Ok(count)

@@ -112,11 +112,15 @@ fn default_problem(
     numbers_rows: bool,
 ) -> Option<Problem> {
     let is_supplied = |name: &str| mappings.iter().any(|mapping| mapping.column.name == name);
+    let is_volatile = |source: &Column| {
+        source.is_volatile()
+            || table.default_sources(source, &is_supplied).iter().any(|inner| inner.is_volatile())
+    };
     table.default_sources(column, &is_supplied).into_iter().find_map(|source| {
         let why = if request.is_partial() && source.is_stored() && source.is_insertable() {
             "keeps its value under --partial"
         } else if (numbers_rows || request.is_partial())
-            && source.is_volatile()
+            && is_volatile(source)
             && source.is_stored()
         {
             "would be computed again, to another value"

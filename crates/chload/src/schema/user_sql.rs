@@ -174,7 +174,7 @@ pub(crate) fn calls(sql: &str) -> Vec<&str> {
 
 /// A function in `sql` whose result depends on when it is called.
 pub(crate) fn volatile_call(sql: &str) -> Option<&str> {
-    const STARTS: [&str; 9] = [
+    const STARTS: [&str; 12] = [
         "now",
         "today",
         "yesterday",
@@ -184,6 +184,9 @@ pub(crate) fn volatile_call(sql: &str) -> Option<&str> {
         "rand",
         "generate",
         "rownumber",
+        "arrayshuffle",
+        "arraypartialshuffle",
+        "arrayrandom",
     ];
     let is_volatile =
         |name: &&str| STARTS.iter().any(|start| name.to_lowercase().starts_with(start));

@@ -34,7 +34,7 @@ pub(crate) struct SentRows {
     pub layout: Arc<Layout>,
     /// The columns of the completed rows.
     names: Vec<String>,
-    /// Those, and any that a default has read and that the table would compute again to another value.
+    /// Those, and any that a default has read, since the table might compute them again to other values.
     inserted: Vec<String>,
     /// The items of a `SELECT` that compute those which the layout lacks.
     items: Vec<String>,
@@ -73,7 +73,8 @@ impl SentRows {
         let mut inserted = names.clone();
         for source in default_sources(table, columns) {
             items.push(computed(source));
-            if source.is_stored() && source.is_volatile() {
+            // Numbered rows go to a table that has only the sent columns.
+            if source.is_stored() && more.is_empty() {
                 inserted.push(source.name.clone());
             }
         }

@@ -6,11 +6,11 @@ use std::ops::RangeInclusive;
 use super::quotes::Separator;
 use super::sample::{DELIMITERS, Sample, SplitSample, delimiter_name};
 use super::titles::{SampledRecord, header_below_titles, is_figure};
+use super::types_row;
 use crate::base::error::{Error, Location, Result, counted};
 use crate::input::text::lines::{count_line_breaks, line_end, next_line};
 use crate::input::text::{shown, undecodable};
 use crate::options::{Format, InputOptions, can_delimit};
-use crate::schema::types::ColumnType;
 
 #[derive(Clone, Debug)]
 pub(in crate::input) struct Dialect {
@@ -106,13 +106,24 @@ impl Dialect {
         dialect.header = Some(HeaderLine { text: written.to_vec(), line });
         dialect.first_row = next_line(text, top.range.end);
         let mut rows: Vec<_> = records[first + 1..].iter().filter(|row| !row.is_blank()).collect();
-        if options.skip_rows != Some(0) && starts_with_types(text, &rows, width, is_tsv) {
-            let types = rows.remove(0);
-            dialect.first_row = next_line(text, types.range.end);
-            dialect.warnings.push(format!(
-                "skipped {} below the header as a row of types; --skip-rows 0 loads it as data",
-                shown(&text[types.range.clone()])
-            ));
+        if options.skip_rows != Some(0) && types_row::may_lead(&rows, width) {
+            let row = &text[rows[0].range.clone()];
+            // ClickHouse quotes the types in CSV.
+            let is_in_its_style = is_tsv || row.starts_with(b"\"");
+            if types_row::is_borne_out(rows[0], &rows[1..], &options.null)
+                .unwrap_or(is_in_its_style)
+            {
+                dialect.first_row = next_line(text, rows.remove(0).range.end);
+                dialect.warnings.push(format!(
+                    "skipped {} below the header as a row of types; --skip-rows 0 loads it as data",
+                    shown(row)
+                ));
+            } else {
+                dialect.warnings.push(format!(
+                    "{} below the header is loaded as data, though it names types",
+                    shown(row)
+                ));
+            }
         }
         dialect.read_header(written, top, &rows).map_err(|error| {
             let column = error.location().column.clone();
@@ -249,46 +260,6 @@ fn stated_delimiter(line: &[u8]) -> Option<u8> {
 fn first_value<'a>(rows: &[&'a SampledRecord], position: usize) -> Option<&'a str> {
     let mut cells = rows.iter().filter_map(|row| row.cells.get(position));
     cells.find(|cell| !cell.is_empty()).map(|cell| &**cell)
-}
-
-/// Whether the first of `rows` gives the types of the `width` columns, as in ClickHouse's
-/// `CSVWithNamesAndTypes`. If the next names types too, they are a table about types.
-fn starts_with_types(text: &[u8], rows: &[&SampledRecord], width: usize, is_tsv: bool) -> bool {
-    let names_types = |row: &SampledRecord| row.cells.len() == width && row.names_types();
-    let Some((first, below)) = rows.split_first() else {
-        return false;
-    };
-    if !names_types(first) || below.first().is_some_and(|next| names_types(next)) {
-        return false;
-    }
-    let mut is_borne_out = false;
-    for (position, name) in first.cells.iter().enumerate() {
-        let ty = ColumnType::parse(name);
-        if takes_words(ty.base()) {
-            continue;
-        }
-        if below.iter().filter_map(|row| row.cells.get(position)).any(|cell| is_word(cell)) {
-            return false;
-        }
-        is_borne_out |= first_value(below, position).is_some();
-    }
-    let is_as_clickhouse_writes = is_tsv || text[first.range.start] == b'"';
-    is_borne_out || is_as_clickhouse_writes
-}
-
-fn takes_words(ty: &ColumnType) -> bool {
-    use ColumnType as T;
-    matches!(ty, T::String | T::FixedString(_) | T::Enum { .. })
-        || ty.is_variant()
-        || !ty.is_writable()
-}
-
-/// Whether a cell can only be text. Identifiers and addresses may start with a letter too.
-fn is_word(cell: &str) -> bool {
-    const VALUES: [&str; 7] = ["true", "false", "nan", "inf", "null", "na", "none"];
-    cell.starts_with(char::is_alphabetic)
-        && !cell.contains(['-', ':', '('])
-        && !VALUES.contains(&cell.to_lowercase().as_str())
 }
 
 /// The warning for a file of one column, if half of its `records` hold a delimiter outside quotes.

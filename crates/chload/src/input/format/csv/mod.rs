@@ -9,6 +9,7 @@ mod quotes;
 mod rows;
 mod sample;
 mod titles;
+mod types_row;
 
 pub(super) use dialect::Dialect;
 pub(super) use quotes::Separator;
