@@ -184,7 +184,7 @@ def subscriber(
     result for each table of `destination`, in order; `None` skips that table.
 
     Args:
-        tables: The inputs: files, globs, folders or bucket prefixes.
+        tables: The inputs: files, globs, folders, bucket prefixes or Delta tables.
         destination: The tables to write, and how.
         trigger_by: Under `watch`, only a new version of one of these paths starts a run.
         input_as: The library whose tables the function gets, or `"lazy"` for a `LazyTable`.

@@ -1,10 +1,18 @@
 import itertools
 import json
 import os
+import socket
+import subprocess
+import time
+from pathlib import Path
 
+import pyarrow.fs
 import pytest
 
 import chload
+
+TOOLS = Path(__file__).parents[2] / "target" / "tools"
+KEY, SECRET, REGION = "lake-key", "lake-secret", "us-east-1"
 
 _numbers = itertools.count()
 
@@ -69,3 +77,54 @@ def login(folder):
 def environment(login, dest, database):
     given = {**login, "secure": "false", "database": database}
     return {**os.environ, **{f"CLICKHOUSE_{k.upper()}": str(v) for k, v in given.items()}}
+
+
+@pytest.fixture(scope="module")
+def endpoint(tmp_path_factory):
+    """An S3 store on loopback, with the bucket `lake`."""
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    command = [TOOLS / "minio/bin/minio", "server", "data", "--address", f"127.0.0.1:{port}"]
+    command += ["--certs-dir", "certs", "--quiet"]
+    if not command[0].exists():
+        command = [TOOLS / "moto/bin/moto_server", "-H", "127.0.0.1", "-p", str(port)]
+    settings = {"MINIO_ROOT_USER": KEY, "MINIO_ROOT_PASSWORD": SECRET}
+    settings |= {"MINIO_UPDATE": "off", "MINIO_BROWSER": "off"}
+    url = f"http://127.0.0.1:{port}"
+    folder = tmp_path_factory.mktemp("store")
+    with subprocess.Popen(command, cwd=folder, env=os.environ | settings) as store:
+        try:
+            create_bucket(url)
+            yield url
+        finally:
+            store.kill()
+
+
+def create_bucket(url):
+    store = pyarrow.fs.S3FileSystem(
+        access_key=KEY,
+        secret_key=SECRET,
+        region=REGION,
+        endpoint_override=url,
+        allow_bucket_creation=True,
+    )
+    for _ in range(100):
+        try:
+            return store.create_dir("lake")
+        except OSError:
+            time.sleep(0.2)
+    raise TimeoutError("the store has not started")
+
+
+@pytest.fixture
+def store_settings(endpoint, monkeypatch):
+    settings = {
+        "AWS_ACCESS_KEY_ID": KEY,
+        "AWS_SECRET_ACCESS_KEY": SECRET,
+        "AWS_REGION": REGION,
+        "AWS_ENDPOINT_URL": endpoint,
+        "AWS_ALLOW_HTTP": "true",
+    }
+    for name, value in settings.items():
+        monkeypatch.setenv(name, value)
+    return settings

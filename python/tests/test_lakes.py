@@ -1,76 +1,16 @@
-"""Delta and Iceberg tables as their own packages write them, and partitioned folders."""
+"""Iceberg tables as their own package writes them, and partitioned folders."""
 
-import os
-import socket
-import subprocess
-import time
-from pathlib import Path
-
-import deltalake
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.fs
 import pyarrow.parquet as pq
 import pytest
+from conftest import KEY, REGION, SECRET
 from pyiceberg.catalog.sql import SqlCatalog
 
 import chload
 
 OLD = pa.table({"n": [1, 2, 3]})
 NEW = pa.table({"n": [4]})
-TOOLS = Path(__file__).parents[2] / "target" / "tools"
-KEY, SECRET, REGION = "lake-key", "lake-secret", "us-east-1"
-
-
-@pytest.fixture(scope="module")
-def endpoint(tmp_path_factory):
-    """An S3 store on loopback, with the bucket `lake`."""
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
-    command = [TOOLS / "minio/bin/minio", "server", "data", "--address", f"127.0.0.1:{port}"]
-    command += ["--certs-dir", "certs", "--quiet"]
-    if not command[0].exists():
-        command = [TOOLS / "moto/bin/moto_server", "-H", "127.0.0.1", "-p", str(port)]
-    settings = {"MINIO_ROOT_USER": KEY, "MINIO_ROOT_PASSWORD": SECRET}
-    settings |= {"MINIO_UPDATE": "off", "MINIO_BROWSER": "off"}
-    url = f"http://127.0.0.1:{port}"
-    folder = tmp_path_factory.mktemp("store")
-    with subprocess.Popen(command, cwd=folder, env=os.environ | settings) as store:
-        try:
-            create_bucket(url)
-            yield url
-        finally:
-            store.kill()
-
-
-def create_bucket(url):
-    store = pyarrow.fs.S3FileSystem(
-        access_key=KEY,
-        secret_key=SECRET,
-        region=REGION,
-        endpoint_override=url,
-        allow_bucket_creation=True,
-    )
-    for _ in range(100):
-        try:
-            return store.create_dir("lake")
-        except OSError:
-            time.sleep(0.2)
-    raise TimeoutError("the store has not started")
-
-
-@pytest.fixture
-def store_settings(endpoint, monkeypatch):
-    settings = {
-        "AWS_ACCESS_KEY_ID": KEY,
-        "AWS_SECRET_ACCESS_KEY": SECRET,
-        "AWS_REGION": REGION,
-        "AWS_ENDPOINT_URL": endpoint,
-        "AWS_ALLOW_HTTP": "true",
-    }
-    for name, value in settings.items():
-        monkeypatch.setenv(name, value)
-    return settings
 
 
 def on_server(function, url):
@@ -97,20 +37,6 @@ def test_an_iceberg_table_loads_through_a_reader_and_never_by_its_files(
     catalog.close()
 
     dest.append("t", on_server("iceberg", f"{endpoint}/lake/ice"))
-    assert rows("SELECT * FROM t") == [(4,)] * 3
-
-
-def test_a_delta_table_loads_through_a_reader_and_never_by_its_files(
-    dest, rows, endpoint, store_settings, tmp_path
-):
-    for location, options in [(tmp_path, None), ("s3://lake/delta", store_settings)]:
-        deltalake.write_deltalake(location, OLD, storage_options=options)
-        deltalake.write_deltalake(location, NEW, mode="overwrite", storage_options=options)
-        with pytest.raises(chload.InputError, match="the Delta table"):
-            dest.append("t", f"{location}/*.parquet")
-        dest.append("t", deltalake.DeltaTable(location, storage_options=options).scan())
-
-    dest.append("t", on_server("deltaLake", f"{endpoint}/lake/delta"))
     assert rows("SELECT * FROM t") == [(4,)] * 3
 
 

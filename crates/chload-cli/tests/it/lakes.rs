@@ -155,7 +155,7 @@ fn the_files_of_a_versioned_table_are_refused_however_they_are_named() {
     let db = Db::new();
     let rows = batch!["n" => Int64Array::from(vec![1])];
     for (format, log, data, hint) in [
-        ("Delta", "_delta_log/0.json", "day=1", "DeltaTable"),
+        ("Delta", "_delta_log/0.json", "day=1", "own folder"),
         ("Iceberg", "metadata/00001-a.metadata.json", "data", "to_arrow_batch_reader"),
         ("Hudi", ".hoodie/hoodie.properties", "x", "hudi()"),
     ] {
@@ -233,7 +233,7 @@ fn links_neither_hide_rows_nor_revive_them() {
     assert_eq!(db.rows(), r"1 1 | 1 2 | 2 \N");
 
     db.file("delta/_delta_log/0.json", "{}");
-    db.refuses("append t delta", &["the Delta table"]);
+    db.refuses("append t delta/a.parquet", &["the Delta table"]);
 }
 
 #[test]

@@ -4,12 +4,12 @@ use std::sync::Arc;
 
 use arrow_array::builder::BinaryViewBuilder;
 use arrow_array::cast::AsArray;
-use arrow_array::{Array, ArrayRef, RecordBatch};
+use arrow_array::{Array, ArrayRef, BooleanArray, RecordBatch};
 use arrow_buffer::BooleanBuffer;
 use arrow_schema::ArrowError;
 
 use super::text::{NullKind, Origin, Syntax};
-use crate::base::error::{Location, Result};
+use crate::base::error::{Error, Location, Result};
 use crate::convert::{is_clickhouse_literal, unescape};
 use crate::schema::types::ColumnType;
 
@@ -23,11 +23,13 @@ pub const OMITTED: &str = "_chload_omitted:";
 pub(crate) struct Chunk {
     pub batch: RecordBatch,
     pub file: Option<Arc<str>>,
-    /// How many rows precede these: in the `origin` if there is one, and otherwise in the file.
+    /// How many rows precede these: in the `origin` or among the `selected`, and otherwise in the file.
     pub rows_before: u64,
     /// The lines that the rows were read from, and the bad rows among those lines. Only a chunk
     /// that has an origin can have rows left out under `max_errors`.
     pub origin: Option<Arc<Origin>>,
+    /// If only some rows of a typed file are read, their numbers in it, from 1.
+    pub selected: Option<Arc<[u64]>>,
 }
 
 impl Chunk {
@@ -38,17 +40,27 @@ impl Chunk {
         }
         Location {
             file: self.file.as_deref().map(str::to_owned),
-            row: Some(self.rows_before + row as u64 + 1),
+            row: Some(self.position(row)),
             ..Location::default()
         }
     }
 
     /// The number in what [`Self::locate`] gives: the line of text, or else the row.
     pub fn position(&self, row: usize) -> u64 {
-        match &self.origin {
-            Some(origin) => origin.line(self.rows_before as usize + row),
-            None => self.rows_before + row as u64 + 1,
+        let index = self.rows_before as usize + row;
+        match (&self.origin, &self.selected) {
+            (Some(origin), _) => origin.line(index),
+            (None, Some(selected)) => selected.get(index).copied().unwrap_or_default(),
+            (None, None) => index as u64 + 1,
         }
+    }
+
+    /// The rows of a typed file's chunk that are `kept`.
+    pub(super) fn filter(self, kept: &BooleanArray) -> Result<Self> {
+        let selected = kept.values().set_indices().map(|row| self.position(row)).collect();
+        let batch = arrow_select::filter::filter_record_batch(&self.batch, kept)
+            .map_err(Error::internal)?;
+        Ok(Self { batch, rows_before: 0, selected: Some(selected), ..self })
     }
 
     pub fn syntax(&self) -> Option<Syntax> {
@@ -97,6 +109,7 @@ impl Chunk {
             file: self.file.clone(),
             rows_before: self.rows_before + start as u64,
             origin: self.origin.clone(),
+            selected: self.selected.clone(),
         }
     }
 }

@@ -6,9 +6,10 @@ use std::sync::Arc;
 
 use twox_hash::XxHash3_128 as Hasher;
 
+use super::delta::DeltaTable;
 use super::file::InputFile;
 use super::folders::{self, Pruning};
-use crate::base::error::{Error, ErrorKind};
+use crate::base::error::{Error, ErrorKind, Result};
 
 /// The fragments of an input, in the order of their rows.
 #[derive(Clone, Default)]
@@ -23,6 +24,8 @@ pub(crate) struct Fragment {
     /// The file's name in the ledger. It is relative to the job's folder, so that the folder can
     /// move.
     pub key: String,
+    /// If set, the rows are this table's, and the file is the record of its commit.
+    pub table: Option<DeltaTable>,
 }
 
 impl Dataset {
@@ -30,6 +33,23 @@ impl Dataset {
     pub fn new(base: &Path, files: Vec<InputFile>) -> Self {
         let fragments = files.into_iter().map(|file| Fragment::new(base, file)).collect();
         Self { fragments }
+    }
+
+    /// The dataset of a Delta table. Its commit stands for it in versions and fingerprints.
+    pub fn of_table(table: DeltaTable) -> Result<Self> {
+        let key = format!("{}@{}", table.key, table.commit());
+        let fragment = Fragment { file: table.commit_file()?, key, table: Some(table) };
+        Ok(Self { fragments: vec![fragment] })
+    }
+
+    pub fn tables(&self) -> impl Iterator<Item = &DeltaTable> {
+        self.fragments.iter().filter_map(|fragment| fragment.table.as_ref())
+    }
+
+    /// The fragments that are no tables.
+    pub fn files(mut self) -> Self {
+        self.fragments.retain(|fragment| fragment.table.is_none());
+        self
     }
 
     /// The fragments of all `datasets`, in order. A file that is in several appears several times.
@@ -91,13 +111,13 @@ impl Dataset {
 
     /// Takes out the empty parts and the manifests, and gives their names.
     pub fn pass_over_side_files(&mut self) -> Vec<Arc<str>> {
-        let side_files = self.fragments.extract_if(.., |fragment| is_side_file(&fragment.file));
+        let side_files = self.fragments.extract_if(.., |fragment| is_side_file(fragment));
         side_files.map(|fragment| fragment.file.name).collect()
     }
 
     /// Whether any file is neither empty nor a manifest.
     pub(super) fn has_data(&self) -> bool {
-        self.fragments.iter().any(|fragment| !is_side_file(&fragment.file))
+        self.fragments.iter().any(|fragment| !is_side_file(fragment))
     }
 
     /// Text that changes when a file comes, goes or changes. The ledger stores it, so what goes
@@ -127,7 +147,7 @@ impl Fragment {
     fn new(base: &Path, file: InputFile) -> Self {
         let relative = Path::new(&*file.name).strip_prefix(base).ok().and_then(Path::to_str);
         let key = relative.unwrap_or(&file.name).to_owned();
-        Self { file, key }
+        Self { file, key, table: None }
     }
 }
 
@@ -141,12 +161,16 @@ pub(crate) fn digest(parts: impl IntoIterator<Item = String>) -> String {
     format!("{:032x}", hasher.finish_128())
 }
 
-/// Whether `file` is empty, or is what Redshift, Athena, Hadoop or S3 writes about files of data. A name
+/// Whether its file is empty, or is what Redshift, Athena, Hadoop or S3 writes about files of data. A name
 /// such as `cargo_manifest.csv` does not tell, so the file must also start as a list of files does.
-fn is_side_file(file: &InputFile) -> bool {
+fn is_side_file(fragment: &Fragment) -> bool {
     const NOTES: [&str; 3] = ["manifest.checksum", ".metadata", ".crc"];
     const LISTS: [&str; 3] = ["manifest", "manifest.json", "manifest.csv"];
     const STARTS: [&str; 4] = ["s3://", "s3a://", r#"{"entries":"#, r#"{"sourceBucket":"#];
+    if fragment.table.is_some() {
+        return false;
+    }
+    let file = &fragment.file;
     let name = file.name.to_lowercase();
     let lists_files = || {
         let mut head = file.open().ok()?.bytes(0, 64).ok()?;

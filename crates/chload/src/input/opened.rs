@@ -126,14 +126,17 @@ impl Input {
         workers: &Workers,
     ) -> Result<Self> {
         let mut dataset = locate(pruning)?;
+        if dataset.tables().next().is_some() {
+            return Self::of_dataset(dataset, pruning, options, workers);
+        }
         let Some(pruning) =
             pruning.filter(|pruning| dataset.is_empty() || dataset.has_folders_for(pruning))
         else {
-            return Self::of_dataset(dataset, options, workers);
+            return Self::of_dataset(dataset, None, options, workers);
         };
         dataset.prune(pruning);
         if dataset.has_data() {
-            let mut input = Self::of_dataset(dataset, options, workers)?;
+            let mut input = Self::of_dataset(dataset, None, options, workers)?;
             if !input.columns.is_empty() && (pruning.decides)(&input.unpruned(pruning)) {
                 input.notes.push(format!(
                     "only the folders whose `{}` is in the scope are read",
@@ -142,7 +145,7 @@ impl Input {
                 return Ok(input);
             }
         }
-        Self::of_dataset(locate(None)?, options, workers)
+        Self::of_dataset(locate(None)?, None, options, workers)
     }
 
     /// The result of a query, whose rows stay on the server.
@@ -161,14 +164,21 @@ impl Input {
         Ok(Self::new(columns, rows, decoders))
     }
 
-    fn of_dataset(dataset: Dataset, options: &InputOptions, workers: &Workers) -> Result<Self> {
+    /// `pruning` applies to the partitions of Delta tables.
+    fn of_dataset(
+        dataset: Dataset,
+        pruning: Option<&Pruning>,
+        options: &InputOptions,
+        workers: &Workers,
+    ) -> Result<Self> {
         options.check()?;
         let files: Arc<[_]> =
             dataset.fragments.iter().map(|fragment| fragment.file.clone()).collect();
-        let opened =
-            decoder::open(dataset, options, workers).map_err(|error| true_cause(&files, error))?;
+        let opened = decoder::open(dataset, pruning, options, workers)
+            .map_err(|error| true_cause(&files, error))?;
         let mut input = Self {
             files,
+            notes: opened.notes,
             folders: opened.folders,
             disagreement: opened.disagreement,
             ..Self::new(opened.columns, opened.rows, opened.decoders)

@@ -7,13 +7,13 @@ use std::time::{Duration, Instant};
 use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
 
 use super::subscriber::Subscriber;
-use super::version::{Consumed, Listing, SubscriberId};
+use super::version::{Consumed, Listing, SubscriberId, heads_in};
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::monitor::Monitor;
 use crate::base::report::Report;
 use crate::destination::Destination;
 use crate::input::bucket::Stores;
-use crate::input::{Dataset, missing_folder};
+use crate::input::{Dataset, Heads, missing_folder};
 
 /// The pause between two listings is at least this many times as long as a listing took.
 const PAUSE_PER_LISTING: u32 = 50;
@@ -142,23 +142,25 @@ impl<'a> Follower<'a> {
     /// never do and files are loaded singly, it gives those that are at rest, without a version.
     async fn wait_for_new_version(&mut self) -> Result<Listing> {
         let WatchSettings { interval, settle, .. } = *self.settings;
-        // The versions of the triggers and of the inputs, while the first is a new one.
-        let mut versions = Observed::new(None);
+        // The version of the files, while there is a new one to load.
+        let mut files = Observed::new(None);
         let mut first_change = None;
         loop {
             let started = Instant::now();
             let mut listing = self.subscriber.list(&self.stores).await?;
             let pause = interval.max(started.elapsed() * PAUSE_PER_LISTING);
             if listing.version.is_none() || listing.version == self.handled {
-                versions.update(None);
+                files.update(None);
                 first_change = None;
                 tokio::time::sleep(pause).await;
                 continue;
             }
-            let inputs_version = Dataset::concat(&listing.inputs).version();
-            versions.update(Some((listing.version.clone(), inputs_version)));
+            if listing.files_version.is_none() {
+                return Ok(listing);
+            }
+            files.update(listing.files_version.clone());
             // Only a listing that started after the last change can show that nothing followed it.
-            let at_rest_for = started.checked_duration_since(versions.since);
+            let at_rest_for = started.checked_duration_since(files.since);
             if at_rest_for.is_some_and(|time| time >= settle) {
                 self.marks.clear();
                 return Ok(listing);
@@ -198,9 +200,21 @@ impl<'a> Follower<'a> {
         let client = self.destination.client();
         let last = Consumed::read(client, &self.id).await?;
         // Another watcher may have gone on to a later version while this one was waiting.
-        if subscriber.list(&self.stores).await?.version != listing.version {
+        let Listing { version: newest, files_version: files_at_rest, .. } = listing;
+        let has_commits = !heads_in(newest.as_deref().unwrap_or_default()).is_empty();
+        let heads =
+            if subscriber.takes_each_commit() { last.next_heads() } else { Heads::default() };
+        let listing = subscriber.list_at(heads, &self.stores).await?;
+        // A table may get commits all the time, and none of those has to come to rest.
+        let is_at_rest = if has_commits {
+            listing.files_version == files_at_rest
+        } else {
+            listing.version == newest
+        };
+        if !is_at_rest {
             return Ok(false);
         }
+        let is_newest = listing.version == newest;
         let version = match listing.version {
             Some(version) if self.is_new(&version, &last) => version,
             _ => return Ok(true),
@@ -218,7 +232,7 @@ impl<'a> Follower<'a> {
             self.announce(&loading.await?);
         }
         last.record_next(client, &self.id, &version).await?;
-        Ok(true)
+        Ok(is_newest)
     }
 
     /// Two watchers may load different versions at once, and the older may land last. A replace

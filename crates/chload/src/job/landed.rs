@@ -2,12 +2,15 @@
 
 use std::collections::{HashMap, HashSet};
 
-use crate::base::error::{Result, brief};
+use crate::base::error::{Error, Result, brief};
 use crate::base::thread::on_thread;
 use crate::coordinate::{Ledger, Receipt, Record, RecordKind};
 use crate::input::{Dataset, Fragment};
 use crate::publish::recover;
 use crate::server::topology::Topology;
+
+pub(super) const RESUMED: &str = "this run completed an earlier load that had reached only some shards or partitions; \
+                                  newer files are left for the next run";
 
 /// The files that one run loads.
 #[derive(Default)]
@@ -24,7 +27,14 @@ impl NewFiles {
     /// The files of `dataset` that have not landed. If an earlier load reached only some shards, or
     /// is unfinished on another replica, its files are taken instead, so that it is completed before another begins.
     pub async fn among(dataset: Dataset, topology: &Topology, dry_run: bool) -> Result<Self> {
-        let landed = landed_files(topology, dry_run).await?;
+        if let Some(table) = dataset.tables().next() {
+            return Err(Error::config(
+                "new_files_only does not apply to a Delta table, whose files are rewritten",
+            )
+            .in_file(table.name())
+            .with_hint("changes = true loads each commit once"));
+        }
+        let landed = Landed::read(topology, dry_run).await?.files;
 
         let mut new = Vec::new();
         let mut unfinished = Vec::new();
@@ -49,11 +59,7 @@ impl NewFiles {
         }
         let resumes = !unfinished.is_empty();
         if resumes {
-            warnings.push(
-                "this run completed an earlier load that had reached only some shards or partitions; \
-                 newer files are left for the next run"
-                    .to_owned(),
-            );
+            warnings.push(RESUMED.to_owned());
         }
         let fragments = if resumes { unfinished } else { with_data(new).await? };
         let mut receipt = Vec::new();
@@ -81,45 +87,56 @@ async fn with_data(fragments: Vec<Fragment>) -> Result<Vec<Fragment>> {
 }
 
 /// A file as it was when it landed.
-struct LandedFile {
-    mark: String,
+pub(super) struct LandedFile {
+    pub mark: String,
     /// Of the shards that the table had then, how many lack it.
-    shards_missing: i64,
+    pub shards_missing: i64,
 }
 
-/// Each file that has landed in a table, by its key. Unless this is a `dry_run`, interrupted
-/// appends are finished first.
-async fn landed_files(topology: &Topology, dry_run: bool) -> Result<HashMap<String, LandedFile>> {
-    let mut landed: HashMap<String, LandedFile> = HashMap::new();
-    for shard in topology.shards.iter().filter(|shard| shard.table.is_some()) {
-        if !dry_run {
-            Ledger::join(shard).await?;
-        }
-        let Some(ledger) = Ledger::find(shard).await? else {
-            continue;
-        };
-        if !dry_run {
-            recover::finish_appends(&shard.client, &shard.id).await?;
-        }
-        // A file counts once for this shard, as it was last recorded.
-        let mut on_shard = HashMap::new();
-        let commits = ledger.entries(RecordKind::Commit, None).await?;
-        let committed: HashSet<_> = commits.into_iter().map(|entry| entry.load).collect();
-        for entry in ledger.entries(RecordKind::File, None).await? {
-            let Record::File { name, shards, mark } = entry.record else {
+/// What the ledger says about the files of a table, by their keys.
+pub(super) struct Landed {
+    pub files: HashMap<String, LandedFile>,
+    /// The last mark of each file that a load has set out to publish, and has not finished.
+    pub attempted: HashMap<String, String>,
+}
+
+impl Landed {
+    /// Unless this is a `dry_run`, interrupted appends are finished first.
+    pub async fn read(topology: &Topology, dry_run: bool) -> Result<Self> {
+        let mut landed: HashMap<String, LandedFile> = HashMap::new();
+        let mut attempted = HashMap::new();
+        for shard in topology.shards.iter().filter(|shard| shard.table.is_some()) {
+            if !dry_run {
+                Ledger::join(shard).await?;
+            }
+            let Some(ledger) = Ledger::find(shard).await? else {
                 continue;
             };
-            let file = LandedFile { mark, shards_missing: shards as i64 };
-            if entry.is_done {
-                on_shard.insert(name, file);
-            } else if committed.contains(&entry.load) {
-                // Its load was interrupted on another replica.
-                landed.entry(name).or_insert(file);
+            if !dry_run {
+                recover::finish_appends(&shard.client, &shard.id).await?;
+            }
+            // A file counts once for this shard, as it was last recorded.
+            let mut on_shard = HashMap::new();
+            let commits = ledger.entries(RecordKind::Commit, None).await?;
+            let committed: HashSet<_> = commits.into_iter().map(|entry| entry.load).collect();
+            for entry in ledger.entries(RecordKind::File, None).await? {
+                let Record::File { name, shards, mark } = entry.record else {
+                    continue;
+                };
+                let file = LandedFile { mark, shards_missing: shards as i64 };
+                if entry.is_done {
+                    on_shard.insert(name, file);
+                } else if committed.contains(&entry.load) {
+                    // Its load was interrupted on another replica.
+                    landed.entry(name).or_insert(file);
+                } else {
+                    attempted.insert(name, file.mark);
+                }
+            }
+            for (name, file) in on_shard {
+                landed.entry(name).or_insert(file).shards_missing -= 1;
             }
         }
-        for (name, file) in on_shard {
-            landed.entry(name).or_insert(file).shards_missing -= 1;
-        }
+        Ok(Self { files: landed, attempted })
     }
-    Ok(landed)
 }

@@ -4,6 +4,7 @@
 //! What has been consumed is kept in the ledger, so no client keeps any state. Start at [`Job`],
 //! which makes a [`Subscriber`] of each of its tables.
 
+mod changes;
 mod definition;
 mod file;
 mod follower;

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use super::changes;
 use super::landed::NewFiles;
 use super::rows::{LazyRows, Rows};
 use super::table_run::{self, TableRun};
@@ -15,7 +16,7 @@ use crate::base::report::Report;
 use crate::base::thread::{catch_caller_panic, on_thread};
 use crate::destination::Destination;
 use crate::input::bucket::Stores;
-use crate::input::{Dataset, Source, Workers, digest};
+use crate::input::{Dataset, Heads, Source, Workers, absent, digest};
 use crate::options::{InputOptions, Mode, Query, WriteOptions};
 use crate::pipeline::RejectsFiles;
 use crate::schema::name::TableName;
@@ -52,6 +53,10 @@ pub(super) enum SubscriberAction {
         optional: bool,
         new_files_only: bool,
     },
+    /// The one input is a Delta table, whose new commits go into the one output.
+    Changes {
+        optional: bool,
+    },
     Transform(Arc<Transform>),
     /// There are no inputs, and the query's result goes into the one output.
     Query(Query),
@@ -61,8 +66,8 @@ pub(super) enum SubscriberAction {
 /// version under a [`crate::Watch`].
 ///
 /// An input is a file, a glob, a folder or a bucket prefix, and its version is its set of files
-/// with their sizes and modification marks. A subscriber is known to the ledger by its paths and
-/// its first table.
+/// with their sizes and modification marks. That of a Delta table is its commit. A subscriber is known
+/// to the ledger by its paths and its first table.
 ///
 /// ```
 /// use chload::{Mode, Monitor, Output, Scope, Subscriber, Watch};
@@ -187,11 +192,13 @@ impl Subscriber {
         self.outputs.first().map(|output| Stores::of(&output.options)).unwrap_or_default()
     }
 
-    /// Whether the ledger records each file that it loads, so that it loads only new ones.
+    /// Whether the ledger records each file or commit that it loads, so that it loads only new ones.
     pub(super) fn tracks_files(&self) -> bool {
         // A backfill replaces its window, and needs every file for that.
-        matches!(self.action, SubscriberAction::Load { new_files_only: true, .. })
-            && !self.is_backfill
+        matches!(
+            self.action,
+            SubscriberAction::Load { new_files_only: true, .. } | SubscriberAction::Changes { .. }
+        ) && !self.is_backfill
     }
 
     /// Whether the ledger records its versions. One that tracks files needs that only for a
@@ -217,7 +224,17 @@ impl Subscriber {
     }
 
     pub(super) async fn list(&self, stores: &Stores) -> Result<Listing> {
-        Listing::take(&self.base, &self.inputs, &self.triggers, stores).await
+        self.list_at(Heads::default(), stores).await
+    }
+
+    pub(super) async fn list_at(&self, heads: Heads, stores: &Stores) -> Result<Listing> {
+        Listing::take(&self.base, &self.inputs, &self.triggers, stores, heads).await
+    }
+
+    /// Whether a watch runs it for each commit of a Delta table. Otherwise the newest stands for all.
+    pub(super) fn takes_each_commit(&self) -> bool {
+        let appends = self.outputs.iter().any(|output| output.mode.is_append());
+        !self.tracks_files() && (appends || matches!(self.action, SubscriberAction::Transform(_)))
     }
 
     /// Loads one version of all `inputs` for a watch. Under one `run_id`, each output is written
@@ -266,6 +283,10 @@ impl Subscriber {
                 self.transformed(transform, inputs, destination, monitor).await?
             }
             SubscriberAction::Query(query) => vec![Some(query.clone().into())],
+            SubscriberAction::Changes { optional } => {
+                let input = self.whole_input(&inputs, *optional)?;
+                return self.new_files_runs(destination, input, monitor, dry_run).await;
+            }
             SubscriberAction::Load { .. } if self.tracks_files() => {
                 // No input has to exist, since a landing folder is often empty between deliveries.
                 return self
@@ -315,17 +336,34 @@ impl Subscriber {
         monitor: &Monitor,
         dry_run: bool,
     ) -> Result<Vec<TableRun>> {
-        let Some(output) = self.outputs.first() else {
+        let Some(mut output) = self.outputs.first().cloned() else {
             return Ok(Vec::new());
         };
         let mut new = NewFiles::default();
         if !files.is_empty() {
             let table = destination.resolve(&output.table)?;
             let topology = Topology::of(destination.client(), &table, &output.options).await?;
-            new = NewFiles::among(files, &topology, dry_run).await?;
+            new = match self.action {
+                SubscriberAction::Changes { .. } => {
+                    let Some(table) = files.tables().next() else {
+                        return Err(Error::input("changes needs a Delta table")
+                            .in_file(&self.inputs[0].to_string_lossy())
+                            .with_hint("new_files_only loads each file of a folder once"));
+                    };
+                    changes::next_load(
+                        table,
+                        &topology,
+                        &mut output.mode,
+                        &mut output.options,
+                        dry_run,
+                    )
+                    .await?
+                }
+                _ => NewFiles::among(files, &topology, dry_run).await?,
+            };
         }
         let source = source_of(new.dataset, &self.input_options);
-        let mut run = self.table_run(destination, output, source, monitor)?;
+        let mut run = self.table_run(destination, &output, source, monitor)?;
         if let Some(write) = &mut run.write {
             write.receipt = new.receipt;
         }
@@ -344,9 +382,9 @@ impl Subscriber {
             if optional {
                 return Ok(Dataset::default());
             }
-            return Err(Error::input("no such file")
-                .in_file(&path.to_string_lossy())
-                .with_hint("optional = true skips a table whose input is absent"));
+            return Err(
+                absent(path).with_hint("optional = true skips a table whose input is absent")
+            );
         }
         Ok(Dataset::concat(inputs).without_aliases())
     }
@@ -417,7 +455,7 @@ pub(super) async fn run_all(
     let mut runs = Vec::new();
     let mut versions = Vec::new();
     for subscriber in subscribers {
-        let Listing { inputs, version } = subscriber.list(&subscriber.stores()).await?;
+        let Listing { inputs, version, .. } = subscriber.list(&subscriber.stores()).await?;
         runs.extend(subscriber.table_runs(destination, inputs, monitor, false).await?);
         let consumes = subscriber.tracks_versions() && !subscriber.is_backfill;
         versions.push(if consumes { version } else { None });

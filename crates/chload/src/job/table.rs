@@ -30,6 +30,8 @@ declare! {
         optional: bool,
         /// Each file lands exactly once.
         new_files_only: bool,
+/// Each commit of a Delta table lands exactly once.
+changes: bool,
         /// A watch runs only when one of these paths has a new version.
         #[serde(deserialize_with = "list")]
         trigger_by: Vec<PathBuf>,
@@ -109,7 +111,10 @@ impl JobTable {
         let query = file.read::<QueryOptions>(&sections)?.resolve(&scope);
 
         let name = match &job.name {
-            Some(_) if query.is_some() && (!job.inputs.is_empty() || job.new_files_only) => {
+            Some(_)
+                if query.is_some()
+                    && (!job.inputs.is_empty() || job.new_files_only || job.changes) =>
+            {
                 return Err(located(Error::config("a [[table]] with a query takes no files")));
             }
             Some(name) if query.is_some() || !job.inputs.is_empty() => {
@@ -119,6 +124,7 @@ impl JobTable {
         };
         check_mode_is_meant(section, &file.read(&[section])?, job.mode).map_err(located)?;
         check_new_files_only(&job, &mode, &scope).map_err(located)?;
+        check_changes(&job, &mode, &write).map_err(located)?;
         // An empty list of values and a lone `on` both leave the scope to a backfill.
         scope.values.take_if(|values| values.is_empty());
         let on = scope.on.clone();
@@ -174,6 +180,7 @@ impl JobTable {
         let output = Output::new(self.name.clone(), mode, self.write.clone());
         let action = match &self.query {
             Some(query) => SubscriberAction::Query(query.clone()),
+            None if job.changes => SubscriberAction::Changes { optional: job.optional },
             None => SubscriberAction::Load {
                 optional: job.optional,
                 new_files_only: job.new_files_only,
@@ -224,6 +231,29 @@ fn check_new_files_only(
             "new_files_only goes with an append without load_id, an upsert, \
              or a replace with present = true",
         ));
+    }
+    Ok(())
+}
+
+fn check_changes(job: &JobTableOptions, mode: &ModeOptions, write: &WriteOptions) -> Result<()> {
+    if !job.changes {
+        return Ok(());
+    }
+    if job.mode == ModeName::Replace || job.inputs.len() != 1 {
+        return Err(Error::config("changes goes with an append or an upsert of one Delta table"));
+    }
+    let is_upsert = job.mode == ModeName::Upsert;
+    for (key, is_given) in [
+        ("new_files_only", job.new_files_only),
+        ("load_id", !is_upsert && mode.load_id.is_some()),
+        ("version_column", is_upsert && write.version_column.is_some()),
+        ("delete_when", is_upsert && write.delete_when.is_some()),
+    ] {
+        if is_given {
+            return Err(Error::config(format!(
+                "{key} cannot go with changes, since the commits decide which rows land"
+            )));
+        }
     }
     Ok(())
 }

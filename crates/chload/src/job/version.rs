@@ -1,12 +1,13 @@
 //! The versions of a subscriber's inputs, and which of them the ledger says it has consumed.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use crate::base::error::Result;
 use crate::base::thread::on_thread;
 use crate::coordinate::{Ledger, Receipt, Record, RecordKind};
 use crate::input::bucket::Stores;
-use crate::input::{Dataset, locate};
+use crate::input::{Dataset, Heads, locate};
 use crate::options::WriteOptions;
 use crate::schema::name::TableId;
 use crate::server::catalog;
@@ -19,8 +20,11 @@ pub(super) struct Listing {
     /// One dataset for each input.
     pub inputs: Vec<Dataset>,
     /// That of the triggers or, if there are none, of the inputs. It is `None` while those have no
-    /// files.
+    /// files. If those include Delta tables, it ends in their heads, as JSON after a space.
     pub version: Option<String>,
+    /// That of all inputs and triggers that are no Delta tables, if there are any. Only those can be
+    /// half written.
+    pub files_version: Option<String>,
 }
 
 impl Listing {
@@ -30,23 +34,48 @@ impl Listing {
         inputs: &[PathBuf],
         triggers: &[PathBuf],
         stores: &Stores,
+        mut heads: Heads,
     ) -> Result<Self> {
-        // A writer touches the triggers last. So with those listed first, the inputs are at least
-        // as new.
-        let triggers = locate_each(base, triggers, stores).await?;
-        let inputs = locate_each(base, inputs, stores).await?;
-        let versioned = Dataset::concat(if triggers.is_empty() { &inputs } else { &triggers });
-        let version = if versioned.is_empty() { None } else { Some(versioned.version()) };
-        Ok(Self { inputs, version })
+        let base = base.to_owned();
+        let inputs = inputs.to_vec();
+        let triggers = triggers.to_vec();
+        let stores = stores.clone();
+
+        on_thread(move || {
+            let locate_each = |patterns: &[PathBuf], heads: &mut Heads| -> Result<Vec<Dataset>> {
+                patterns.iter().map(|pattern| locate(&base, pattern, &stores, heads)).collect()
+            };
+            // A writer touches the triggers last. So with those listed first, the inputs are at least
+            // as new.
+            let triggers = locate_each(&triggers, &mut heads)?;
+            let heads_of_triggers = heads.found.clone();
+            let inputs = locate_each(&inputs, &mut heads)?;
+            let version = if triggers.is_empty() {
+                version_of(&Dataset::concat(&inputs), &heads.found)
+            } else {
+                version_of(&Dataset::concat(&triggers), &heads_of_triggers)
+            };
+            let files = Dataset::concat(&[&triggers[..], &inputs[..]].concat()).files();
+            Ok(Self { inputs, version, files_version: version_of(&files, &BTreeMap::new()) })
+        })
+        .await
     }
 }
 
-async fn locate_each(base: &Path, patterns: &[PathBuf], stores: &Stores) -> Result<Vec<Dataset>> {
-    let base = base.to_owned();
-    let patterns = patterns.to_vec();
-    let stores = stores.clone();
-    on_thread(move || patterns.iter().map(|pattern| locate(&base, pattern, &stores)).collect())
-        .await
+fn version_of(dataset: &Dataset, heads: &BTreeMap<String, u64>) -> Option<String> {
+    if dataset.is_empty() {
+        None
+    } else if heads.is_empty() {
+        Some(dataset.version())
+    } else {
+        Some(format!("{} {}", dataset.version(), serde_json::json!(heads)))
+    }
+}
+
+/// The commit of each Delta table in a `version`.
+pub(super) fn heads_in(version: &str) -> BTreeMap<String, u64> {
+    let heads = version.split_once(' ').and_then(|(_, heads)| serde_json::from_str(heads).ok());
+    heads.unwrap_or_default()
 }
 
 /// What the ledger gets when an output of the run `id` lands. `earlier` counts the outputs of that
@@ -109,6 +138,18 @@ impl Consumed {
             }
         }
         Ok(last)
+    }
+
+    /// The heads at which each Delta table is one commit further, if it has one.
+    pub fn next_heads(&self) -> Heads {
+        let mut heads = Heads::default();
+        for (table, commit) in
+            self.concurrent.iter().chain([&self.version]).flat_map(|version| heads_in(version))
+        {
+            let limit = heads.limits.entry(table).or_default();
+            *limit = commit.saturating_add(1).max(*limit);
+        }
+        heads
     }
 
     /// The id of the run that loads `version` after this one. All watchers that see that version

@@ -24,6 +24,11 @@ impl DeleteWhen {
         Self { column: column.into(), value: value.into() }
     }
 
+    /// The mark that the changes of a Delta table come with. Their order decides, whatever their versions.
+    pub(crate) fn of_commits() -> Self {
+        Self::new("_chload_removed", "true")
+    }
+
     /// Whether a `cell` holds the value. Numbers and booleans count in any spelling, since one feed
     /// has `1` as Parquet, `1.0` from pandas, and `True` from Python.
     pub(crate) fn matches(&self, cell: &str) -> bool {

@@ -44,6 +44,6 @@ pub(crate) use in_place::{InPlace, Removal};
 pub(crate) use insert::Insert;
 pub(crate) use moves::Move;
 pub(crate) use publication::Publication;
-pub(crate) use record::{RecordCreation, RecordReceipt, RecordUndo};
+pub(crate) use record::{RecordAttempt, RecordCreation, RecordReceipt, RecordUndo};
 pub(crate) use step::Step;
 pub(crate) use swap::Swap;

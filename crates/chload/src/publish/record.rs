@@ -64,6 +64,25 @@ impl RecordReceipt {
     }
 }
 
+/// Records the input of an upsert that is about to be published. It does not count as landed.
+#[derive(Debug)]
+pub(crate) struct RecordAttempt {
+    pub receipt: Receipt,
+}
+
+impl Action for RecordAttempt {
+    fn sql(&self, _tables: &LoadTables) -> Vec<Statement> {
+        Vec::new()
+    }
+}
+
+impl RecordAttempt {
+    pub(super) async fn run(&self, workspace: &Workspace) -> StepResult {
+        let ledger = Ledger::open(&workspace.shard).await?;
+        Ok(ledger.add(workspace.load(), &self.receipt).await?)
+    }
+}
+
 /// Records that the change `id` is taken back, so that the next undo goes further.
 #[derive(Debug)]
 pub(crate) struct RecordUndo {

@@ -10,7 +10,7 @@ use super::failure::StepResult;
 use super::in_place::InPlace;
 use super::insert::Insert;
 use super::moves::Move;
-use super::record::{RecordCreation, RecordReceipt, RecordUndo};
+use super::record::{RecordAttempt, RecordCreation, RecordReceipt, RecordUndo};
 use super::swap::Swap;
 use crate::base::outcome::Outcome;
 use crate::coordinate::Workspace;
@@ -29,6 +29,7 @@ pub(crate) enum Step {
     Exchange(Exchange),
     DeleteRows(DeleteRows),
     Clear(Clear),
+    RecordAttempt(RecordAttempt),
     RecordReceipt(RecordReceipt),
     RecordUndo(RecordUndo),
     DefineDistributed(DefineDistributed),
@@ -49,6 +50,7 @@ impl Step {
             Self::Exchange(step) => step,
             Self::DeleteRows(step) => step,
             Self::Clear(step) => step,
+            Self::RecordAttempt(step) => step,
             Self::RecordReceipt(step) => step,
             Self::RecordUndo(step) => step,
             Self::DefineDistributed(step) => step,
@@ -70,6 +72,7 @@ impl Step {
             Self::Exchange(step) => step.run(workspace, outcome).await,
             Self::DeleteRows(step) => step.run(workspace).await,
             Self::Clear(step) => step.run(workspace, outcome).await,
+            Self::RecordAttempt(step) => step.run(workspace).await,
             Self::RecordReceipt(step) => step.run(workspace, outcome).await,
             Self::RecordUndo(step) => step.run(workspace).await,
             Self::DefineDistributed(step) => step.run().await,
@@ -81,7 +84,10 @@ impl Step {
     pub(super) fn state_after(&self, workspace: &Workspace) -> Option<String> {
         let target = workspace.target();
         match self {
-            Self::RecordCreation(_) | Self::RecordReceipt(_) | Self::RecordUndo(_) => None,
+            Self::RecordCreation(_)
+            | Self::RecordAttempt(_)
+            | Self::RecordReceipt(_)
+            | Self::RecordUndo(_) => None,
             Self::Create(_) | Self::Alter(_) => {
                 Some(format!("{target} has its new definition, but none of the new rows"))
             }

@@ -4,13 +4,13 @@
 use super::deletion;
 use super::partitions::{BuiltClone, Partitions};
 use super::shard_plan::{ShardPlan, total};
-use crate::coordinate::{Receipt, Role};
+use crate::coordinate::{Receipt, Record, Role};
 use crate::options::scope::Resolved;
 use crate::plan::Route;
 use crate::publish::{
     Alter, Attach, CommittedAppend, Create, Exchange, Guard, Insert, Move, Publication,
 };
-use crate::publish::{InPlace, RecordCreation, RecordReceipt, Removal, Step, Swap};
+use crate::publish::{InPlace, RecordAttempt, RecordCreation, RecordReceipt, Removal, Step, Swap};
 use crate::schema::table::Replication;
 use crate::server::snapshot;
 use crate::sql::feed::FeedSql;
@@ -39,6 +39,9 @@ pub(super) fn publication(
         } else if !plan.changes.is_empty() {
             steps.push(Step::Alter(Alter { plan: plan.clone() }));
         }
+    }
+    if !shard.request.exactly_once && receipt.iter().any(Record::starts_commits) {
+        steps.push(Step::RecordAttempt(RecordAttempt { receipt: receipt.clone() }));
     }
     steps.push(step_for_rows(shard, partitions, clone, receipt));
     if !receipt.is_empty() && !shard.request.exactly_once {

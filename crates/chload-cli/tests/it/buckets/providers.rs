@@ -186,7 +186,7 @@ fn an_azure_connection_string_may_give_the_suffix_of_its_host() {
         ("HTTP_PROXY".into(), gate.url.clone()),
     ];
     db.run("append t az://stage/absent.csv").fails(1, &[]);
-    assert!(gate.take_traffic().0[0].contains("http://acct.blob.localhost/stage/absent.csv"));
+    assert!(gate.take_traffic().0.concat().contains("http://acct.blob.localhost/stage/absent.csv"));
 }
 
 #[test]

@@ -12,6 +12,7 @@ use bytes::Bytes;
 use futures_util::StreamExt;
 use object_store::list::PaginatedListStore;
 use object_store::path::Path;
+use object_store::prefix::PrefixStore;
 use object_store::{GetOptions, ObjectMeta, ObjectStore, ObjectStoreExt, WriteMultipart};
 
 use super::access::ServerAccess;
@@ -47,6 +48,17 @@ impl fmt::Debug for Bucket {
 impl Bucket {
     pub fn url(&self, path: &str) -> String {
         format!("{}/{path}", self.root)
+    }
+
+    /// The key that `url` names, if it is in this bucket under any of the provider's schemes.
+    pub fn key_of<'a>(&self, url: &'a str) -> Option<&'a str> {
+        let (_, name) = self.root.split_once("://")?;
+        url.split_once("://")?.1.strip_prefix(name)?.strip_prefix('/')
+    }
+
+    /// The store, as if the `folder` were all of it.
+    pub fn below(&self, folder: &str) -> Result<Arc<dyn ObjectStore>> {
+        Ok(Arc::new(PrefixStore::new(self.store.clone(), key(folder)?)))
     }
 
     pub async fn put(&self, path: &str, bytes: Vec<u8>) -> Result<()> {
@@ -149,7 +161,12 @@ impl Bucket {
         self.server.remote(path).await.map_err(|error| error.reworded(|text| self.redacted(text)))
     }
 
-    fn failure(&self, doing: &str, path: &str, cause: impl StdError + 'static) -> Error {
+    pub(in crate::input) fn failure(
+        &self,
+        doing: &str,
+        path: &str,
+        cause: impl StdError + 'static,
+    ) -> Error {
         let mut root_cause: &dyn StdError = &cause;
         while let Some(source) = root_cause.source() {
             root_cause = source;

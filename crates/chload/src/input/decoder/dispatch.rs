@@ -2,6 +2,7 @@
 
 use super::text::TextDecoder;
 use crate::input::chunk::{Task, Tasks};
+use crate::input::delta::DeltaDecoder;
 use crate::input::file::InputFile;
 use crate::input::format::arrow::{ArrowDecoder, estimated_size};
 use crate::input::format::pandas::RangeIndex;
@@ -10,7 +11,8 @@ use crate::input::format::parquet::ParquetDecoder;
 pub(in crate::input) enum Decoder {
     Parquet(ParquetDecoder),
     Arrow(ArrowDecoder),
-    /// A file of one of those two, with the index that pandas left in its metadata.
+    Delta(DeltaDecoder),
+    /// A Parquet or Arrow file, with the index that pandas left in its metadata.
     Indexed(Box<Decoder>, RangeIndex),
     /// All files of a text input share one decoder, since their types are inferred together. It is
     /// then the input's only decoder.
@@ -24,6 +26,7 @@ impl Decoder {
             Self::Parquet(parquet) => vec![&parquet.file],
             Self::Arrow(ArrowDecoder::File { file, .. }) => vec![file],
             Self::Indexed(decoder, _) => decoder.files(),
+            Self::Delta(delta) => delta.files(),
             Self::Arrow(_) => Vec::new(),
             Self::Text(text) => text.files.input_files().collect(),
         }
@@ -42,6 +45,7 @@ impl Decoder {
         match self {
             Self::Parquet(parquet) => parquet.most_threads(),
             Self::Indexed(decoder, _) => decoder.most_threads(),
+            Self::Delta(delta) => delta.most_threads(),
             Self::Arrow(_) | Self::Text(_) => None,
         }
     }
@@ -52,6 +56,7 @@ impl Decoder {
             Self::Parquet(parquet) => parquet.tasks(),
             Self::Arrow(arrow) => arrow.tasks(is_last_pass),
             Self::Text(text) => return text.files.tasks(),
+            Self::Delta(delta) => return delta.tasks(),
             Self::Indexed(decoder, index) => {
                 return Box::new(decoder.tasks(is_last_pass).map(|task| {
                     let index = index.clone();

@@ -10,8 +10,9 @@ use crate::base::error::{Error, Result, brief};
 use crate::convert::InputColumn;
 use crate::input::columns;
 use crate::input::dataset::{Dataset, Fragment};
+use crate::input::delta::{DeltaDecoder, DeltaTable};
 use crate::input::file::InputFile;
-use crate::input::folders::{self, FolderColumn};
+use crate::input::folders::{self, FolderColumn, Pruning};
 use crate::input::format::arrow::ArrowDecoder;
 use crate::input::format::pandas::{self, RangeIndex};
 use crate::input::format::parquet::ParquetDecoder;
@@ -24,6 +25,7 @@ pub(in crate::input) struct OpenedDataset {
     pub decoders: Vec<Decoder>,
     pub columns: Vec<InputColumn>,
     pub rows: Option<u64>,
+    pub notes: Vec<String>,
     pub warnings: Vec<String>,
     pub folders: Vec<FolderColumn>,
     /// Set if some file both lacks a column of those before it, and has a new one.
@@ -39,9 +41,17 @@ pub(in crate::input) struct OpenedDataset {
 
 pub(in crate::input) fn open(
     mut dataset: Dataset,
+    pruning: Option<&Pruning>,
     options: &InputOptions,
     workers: &Workers,
 ) -> Result<OpenedDataset> {
+    if let Some(table) = dataset.tables().next()
+        && dataset.tables().count() < dataset.fragments.len()
+    {
+        return Err(Error::input("a Delta table cannot be loaded together with files")
+            .in_file(table.name())
+            .with_hint("load them one by one"));
+    }
     let mut passed_over =
         if dataset.has_data() { dataset.pass_over_side_files() } else { Vec::new() };
     let first_file = dataset.fragments.first().map(|fragment| fragment.file.name.clone());
@@ -51,6 +61,7 @@ pub(in crate::input) fn open(
         rows: Some(0),
         first_file: first_file.unwrap_or_default(),
         int96_unit: TimeUnit::Nanosecond,
+        notes: Vec::new(),
         warnings: Vec::new(),
         folders: Vec::new(),
         disagreement: None,
@@ -58,6 +69,10 @@ pub(in crate::input) fn open(
         workers: workers.clone(),
     };
     for fragment in dataset.fragments {
+        if let Some(table) = &fragment.table {
+            opened.add_table(table, pruning).map_err(|error| error.in_file(table.name()))?;
+            continue;
+        }
         let name = fragment.file.name.clone();
         opened.add_contents(fragment, options).map_err(|error| error.in_file(&name))?;
     }
@@ -83,8 +98,18 @@ pub(in crate::input) fn open(
 }
 
 impl OpenedDataset {
+    fn add_table(&mut self, table: &DeltaTable, pruning: Option<&Pruning>) -> Result<()> {
+        let (decoder, summary) = DeltaDecoder::open(table, pruning, &self.workers)?;
+        self.rows = self.rows.zip(summary.rows).map(|(before, rows)| before.saturating_add(rows));
+        self.notes.push(summary.note);
+        self.warnings.extend(summary.warning);
+        // The folders above a table give no columns.
+        self.paths.push((table.name().into(), String::new()));
+        self.add_typed(Decoder::Delta(decoder), summary.columns, None)
+    }
+
     fn add_contents(&mut self, fragment: Fragment, options: &InputOptions) -> Result<()> {
-        let Fragment { file, key } = fragment;
+        let Fragment { file, key, .. } = fragment;
         let outer = file.name.clone();
         let files = match format::contents(file, options, &self.workers)? {
             Contents::Files(files) => files,

@@ -296,5 +296,5 @@ fn to_chunk(cells: Cells, names: &[String], file: &Arc<str>) -> Result<Chunk> {
     let batch = RecordBatch::try_new(Arc::new(Schema::new(fields)), columns)
         .map_err(|cause| Error::input(cause.to_string()).in_file(file))?;
     let origin = Some(Arc::new(cells.origin));
-    Ok(Chunk { batch, file: Some(file.clone()), rows_before: 0, origin })
+    Ok(Chunk { batch, file: Some(file.clone()), rows_before: 0, origin, selected: None })
 }

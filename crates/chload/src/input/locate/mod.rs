@@ -18,16 +18,23 @@ pub(super) use self::names::is_marker;
 pub(super) use self::tables::refuse_archived_tables;
 use super::bucket::{Address, Stores, is_bucket_url};
 use super::dataset::Dataset;
+use super::delta::{DeltaTable, Heads, Lookup, Revision};
 use super::file::InputFile;
 use super::folders::Pruning;
 use crate::base::error::{Error, Result};
 
-/// The files that `pattern` stands for now, in the order of their names. There may be none.
+/// The Delta table or the files that `pattern` stands for now, in the order of their names. There may
+/// be none.
 ///
 /// `base` is the folder of a job, and is empty outside one. The job's patterns have been joined
 /// onto it, but nothing in its own name is a wildcard.
-pub(crate) fn locate(base: &Path, pattern: &Path, stores: &Stores) -> Result<Dataset> {
-    locate_pruned(base, pattern, stores, None)
+pub(crate) fn locate(
+    base: &Path,
+    pattern: &Path,
+    stores: &Stores,
+    heads: &mut Heads,
+) -> Result<Dataset> {
+    locate_pruned(base, pattern, stores, heads, None)
 }
 
 /// The same, but the folders that `pruning` skips need not be listed.
@@ -35,8 +42,21 @@ fn locate_pruned(
     base: &Path,
     pattern: &Path,
     stores: &Stores,
+    heads: &mut Heads,
     pruning: Option<&Pruning>,
 ) -> Result<Dataset> {
+    // A name on disk that only looks like a revision is taken as it is.
+    let (table, revision) = match Revision::split(pattern) {
+        Some(named) if !pattern.exists() => named,
+        _ => (pattern, Revision::HEAD),
+    };
+    if !table.to_string_lossy().contains(['*', '?']) || table.exists() {
+        match DeltaTable::find(base, table, revision, stores, heads)? {
+            Lookup::Found(table) => return Dataset::of_table(table),
+            Lookup::NoSuchCommit => return Ok(Dataset::default()),
+            Lookup::NoTable => {}
+        }
+    }
     let files = match pattern.to_str().and_then(Address::parse) {
         Some(address) => objects::find(&address, stores, pruning)?,
         None if web::is_url(pattern) => vec![web::download(&pattern.to_string_lossy())?],
@@ -56,24 +76,38 @@ pub(super) fn locate_all(
         return Err(Error::config("no input is named"));
     }
     let base = Path::new("");
+    let heads = &mut Heads::default();
     let mut fragments = Vec::new();
     for pattern in patterns {
         let found = if pattern == Path::new("-") {
             Dataset::new(base, vec![InputFile::pipe("standard input", std::io::stdin())?])
         } else {
-            match locate_pruned(base, pattern, stores, pruning)? {
+            match locate_pruned(base, pattern, stores, heads, pruning)? {
                 // Only its whole listing tells whether a pattern stands for no file at all.
-                pruned if pruned.is_empty() && pruning.is_some() => locate(base, pattern, stores)?,
+                pruned if pruned.is_empty() && pruning.is_some() => {
+                    locate(base, pattern, stores, heads)?
+                }
                 found => found,
             }
         };
         if found.is_empty() {
-            let why = if pattern.is_dir() { "the folder holds no files" } else { "no such file" };
-            return Err(Error::input(why).in_file(&pattern.to_string_lossy()));
+            return Err(absent(pattern));
         }
         fragments.extend(found.fragments);
     }
     Ok(Dataset { fragments }.without_aliases())
+}
+
+/// The error for a `pattern` that stands for nothing.
+pub(crate) fn absent(pattern: &Path) -> Error {
+    let why = if pattern.is_dir() {
+        "the folder holds no files"
+    } else if Revision::split(pattern).is_some() {
+        "no such file, and no such commit of a Delta table"
+    } else {
+        "no such file"
+    };
+    Error::input(why).in_file(&pattern.to_string_lossy())
 }
 
 /// The folder that `pattern` names above its files and wildcards, if that folder does not exist.

@@ -45,7 +45,7 @@ impl TableFormat {
         let (name, hint) = match self {
             Self::Delta => (
                 "Delta",
-                "in Python, load deltalake.DeltaTable(path).scan(); or let the server read it, with --query and deltaLake()",
+                "name the table's own folder as the input, without a pattern and outside any archive",
             ),
             Self::Iceberg => (
                 "Iceberg",

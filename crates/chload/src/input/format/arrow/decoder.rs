@@ -98,7 +98,8 @@ fn into_tasks(batches: Batches, file: Option<Arc<str>>, largest_row: usize) -> T
     let mut rows_before = 0;
     Box::new(batches.flat_map(move |batch| match batch {
         Ok(batch) => {
-            let whole = Chunk { batch, file: file.clone(), rows_before, origin: None };
+            let whole =
+                Chunk { batch, file: file.clone(), rows_before, origin: None, selected: None };
             rows_before += whole.batch.num_rows() as u64;
             split(whole, largest_row)
         }

@@ -237,7 +237,13 @@ impl RowGroupChunks {
         };
         let rows_before = self.next_row;
         self.next_row = rows_before.saturating_add(batch.num_rows() as u64);
-        Ok(Some(Chunk { batch, file: Some(self.file.name.clone()), rows_before, origin: None }))
+        Ok(Some(Chunk {
+            batch,
+            file: Some(self.file.name.clone()),
+            rows_before,
+            origin: None,
+            selected: None,
+        }))
     }
 }
 

@@ -10,3 +10,5 @@ mod spark;
 mod types;
 
 pub(in crate::input) use decoder::ParquetDecoder;
+
+pub(in crate::input) use types::with_views;

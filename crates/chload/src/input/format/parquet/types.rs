@@ -34,7 +34,7 @@ pub(super) fn cheap_field(field: &FieldRef, stored: &StoredType) -> FieldRef {
 }
 
 /// A view does not copy a string that the file's dictionary repeats.
-fn with_views(field: &FieldRef) -> FieldRef {
+pub(in crate::input) fn with_views(field: &FieldRef) -> FieldRef {
     let data_type = match field.data_type() {
         DataType::Utf8 | DataType::LargeUtf8 => DataType::Utf8View,
         DataType::Binary | DataType::LargeBinary => DataType::BinaryView,
