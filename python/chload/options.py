@@ -162,6 +162,8 @@ class WriteOptions(InputOptions, _ParamOptions, total=False):
 
     staging: str | Mapping[str, Any]
     """A bucket URL through which the rows travel, or the keys of a job file's `[staging]`."""
+    pull: bool
+    """Has the server read the input, which is Parquet in a bucket."""
     staging_endpoint: str
     """The address of that object store, if it is not the provider's own."""
     memory: str | int

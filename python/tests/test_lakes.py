@@ -1,7 +1,9 @@
 """Iceberg tables as their own package writes them, and partitioned folders."""
 
+import duckdb
 import pyarrow as pa
 import pyarrow.compute as pc
+import pyarrow.fs
 import pyarrow.parquet as pq
 import pytest
 from conftest import KEY, REGION, SECRET
@@ -118,3 +120,52 @@ def test_a_parquet_file_that_is_overwritten_while_it_is_read_writes_nothing(dest
     with pytest.raises(pa.ArrowException, match="changed"):
         copy.run()
     assert tables() == []
+
+
+def save_with(writer, query, path):
+    relation = duckdb.sql(query)
+    if writer == "duckdb":
+        relation.write_parquet(str(path))
+    elif writer == "polars":
+        relation.pl().write_parquet(path)
+    else:
+        pq.write_table(pa.table(relation), path, use_deprecated_int96_timestamps=writer == "int96")
+
+
+@pytest.mark.usefixtures("store_settings")
+@pytest.mark.parametrize("writer", ["duckdb", "polars", "pyarrow", "int96"])
+def test_what_real_writers_save_is_pulled_exactly_or_refused(
+    dest, rows, endpoint, writer, tmp_path
+):
+    store = pyarrow.fs.S3FileSystem(
+        access_key=KEY, secret_key=SECRET, region=REGION, endpoint_override=endpoint
+    )
+
+    def pull(values):
+        query = f"SELECT c FROM (VALUES ({values})) AS given(c)"
+        save_with(writer, query, tmp_path / "a.parquet")
+        with store.open_output_stream("lake/pulled.parquet") as stream:
+            stream.write((tmp_path / "a.parquet").read_bytes())
+        for table in ["pulled", "direct"]:
+            dest.sql(f"DROP TABLE IF EXISTS {table}")
+        staging = {"server_endpoint": endpoint}
+        dest.append(
+            "pulled", "s3://lake/pulled.parquet", pull=True, nested="native", staging=staging
+        )
+        dest.append("direct", tmp_path / "a.parquet", nested="native")
+        assert rows("SELECT c, toTypeName(c) FROM pulled") == rows(
+            "SELECT c, toTypeName(c) FROM direct"
+        )
+
+    pull("'00112233-4455-6677-8899-aabbccddeeff'::UUID), (NULL")
+    pull("""'{"b": 1.0, "a": null}'::JSON""")
+    pull("-123456789012345678901234.5678::DECIMAL(38, 4)), (NULL")
+    pull("{'a': 1, 'b': 'x'}")
+    for values in ["[1]), (NULL", "{'a': 1}), (NULL", "[[1], NULL]", "MAP {'k': 1}), (NULL"]:
+        with pytest.raises(chload.SchemaError, match="null list"):
+            pull(values)
+    if writer == "int96":
+        with pytest.raises(chload.SchemaError, match="INT96"):
+            pull("TIMESTAMP '2500-01-01'")
+    else:
+        pull("TIMESTAMP '1955-05-05 01:02:03.000004'")

@@ -20,7 +20,16 @@ HINTS = {
     "upsert": options.UpsertOptions,
 }
 ONLY_FLAGS = {"help", "dry-run", "json", "quiet", "verbose", "staging-secret"}
-ONLY_JOB_KEYS = {"name", "input", "inputs", "mode", "optional", "new_files_only", "trigger_by"}
+ONLY_JOB_KEYS = {
+    "changes",
+    "name",
+    "input",
+    "inputs",
+    "mode",
+    "optional",
+    "new_files_only",
+    "trigger_by",
+}
 ONLY_KEYWORDS = {"schema", "progress"}
 
 

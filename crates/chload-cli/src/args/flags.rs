@@ -105,6 +105,9 @@ impl Flags {
     /// The options of a write, with all that the flags say about its staging.
     pub fn write_options(&self) -> Result<WriteOptions> {
         let mut options: WriteOptions = self.read()?;
+        if options.pull {
+            options.staging.get_or_insert_default();
+        }
         if let Some(staging) = &mut options.staging {
             self.apply(staging)?;
             staging.endpoint.clone_from(&options.staging_endpoint);

@@ -8,7 +8,7 @@ use chload::support::{
 use chload::support::{heading, missing_scope};
 use chload::{InputOptions, Staging, WriteOptions};
 use clap::error::ErrorKind;
-use clap::{Arg, Args, CommandFactory, FromArgMatches};
+use clap::{Arg, ArgGroup, Args, CommandFactory, FromArgMatches};
 
 use super::command::{Cli, Command, OutputArgs};
 use super::flags::{Flags, flags_of};
@@ -62,6 +62,9 @@ fn check_combinations(command: &Command, flags: &Flags) -> chload::Result<()> {
 /// Stands for [`OutputArgs`] among the headings of declared options.
 const OUTPUT: &str = "Output";
 
+/// The flags that have the server read from a bucket. Those that say how need one of them.
+const BUCKET_USE: &str = "bucket use";
+
 /// The headings whose flags `command` takes, in the order of its help.
 fn headings(command: &str) -> &'static [&'static str] {
     use heading::{COLUMNS, CONNECTION, INPUT, LAYOUT, MODE, RESOURCES, SAFETY, SCOPE, STAGING};
@@ -92,6 +95,12 @@ fn with_flags(mut command: clap::Command) -> clap::Command {
             command = command.arg(with_relations(flag.clone()).help_heading(&title));
         }
     }
+    let uses = ["--staging", "--pull"].map(clap::Id::from).into_iter();
+    let uses: Vec<_> =
+        uses.filter(|id| command.get_arguments().any(|flag| flag.get_id() == id)).collect();
+    if !uses.is_empty() {
+        command = command.group(ArgGroup::new(BUCKET_USE).args(uses));
+    }
     if name == "clean" {
         let help = "Also delete the objects that dead loads left under this URL";
         command = command.mut_arg("--staging", |flag| flag.help(help).display_order(0));
@@ -109,7 +118,7 @@ fn declared_flags(mode: Option<ModeName>) -> Vec<(&'static str, Arg)> {
     declared.extend(flags_of::<ScopeOptions>());
     declared.extend(flags_of::<ConnectionOptions>());
     for (option, flag) in flags_of::<Staging>() {
-        declared.push((option, flag.requires("--staging")));
+        declared.push((option, flag.requires(BUCKET_USE)));
     }
     let mut flags = Vec::new();
     for (option, flag) in declared {
@@ -121,7 +130,7 @@ fn declared_flags(mode: Option<ModeName>) -> Vec<(&'static str, Arg)> {
             flags.push((option.heading, flag));
         }
     }
-    flags.push((heading::STAGING, secret_flag().requires("--staging")));
+    flags.push((heading::STAGING, secret_flag().requires(BUCKET_USE)));
     flags
 }
 

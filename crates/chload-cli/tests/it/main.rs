@@ -34,6 +34,7 @@ mod model;
 mod options;
 mod other_clients;
 mod proxies;
+mod pull;
 mod query;
 mod read;
 mod released;

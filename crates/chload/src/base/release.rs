@@ -5,6 +5,11 @@
 pub(crate) struct Release(pub u32, pub u32);
 
 impl Release {
+    /// Whether `azureBlobStorageCluster` takes a connection string. On 24.8 the other nodes misread it.
+    pub fn shares_azure_reads(self) -> bool {
+        self >= Self(25, 8)
+    }
+
     /// The first that has every function and statement that chload cannot do without.
     pub const OLDEST: Self = Self(24, 0);
 

@@ -8,6 +8,12 @@ use crate::base::error::{Error, Result};
 
 /// The seconds in a day.
 pub(crate) const DAY: i64 = 86_400;
+
+/// 15 October 1582, in days since 1970. Before it, Spark's old calendar is Julian.
+pub(crate) const FIRST_GREGORIAN_DAY: i32 = -141_427;
+
+/// 1 January 1900. Later timestamps are the same in both of Spark's calendars.
+pub(crate) const FIRST_SAFE_DAY: i64 = -25_567;
 /// The nanoseconds in a second.
 pub(crate) const NANOS: i128 = 1_000_000_000;
 

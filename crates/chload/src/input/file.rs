@@ -132,12 +132,13 @@ impl InputFile {
         }
     }
 
+    pub fn stored_object(&self) -> Option<&Arc<StoredObject>> {
+        if let FileStorage::Object(object) = &self.storage { Some(object) } else { None }
+    }
+
     /// The error of its object store, if a read of it has failed there.
     pub fn store_failure(&self) -> Option<Error> {
-        match &self.storage {
-            FileStorage::Object(object) => object.failure(),
-            _ => None,
-        }
+        self.stored_object()?.failure()
     }
 
     /// If it is a pipe whose copy could not be written, the error for that. To a decoder it looks damaged.

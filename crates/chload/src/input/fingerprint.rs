@@ -24,10 +24,11 @@ pub(crate) struct Fingerprint {
     pub without_folders: Option<String>,
 }
 
-/// Hashes the bytes of `files`, whatever their names and order, with the values that `folders` give each,
+/// Joins the `hash` of each of `files`, whatever their names and order, with the values that `folders` give each,
 /// and any `choices` about their rows.
 pub(super) fn of_files(
     files: &[InputFile],
+    hash: fn(&InputFile, &mut [u8]) -> Result<u128>,
     choices: &[String],
     folders: &[&FolderColumn],
 ) -> Result<Fingerprint> {
@@ -35,7 +36,7 @@ pub(super) fn of_files(
     let mut bare = Vec::new();
     let mut placed = Vec::new();
     for file in files {
-        let hash = hash_file(file, &mut buffer)?;
+        let hash = hash(file, &mut buffer)?;
         // The folders inside an archive are part of its bytes.
         let mut values: BTreeMap<_, _> = above(&file.name).filter_map(parse).collect();
         values.retain(|name, _| folders.iter().any(|folder| folder.name == *name));
@@ -55,7 +56,16 @@ pub(super) fn of_files(
     Ok(Fingerprint { text: text(placed), without_folders: Some(text(bare)) })
 }
 
-fn hash_file(file: &InputFile, buffer: &mut [u8]) -> Result<u128> {
+/// For an object that is not read, its store's tag stands for its bytes.
+pub(super) fn hash_tag(file: &InputFile, _buffer: &mut [u8]) -> Result<u128> {
+    let tag = file.stored_object().and_then(|object| object.meta.e_tag.as_deref());
+    let tag = tag.ok_or_else(|| {
+        Error::input("its store gives it no ETag, which a load id needs").in_file(&file.name)
+    })?;
+    Ok(Hasher::oneshot(format!("{} {}", file.size(), tag.trim_matches('"')).as_bytes()))
+}
+
+pub(super) fn hash_bytes(file: &InputFile, buffer: &mut [u8]) -> Result<u128> {
     let mut reader = file.open()?.reader(0);
     let mut hasher = Hasher::new();
     loop {

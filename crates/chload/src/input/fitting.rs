@@ -21,7 +21,7 @@ pub(super) enum AddedColumn {
 }
 
 impl AddedColumn {
-    fn name(&self) -> &str {
+    pub fn name(&self) -> &str {
         match self {
             Self::Constant { name, .. }
             | Self::FileName { name }
@@ -41,17 +41,19 @@ impl AddedColumn {
         }
     }
 
+    pub fn value<'a>(&'a self, file: Option<&'a str>) -> Option<&'a str> {
+        match self {
+            Self::Constant { value, .. } => Some(value),
+            Self::FileName { .. } => file,
+            Self::Folder(folder) => folder.values.get(file?).map(String::as_str),
+        }
+    }
+
     fn values(&self, chunk: &Chunk) -> Result<ArrayRef> {
-        let file = chunk.file.as_deref();
-        let value = match self {
-            Self::Constant { value, .. } => Some(value.as_str()),
-            Self::FileName { .. } => {
-                Some(file.ok_or_else(|| Error::config("--file-column needs an input of files"))?)
-            }
-            Self::Folder(folder) => {
-                file.and_then(|file| folder.values.get(file)).map(String::as_str)
-            }
-        };
+        let value = self.value(chunk.file.as_deref());
+        if let (Self::FileName { .. }, None) = (self, value) {
+            return Err(Error::config("--file-column needs an input of files"));
+        }
         let rows = chunk.batch.num_rows();
         let mut values = StringViewBuilder::with_capacity(rows);
         match value {

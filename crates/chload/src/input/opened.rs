@@ -23,6 +23,7 @@ use crate::base::error::{Error, Result, brief};
 use crate::convert::{InputColumn, Nulls};
 use crate::options::{InputOptions, SchemaEvolution, WriteOptions};
 
+use super::pulled::PulledFile;
 use crate::schema::table::unknown_column;
 
 /// What a table has for a column of the input.
@@ -41,6 +42,8 @@ pub(crate) struct Input {
     /// What was detected, for a dry run and for verbose output.
     pub notes: Vec<String>,
     pub warnings: Vec<String>,
+    /// Its files, if the server is to read them. It then has no tasks.
+    pub pulled: Vec<PulledFile>,
     /// In the order of the rows.
     decoders: Vec<Decoder>,
     /// The files as they were located, before any was unpacked.
@@ -64,6 +67,7 @@ impl Input {
             rows,
             notes: Vec::new(),
             warnings: Vec::new(),
+            pulled: Vec::new(),
             decoders,
             files: Arc::default(),
             decoded,
@@ -94,6 +98,9 @@ impl Input {
     /// The same, but a source without rows may also be without columns, as an empty list is.
     pub fn open_even_if_blank(source: Source, stores: &Stores, workers: &Workers) -> Result<Self> {
         let Source { kind, options, pruning, from_folders } = source;
+        if workers.pulls && !matches!(kind, SourceKind::Paths(_) | SourceKind::Dataset(_)) {
+            return Err(Error::config("--pull takes only files that are in a bucket"));
+        }
         let input = match kind {
             SourceKind::Paths(paths) => Self::of_files(
                 &|pruning| locate_all(&paths, stores, pruning),
@@ -179,6 +186,7 @@ impl Input {
         let mut input = Self {
             files,
             notes: opened.notes,
+            pulled: opened.pulled,
             folders: opened.folders,
             disagreement: opened.disagreement,
             ..Self::new(opened.columns, opened.rows, opened.decoders)
@@ -322,6 +330,11 @@ impl Input {
         }
     }
 
+    /// The value that the rows of `file` get in a column that is added to them.
+    pub fn added_value<'a>(&'a self, column: &str, file: &'a str) -> Option<&'a str> {
+        self.fitting.added.iter().find(|added| added.name() == column)?.value(Some(file))
+    }
+
     /// The names of its files.
     pub fn file_names(&self) -> Vec<String> {
         self.files.iter().map(|file| file.name.to_string()).collect()
@@ -440,7 +453,9 @@ impl Input {
             }
         }
         let folders: Vec<_> = self.fitting.folders().collect();
-        fingerprint::of_files(&self.files, &choices, &folders)
+        let hash =
+            if self.pulled.is_empty() { fingerprint::hash_bytes } else { fingerprint::hash_tag };
+        fingerprint::of_files(&self.files, hash, &choices, &folders)
             .map_err(|error| true_cause(&self.files, error))
     }
 

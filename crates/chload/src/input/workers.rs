@@ -14,12 +14,14 @@ pub(crate) struct Workers {
     /// The memory of the whole load, in bytes.
     memory: usize,
     pub monitor: Monitor,
+    /// Whether the server reads the rows, so that these read only the footers.
+    pub pulls: bool,
 }
 
 impl Workers {
     pub fn new(options: &WriteOptions, monitor: &Monitor) -> Self {
         let memory = usize::try_from(options.memory.0).unwrap_or(usize::MAX);
-        Self { threads: threads(options), memory, monitor: monitor.clone() }
+        Self { threads: threads(options), memory, monitor: monitor.clone(), pulls: options.pull }
     }
 
     /// The most bytes that are decoded in one piece, such as an Arrow batch or a Parquet page. The next

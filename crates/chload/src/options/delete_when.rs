@@ -35,12 +35,9 @@ impl DeleteWhen {
         plain(cell.trim()) == plain(&self.value)
     }
 
-    /// The texts that the server may give for a cell that matches.
-    pub(crate) fn spellings(&self) -> Vec<&str> {
-        let usual = ["true", "True", "t", "false", "False", "f"];
-        let mut spellings = vec![self.value.as_str(), plain(&self.value)];
-        spellings.extend(usual.into_iter().filter(|cell| self.matches(cell)));
-        spellings
+    /// The value in the one spelling in which cells are compared with it.
+    pub(crate) fn plain_value(&self) -> &str {
+        plain(&self.value)
     }
 }
 

@@ -268,7 +268,11 @@ declare! {
         #[serde(deserialize_with = "url_or_table")]
         #[option(heading = heading::STAGING, value_name = "URL")]
         staging: Option<Staging>,
-        /// The address of the store, for staging and for inputs, if it is not the provider's own.
+        /// Have the server read the input, which is Parquet in a bucket, so that no row passes
+/// through this machine.
+#[option(heading = heading::STAGING, needs_input = true)]
+pull: bool,
+/// The address of the store, for staging and for inputs, if it is not the provider's own.
         #[option(heading = heading::STAGING, value_name = "URL")]
         staging_endpoint: Option<String>,
 

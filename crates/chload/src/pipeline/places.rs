@@ -16,6 +16,12 @@ impl Places {
         lock(&self.0).insert(ordinal, chunk.locate(0));
     }
 
+    /// Notes that the rows from this `ordinal` on are those of `file`.
+    pub fn add_file(&self, file: &str, ordinal: u64) {
+        lock(&self.0)
+            .insert(ordinal, Location { file: Some(file.to_owned()), ..Location::default() });
+    }
+
     /// The place of the row that was staged with this `ordinal` and this [`Chunk::position`].
     pub fn locate(&self, ordinal: u64, position: u64) -> Location {
         let starts = lock(&self.0);

@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 
+use super::pull::WITHOUT_PULL;
 use super::request::Request;
 use crate::base::error::{Error, Result};
 use crate::options::{Mode, WriteOptions, fragment};
@@ -18,6 +19,9 @@ pub(super) fn check_request(request: &Request, table: Option<&Table>) -> Result<
     }
     if request.query.is_some() {
         check_query_options(&request.options)?;
+    }
+    if request.options.pull {
+        check_pull_options(&request.options)?;
     }
     check_column_options(request, table)?;
     check_mode(request)
@@ -74,6 +78,7 @@ fn check_column_options(request: &Request, table: Option<&Table>) -> Result<()> 
 /// A query says these things in SQL.
 fn check_query_options(options: &WriteOptions) -> Result<()> {
     let given = [
+        ("--pull", options.pull),
         ("--ignore", !options.ignore.is_empty()),
         ("--set", !options.set.is_empty()),
         ("--file-column", options.file_column.is_some()),
@@ -84,6 +89,21 @@ fn check_query_options(options: &WriteOptions) -> Result<()> {
     match given.into_iter().find(|(_, is_given)| *is_given) {
         Some((option, _)) => Err(Error::config(format!("{option} does not apply to a query"))
             .with_hint("have the query give the values that are to be stored")),
+        None => Ok(()),
+    }
+}
+
+/// These options have chload change single values, and count them.
+fn check_pull_options(options: &WriteOptions) -> Result<()> {
+    let given = [
+        ("--null-as-default", options.null_as_default),
+        ("--epoch", !options.epoch.is_empty()),
+        ("--round", !options.round.is_empty()),
+    ];
+    match given.into_iter().find(|(_, is_given)| *is_given) {
+        Some((option, _)) => {
+            Err(Error::config(format!("{option} cannot go with --pull")).with_hint(WITHOUT_PULL))
+        }
         None => Ok(()),
     }
 }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use arrow_array::{ArrayRef, StringViewArray};
 
 use super::feed::Feed;
+use super::pull::WITHOUT_PULL;
 use super::request::Request;
 use super::shape::{ColumnMapping, Problem, Supply, TableShape, refuse};
 use super::table_plan::TablePlan;
@@ -51,6 +52,7 @@ pub(crate) fn plan_table(request: &Request, before: Option<&Table>) -> Result<Ta
         .filter_map(|mapping| {
             default_problem(request, &table, &mappings, &mapping.column, numbers_rows)
         })
+        .chain(mappings.iter().filter_map(|mapping| pull_problem(request, mapping)))
         .collect();
     refuse(&problems, &request.target)?;
     warnings.extend(unused_optional_columns(request, &mappings));
@@ -135,6 +137,26 @@ fn default_problem(
             ),
             hint: Some(format!("give `{}` a value in every row", column.name)),
         })
+    })
+}
+
+/// Why the server cannot fill the column of `mapping` from some file of `request`.
+fn pull_problem(request: &Request, mapping: &ColumnMapping) -> Option<Problem> {
+    let input = &request.columns[mapping.input];
+    let to = mapping.column.ty.plain();
+    let why = if request.pulled.is_empty() {
+        return None;
+    } else if mapping.supply != Supply::Whole {
+        "it is a part of another column".to_owned()
+    } else if mapping.takes_default || (input.is_sparse && request.is_partial()) {
+        "only some files have it".to_owned()
+    } else {
+        request.pulled.iter().find_map(|schema| schema.reading(input, &to, &request.rules).err())?
+    };
+    Some(Problem {
+        column: mapping.column.name.clone(),
+        what: format!("it cannot be pulled: {why}"),
+        hint: Some(WITHOUT_PULL.to_owned()),
     })
 }
 

@@ -1,7 +1,9 @@
 //! What a write asks for.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
+use super::pull::FileSchema;
 use super::shape::ColumnMapping;
 use crate::base::error::{Error, RUN_AGAIN, Result};
 use crate::base::release::Release;
@@ -24,6 +26,8 @@ pub(crate) struct Request {
     pub matched_names: BTreeMap<String, String>,
     /// Set if the columns are those of a query's result.
     pub query: Option<BoundSql>,
+    /// If the server is to read the files itself, each of their schemas.
+    pub pulled: Vec<Arc<FileSchema>>,
     /// Whether the rows are not the caller's, but those of a view or of an undo.
     pub is_derived: bool,
     /// Whether this is an append that the ledger must keep from landing twice.
@@ -62,6 +66,11 @@ impl Request {
     /// Whether running the write a second time leaves the table as running it once does.
     pub fn is_repeatable(&self) -> bool {
         !self.mode.is_append() || self.exactly_once
+    }
+
+    /// Whether no row passes through the client.
+    pub fn is_read_by_server(&self) -> bool {
+        self.query.is_some() || self.options.pull
     }
 
     pub(super) fn is_plain_append(&self) -> bool {
@@ -133,7 +142,7 @@ impl Request {
     /// Whether the plan depends on something that only reading all rows can tell. Columns that are
     /// `provisional` are tried as they are, unless a column must be created for one.
     pub fn needs_survey(&self, table: Option<&Table>, provisional: bool) -> bool {
-        if self.query.is_some() {
+        if self.is_read_by_server() {
             return false;
         }
         let Some(table) = table else {
@@ -159,8 +168,12 @@ impl Request {
             null_as_default: options.null_as_default,
             epoch: options.epoch.get(&column.name).copied(),
         };
-        let exact = ValueContext::exact(&self.rules, self.columns[input].cells.as_ref());
-        Converter(ValueContext { note: column.note, allowances, ..exact })
+        Converter(ValueContext { note: column.note, allowances, ..self.exact_converter(input).0 })
+    }
+
+    /// The same without any allowance.
+    pub fn exact_converter(&self, input: usize) -> Converter<'_> {
+        Converter(ValueContext::exact(&self.rules, self.columns[input].cells.as_ref()))
     }
 
     /// The type of a new column that `--epoch` names. Seconds may have a fraction, unless they are integers.

@@ -60,7 +60,7 @@ pub(crate) async fn behind_address(client: &Client) -> Result<Vec<Client>> {
 }
 
 /// The cluster and the shard in which this server has other replicas, if the user may see one.
-pub(super) async fn own_shard(client: &Client) -> Result<Option<(String, u32)>> {
+pub(crate) async fn own_shard(client: &Client) -> Result<Option<(String, u32)>> {
     match client.rows(&sql::cluster::own_replicated_shard()).await {
         Err(error) if error.kind() == ErrorKind::Access => Ok(None),
         shards => Ok(shards?.pop()),

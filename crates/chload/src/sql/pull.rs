@@ -5,34 +5,12 @@ use super::rows::into_staging;
 use super::sent::SentRows;
 use super::statement::Statement;
 
+use super::remote::{Remote, TableCall};
 use crate::schema::name::{TableId, literal, quote};
 use crate::schema::types::{ColumnType, Member};
 
-/// An object, and how the server gets at it. It holds secrets, and so has no `Debug`.
-pub(crate) enum Remote {
-    /// With no keys, the server uses its own credentials, and with those assumes any `role`.
-    S3 {
-        url: String,
-        keys: Vec<String>,
-        role: Option<String>,
-    },
-    S3Collection {
-        name: String,
-        path: String,
-    },
-    Azure {
-        connection: String,
-        container: String,
-        path: String,
-    },
-    AzureCollection {
-        name: String,
-        path: String,
-    },
-}
-
 /// Inserts the one object `remote`, which has `rows` rows in blocks of at most that many. It is named
-/// exactly, never by a pattern, and its secrets are parameters, which no error echoes.
+/// exactly, never by a pattern.
 pub(crate) fn pull(
     table: &TableId,
     sent: &SentRows,
@@ -53,39 +31,7 @@ pub(crate) fn pull(
             )
         })
         .collect();
-    let structure = literal(&structure.join(", "));
-    let (source, values) = match remote {
-        Remote::S3 { url, keys, role } => {
-            let mut values: Vec<&String> = [url].into_iter().chain(keys).collect();
-            let bound: String = (0..values.len()).map(|at| format!("{{p{at}:String}}, ")).collect();
-            let mut assumed = String::new();
-            if let Some(role) = role {
-                assumed = format!(", extra_credentials(role_arn = {{p{}:String}})", values.len());
-                values.push(role);
-            }
-            (format!("s3({bound}'Parquet', {structure}{assumed})"), values)
-        }
-        Remote::S3Collection { name, path } => (
-            format!(
-                "s3({}, filename = {{p0:String}}, format = 'Parquet', structure = {structure})",
-                quote(name)
-            ),
-            vec![path],
-        ),
-        Remote::Azure { connection, container, path } => (
-            format!(
-                "azureBlobStorage({{p0:String}}, {{p1:String}}, {{p2:String}}, 'Parquet', 'auto', {structure})"
-            ),
-            vec![connection, container, path],
-        ),
-        Remote::AzureCollection { name, path } => (
-            format!(
-                "azureBlobStorage({}, blob_path = {{p0:String}}, format = 'Parquet', structure = {structure})",
-                quote(name)
-            ),
-            vec![path],
-        ),
-    };
+    let source = TableCall::new(remote, &structure.join(", "), None, "p");
     // The file's names are hidden in a subquery, since a column of the table may have one of them.
     let names = layout
         .columns()
@@ -93,24 +39,15 @@ pub(crate) fn pull(
         .enumerate()
         .map(|(at, (name, _))| format!("_chload_{at} AS {}", quote(name)));
     let query = format!(
-        "SELECT {} FROM (SELECT {} FROM {source})",
+        "SELECT {} FROM (SELECT {} FROM {})",
         names.collect::<Vec<_>>().join(", "),
-        typed.join(", ")
+        typed.join(", "),
+        source.text
     );
-    let mut statement = sent
+    let statement = sent
         .with_settings(into_staging(sent.insert_from(table, &query), layout, token))
         .with(ANY_TYPE)
         .with(&[
-            // Nothing is quietly absent, and an unreachable store does not stall the load.
-            ("s3_throw_on_zero_files_match", "1"),
-            ("azure_throw_on_zero_files_match", "1"),
-            ("s3_ignore_file_doesnt_exist", "0"),
-            ("azure_ignore_file_doesnt_exist", "0"),
-            ("input_format_parquet_allow_missing_columns", "0"),
-            ("use_hive_partitioning", "0"),
-            ("s3_retry_attempts", "2"),
-            ("azure_sdk_max_retries", "2"),
-            ("azure_max_single_read_retries", "2"),
             // The token only holds if a repeat cuts the same blocks: one for each row group, in order.
             ("deduplicate_insert_select", "enable_even_for_bad_queries"),
             ("max_threads", "1"),
@@ -119,18 +56,11 @@ pub(crate) fn pull(
         ])
         .set("input_format_parquet_max_block_size", rows.max(1).to_string())
         .set("max_block_size", rows.max(1).to_string());
-    for (at, value) in values.into_iter().enumerate() {
-        statement = statement.bind(&format!("p{at}"), value);
-    }
-    if matches!(remote, Remote::S3 { keys, .. } if keys.is_empty()) {
-        statement = statement.set("s3_allow_server_credentials_in_user_queries", "1");
-    }
-    statement.secret = true;
-    statement
+    source.complete(statement)
 }
 
 /// The type in the file: see [`crate::input::bucket::to_parquet`].
-fn raw(ty: &ColumnType) -> ColumnType {
+pub(super) fn raw(ty: &ColumnType) -> ColumnType {
     let tuple = |members: Vec<&ColumnType>| {
         let member = |(at, ty)| Member { name: Some(format!("m{at}")), ty: raw(ty) };
         ColumnType::Tuple(members.into_iter().enumerate().map(member).collect())
@@ -148,7 +78,7 @@ fn raw(ty: &ColumnType) -> ColumnType {
 }
 
 /// What `value`, of the raw type, stores, in a form that casts exactly to `ty`.
-fn typed(ty: &ColumnType, value: &str, depth: usize) -> String {
+pub(super) fn typed(ty: &ColumnType, value: &str, depth: usize) -> String {
     use ColumnType as T;
     let members = |of: &str, types: Vec<&T>| {
         let each = types

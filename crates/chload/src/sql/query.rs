@@ -1,10 +1,11 @@
-//! Loading the result of the user's query, with every value that a conversion could change checked.
+//! Loading rows that the server gets by itself, with every value that a conversion could change checked.
 
 use super::condition::ORDINAL;
 use super::feed::{DELETES, POSITION};
 use super::rows::{EXACT_JSON, KEEP_ALL, ROWS_BEFORE, not_yet_copied};
 use super::statement::Statement;
-use crate::options::BoundSql;
+
+use super::result::{self, ResultRows, name};
 use crate::plan::{ColumnMapping, Fit, Request, TablePlan};
 use crate::schema::name::{TableId, literal, quote, quote_all};
 use crate::schema::types::ColumnType;
@@ -17,9 +18,9 @@ pub(crate) fn describe(query: &str, params: &[(String, String)]) -> Statement {
 }
 
 /// The queries about one result and one target.
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub(crate) struct QuerySql<'a> {
-    query: &'a BoundSql,
+    result: ResultRows,
     request: &'a Request,
     plan: &'a TablePlan,
 }
@@ -32,45 +33,69 @@ struct Conversion {
 }
 
 impl<'a> QuerySql<'a> {
+    pub fn new(result: ResultRows, request: &'a Request, plan: &'a TablePlan) -> Self {
+        Self { result, request, plan }
+    }
+
+    /// For the user's query, if that is the input.
     pub fn of(request: &'a Request, plan: &'a TablePlan) -> Option<Self> {
-        Some(Self { query: request.query.as_ref()?, request, plan })
-    }
-
-    /// Gives `statement`, which reads [`Self::rows`], its parameters and settings.
-    pub fn complete(self, mut statement: Statement) -> Statement {
-        if let Some(mark) = &self.request.options.delete_when {
-            statement = statement.bind("delete_marks", &mark.spellings().join("\n"));
-        }
-        // The order of the result decides among the rows of one key.
-        statement.bind_all(&self.query.params).set("query_plan_remove_redundant_sorting", "0")
-    }
-
-    /// The result, under names that cannot clash with the target's.
-    fn result(self) -> String {
-        let mut items = Vec::new();
-        for (index, column) in self.request.columns.iter().enumerate() {
-            items.push(format!("{} AS _chload_in{index}", quote(column.field.name())));
-        }
-        if self.plan.numbers_rows {
-            items.push(format!("rowNumberInAllBlocks() AS {ORDINAL}"));
-        }
-        format!("(SELECT {} FROM ({}))", items.join(", "), self.query.text)
-    }
-
-    /// Holds for the rows that delete their keys.
-    fn deletes(self) -> Option<String> {
-        let mark = self.plan.feed.as_ref()?.delete_mark?;
-        Some(format!(
-            "has(splitByChar('\\n', {{delete_marks:String}}), ifNull(toString(_chload_in{mark}), '\\n'))"
+        Some(Self::new(
+            ResultRows::of_query(request.query.as_ref()?, &request.columns),
+            request,
+            plan,
         ))
     }
 
-    fn conversion(self, mapping: &ColumnMapping) -> Conversion {
+    /// Gives `statement`, which reads [`Self::rows`], its parameters and settings.
+    pub fn complete(&self, mut statement: Statement) -> Statement {
+        if let Some(mark) = &self.request.options.delete_when {
+            statement = statement.bind("delete_mark", mark.plain_value());
+        }
+        if let Some(call) = &self.result.call {
+            statement = call.complete(statement);
+        }
+        // The order of the result decides among the rows of one key.
+        statement
+            .bind_all(&self.result.params)
+            .with(&self.result.settings)
+            .set("query_plan_remove_redundant_sorting", "0")
+    }
+
+    /// The result, under names that cannot clash with the target's, and with `more` items.
+    fn result(&self, more: &[String]) -> String {
+        let mut items = more.to_vec();
+        for (index, column) in self.result.columns.iter().enumerate() {
+            items
+                .extend(column.iter().map(|column| format!("{} AS {}", column.value, name(index))));
+        }
+        format!("(SELECT {} FROM {})", items.join(", "), self.result.from)
+    }
+
+    /// The target's column whose cast has failed, if the server's `message` is about one.
+    pub fn failed_cast(&self, message: &str) -> Option<&'a str> {
+        let (_, call) = message.split_once("while executing 'FUNCTION")?;
+        let index = result::first_index(call)?;
+        let mapping = self.plan.mappings.iter().find(|mapping| mapping.input == index)?;
+        Some(&mapping.column.name)
+    }
+
+    /// Holds for the rows that delete their keys. It compares as `DeleteWhen::matches` does.
+    fn deletes(&self) -> Option<String> {
+        let mark = name(self.plan.feed.as_ref()?.delete_mark?);
+        let cell = format!("trimBoth(toString({mark}))");
+        let number = format!("replaceRegexpOne({cell}, '^([+-]?[0-9]+)[.]0$', '\\\\1')");
+        let plain = format!(
+            "multiIf(lower({cell}) IN ('true', 't'), '1', lower({cell}) IN ('false', 'f'), '0', {number})"
+        );
+        Some(format!("ifNull({plain} = {{delete_mark:String}}, 0)"))
+    }
+
+    fn conversion(&self, mapping: &ColumnMapping) -> Conversion {
+        let mut given = name(mapping.input);
         let name = &mapping.column.name;
-        let mut given = format!("_chload_in{}", mapping.input);
         let to = mapping.column.ty.plain();
-        let result = &self.request.columns[mapping.input].result_type;
-        let mut from = result.as_ref().map_or(to.clone(), ColumnType::plain);
+        let column = self.result.columns[mapping.input].as_ref();
+        let mut from = column.map_or(&to, |column| &column.ty).clone();
         if Fit::of(&from, &to) != Fit::Always && with_labels(&from) != from {
             from = with_labels(&from);
             given = cast(&given, &from);
@@ -79,6 +104,9 @@ impl<'a> QuerySql<'a> {
         let identifies_change = is_version || self.request.mode.key().contains(name);
 
         let mut check = fits(&given, &from, if identifies_change { to.base() } else { &to }, 0);
+        if let Some(first) = column.and_then(|column| column.check.clone()) {
+            check = Some(check.map_or(first.clone(), |check| format!("if({first}, {check}, 0)")));
+        }
         let mut value = given;
         if from.is_nullable() && !to.is_nullable() {
             value = format!("assumeNotNull({value})");
@@ -103,7 +131,7 @@ impl<'a> QuerySql<'a> {
     }
 
     /// A subquery of the rows as staging takes them. Reading it fails at a value that does not fit.
-    pub fn rows(self) -> String {
+    pub fn rows(&self) -> String {
         let mut items = Vec::new();
         for mapping in &self.plan.mappings {
             let Conversion { mut value, check } = self.conversion(mapping);
@@ -113,7 +141,10 @@ impl<'a> QuerySql<'a> {
             }
             items.push(format!("{value} AS {}", quote(&mapping.column.name)));
         }
+        let rows_before = self.result.rows_before;
+        let mut numbering = Vec::new();
         if self.plan.numbers_rows {
+            numbering.push(format!("rowNumberInAllBlocks() + {rows_before} AS {ORDINAL}"));
             items.push(ORDINAL.to_owned());
         }
         if let Some(feed) = &self.plan.feed {
@@ -122,14 +153,14 @@ impl<'a> QuerySql<'a> {
                 deletes =
                     format!("1 + throwIf(NOT {deletes}, 'a row is no delete, and lacks columns')");
             }
-            items.push(format!("{ORDINAL} + 1 AS {POSITION}"));
+            items.push(format!("toUInt64({ORDINAL} + 1 - {rows_before}) AS {POSITION}"));
             items.push(format!("toUInt8({deletes}) AS {DELETES}"));
         }
-        format!("(SELECT {} FROM {})", items.join(", "), self.result())
+        format!("(SELECT {} FROM {})", items.join(", "), self.result(&numbering))
     }
 
-    /// Fills the empty table `staging`.
-    pub fn insert(self, staging: &TableId) -> Statement {
+    /// Adds the rows to `staging`, which has only those before them.
+    pub fn insert(&self, staging: &TableId) -> Statement {
         let mut names: Vec<&str> =
             self.plan.mappings.iter().map(|mapping| mapping.column.name.as_str()).collect();
         if self.plan.numbers_rows {
@@ -146,7 +177,7 @@ impl<'a> QuerySql<'a> {
             not_yet_copied(staging)
         );
         let mut statement = Statement::new(text)
-            .bind(ROWS_BEFORE, "0")
+            .bind(ROWS_BEFORE, &self.result.rows_before.to_string())
             .with(KEEP_ALL)
             .set("optimize_on_insert", "0");
         let is_json = |ty: &ColumnType| matches!(ty, ColumnType::Json(_));
@@ -159,21 +190,24 @@ impl<'a> QuerySql<'a> {
         self.complete(statement)
     }
 
-    /// How many rows the result has, and for each checked column its position among the mappings and a
-    /// value that does not fit.
-    pub fn misfits(self) -> Statement {
+    /// How many rows the result has, and for each checked column its position among the mappings, a
+    /// value that does not fit, and the key of its file.
+    pub fn misfits(&self) -> Statement {
         let mut found = Vec::new();
         for (index, mapping) in self.plan.mappings.iter().enumerate() {
             if let Some(check) = self.conversion(mapping).check {
-                let value = format!("ifNull(toString(_chload_in{}), 'null')", mapping.input);
-                found.push(format!("groupArrayIf(1)(({index}, {value}), NOT ({check}))"));
+                let value = format!("ifNull(toString({}), 'null')", name(mapping.input));
+                found.push(format!(
+                    "groupArrayIf(1)(({index}, {value}, _chload_file), NOT ({check}))"
+                ));
             }
         }
         let found = format!(
             "arrayConcat([], {})",
             found.into_iter().chain(["[]".to_owned()]).collect::<Vec<_>>().join(", ")
         );
-        self.complete(Statement::new(format!("SELECT count(), {found} FROM {}", self.result())))
+        let result = self.result(&[format!("{} AS _chload_file", self.result.file)]);
+        self.complete(Statement::new(format!("SELECT count(), {found} FROM {result}")))
     }
 }
 
@@ -235,6 +269,9 @@ fn scalar_checks(value: &str, from: &ColumnType, to: &ColumnType) -> Vec<String>
         return vec![is_label(value, members)];
     }
     let stored = cast(value, to);
+    if let (T::String, T::Uuid) = (from, to) {
+        return vec![format!("toString({stored}) = lower({value})")];
+    }
     let returns = format!("{} = {value}", cast(&stored, from));
     if is_float(from) && is_float(to) {
         return vec![format!("({returns} OR isNaN({value}))")];

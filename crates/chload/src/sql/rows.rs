@@ -138,6 +138,12 @@ pub(crate) fn extended(table: &str, items: &[String]) -> String {
     format!("(SELECT *{more} FROM {table})")
 }
 
+/// A subquery of the rows of all `tables`.
+pub(crate) fn union(tables: impl Iterator<Item = String>) -> String {
+    let selects: Vec<_> = tables.map(|table| format!("SELECT * FROM {table}")).collect();
+    format!("({})", selects.join(" UNION ALL "))
+}
+
 pub(crate) fn count(table: &TableId) -> Statement {
     stored(format!("SELECT count() FROM {}", table.sql()))
 }

@@ -7,17 +7,19 @@ use super::partitions::BuiltClone;
 use super::planned::{Planned, Work};
 use super::predict::{Prediction, Predictor};
 use super::publication::publication;
+use super::pull::Pull;
 use super::rollup::Rollup;
 use super::shard_plan::{ShardPlan, total};
 use super::transcript::Transcript;
 use super::verify;
 use super::via_bucket::BucketRelay;
-use super::{carry, distributed, keep};
+use super::{carry, distributed, keep, query};
 use crate::base::dry_run::Plan;
 use crate::base::error::Result;
 use crate::base::monitor::Phase;
 use crate::base::outcome::Outcome;
 use crate::coordinate::{LoadStatus, LoadTables};
+use crate::input::Input;
 use crate::pipeline::{Encoder, Pass, Tally};
 use crate::plan::Route;
 use crate::publish::{Step, recover, require_all_visible, require_no_mutation};
@@ -55,7 +57,8 @@ pub(super) fn outline(planned: &Planned, rollups: &[Vec<Rollup>]) -> Plan {
         let forecast = Forecast {
             predictions: vec![prediction; shards.len()],
             has_landed: vec![false; shards.len()],
-            insert: Some(insert(first)),
+            // The statement of a pull depends on credentials, which take a request.
+            insert: if first.request.options.pull { None } else { Some(insert(first)) },
             define_distributed: Vec::new(),
         };
         sql = rehearse(planned, shards, forecast, &mut outcome);
@@ -72,16 +75,42 @@ pub(super) async fn dry_run(planned: &mut Planned, rollups: &[Vec<Rollup>]) -> R
             Work::Skip => return Ok(into_plan(planned, planned.outcome(), Vec::new())),
         };
         planned.monitor.enter(Phase::Staging);
-        let predictor = Predictor::new(planned, rollups);
-        if let Pass::Complete(tally) = predictor.read(input).await? {
+        let first = &shards_for_dry_run(planned)[0];
+        let (results, checked) = checked_results(planned, input, first).await?;
+        let pull = results.first().map(|result| result.insert(&first.entry_table()));
+        let predictor = Predictor::new(planned, rollups, results);
+        let pass = if pull.is_some() {
+            predictor.ask_about_results(&checked.places).await?;
+            Pass::Complete(checked)
+        } else {
+            predictor.read(input).await?
+        };
+        if let Pass::Complete(tally) = pass {
             let mut outcome = planned.outcome();
             predictor.check_whole(rollups, &mut outcome).await?;
             let predictions = predictor.finish().await?;
-            return loading(planned, tally, predictions, outcome).await;
+            return loading(planned, tally, predictions, pull, outcome).await;
         }
         drop(predictor);
         planned.survey().await?;
     }
+}
+
+/// The rows that the server would get by itself, once it has checked their values. There may be none.
+async fn checked_results<'a>(
+    planned: &Planned,
+    input: &'a Input,
+    shard: &'a ShardPlan,
+) -> Result<(Vec<QuerySql<'a>>, Tally)> {
+    let client = &planned.topology.shards[0].client;
+    if shard.request.options.pull {
+        return Pull::new(planned, input, shard).await?.check(client).await;
+    }
+    let Some(result) = QuerySql::of(&shard.request, &shard.plan) else {
+        return Ok(Default::default());
+    };
+    let sent = query::count_checked(client, shard, &result).await?;
+    Ok((vec![result], Tally { sent, ..Tally::default() }))
 }
 
 /// The plan of a write that only finishes the append of the earlier `load`.
@@ -93,14 +122,16 @@ async fn finishing(planned: &Planned, load: &str) -> Result<Plan> {
     Ok(into_plan(planned, outcome, statements.iter().map(Statement::shown).collect()))
 }
 
-/// The plan of a write whose rows have all been read.
+/// The plan of a write whose rows have all been read. If the server gets them by itself, `pull` is the
+/// first statement that does.
 async fn loading(
     planned: &Planned,
     tally: Tally,
     predictions: Vec<Prediction>,
+    pull: Option<Statement>,
     mut outcome: Outcome,
 ) -> Result<Plan> {
-    let has_rows = tally.sent > 0 || planned.request.query.is_some();
+    let has_rows = tally.sent > 0;
     outcome.kept_until = planned.request.options.keep_old.map(keep::end_from_now);
     verify::add_tally(&mut outcome, tally, &planned.shards[0]);
     for (prediction, shard) in predictions.iter().zip(&planned.shards) {
@@ -126,7 +157,7 @@ async fn loading(
     let mut forecast = Forecast {
         predictions,
         has_landed: Vec::new(),
-        insert: None,
+        insert: pull,
         define_distributed: Vec::new(),
     };
     for shard in &planned.topology.shards {
@@ -152,7 +183,7 @@ async fn loading(
             }
         }
     }
-    if has_rows {
+    if has_rows && forecast.insert.is_none() {
         forecast.insert = Some(insert_or_pull(planned, &shards[0]).await?);
     }
     if let Some(table) = &planned.topology.distributed {
@@ -262,10 +293,10 @@ fn insert(shard: &ShardPlan) -> Statement {
 async fn insert_or_pull(planned: &Planned, shard: &ShardPlan) -> Result<Statement> {
     let client = &planned.topology.shards[0].client;
     match BucketRelay::open(client, &shard.request.options, &shard.tables).await? {
-        Some(relay) if shard.request.query.is_none() => {
+        Some(relay) => {
             relay.pull(shard, &Encoder::new(&shard.request, &shard.plan).sent, "", 0).await
         }
-        _ => Ok(insert(shard)),
+        None => Ok(insert(shard)),
     }
 }
 

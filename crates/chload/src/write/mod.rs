@@ -29,6 +29,7 @@ mod partitions;
 mod planned;
 mod predict;
 mod publication;
+mod pull;
 mod query;
 mod readiness;
 mod restore;
@@ -136,8 +137,8 @@ impl Prepared {
 }
 
 /// Text is first tried in one pass, as plain values of the table's types. Only if a value does not
-/// fit is all of it surveyed, for another notation or a column that must change, and staged again. A
-/// query whose reply is lost is staged again too.
+/// fit is all of it surveyed, for another notation or a column that must change, and staged again. What
+/// the server reads by itself is staged again if a reply is lost.
 async fn stage_and_verify(planned: &mut Planned) -> Result<(Vec<StagedShard>, Outcome)> {
     let mut delays = planned.topology.shards[0].client.impatient().delays();
     loop {
@@ -159,7 +160,9 @@ async fn stage_and_verify(planned: &mut Planned) -> Result<(Vec<StagedShard>, Ou
         abandon(&shards).await;
         match failure {
             None => planned.survey().await?,
-            Some(error) if planned.request.query.is_some() && error.retry() == Retry::Uncertain => {
+            Some(error)
+                if planned.request.is_read_by_server() && error.retry() == Retry::Uncertain =>
+            {
                 tokio::time::sleep(delays.next().ok_or(error)?).await;
                 planned.start_over().await?;
             }

@@ -1,5 +1,6 @@
 //! The first step of a write: opening the input, observing the table, and planning each shard.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -17,7 +18,7 @@ use crate::input::bucket::Stores;
 use crate::input::{Fingerprint, Input, Source, Survey, Workers};
 use crate::options::{Mode, Percent, Query, Views, WriteOptions, fragment};
 use crate::pipeline::{Budget, RejectsFiles};
-use crate::plan::{Request, Route, Sharding, match_names, plan_table};
+use crate::plan::{FileSchema, Request, Route, Sharding, match_names, plan_table};
 use crate::schema::name::{TableId, quote_all, random_id};
 use crate::schema::table::Replication;
 use crate::server::catalog;
@@ -132,6 +133,7 @@ impl Planned {
             release: client.server().await?.release,
             columns: input.columns.clone(),
             query,
+            pulled: schemas_of(&input),
             is_derived: false,
             matched_names: Default::default(),
             replication: Replication::None,
@@ -342,6 +344,13 @@ impl Planned {
         }
         outcome
     }
+}
+
+/// Each schema of the files that the server is to read, once.
+fn schemas_of(input: &Input) -> Vec<Arc<FileSchema>> {
+    let mut seen = HashSet::new();
+    let schemas = input.pulled.iter().map(|file| &file.schema);
+    schemas.filter(|schema| seen.insert(Arc::as_ptr(schema))).cloned().collect()
 }
 
 /// An input that does not suit the table may have been misread, so its warnings join the error.

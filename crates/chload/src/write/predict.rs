@@ -12,14 +12,14 @@ use super::partitions::Partitions;
 use super::planned::Planned;
 use super::rollup::{self, Rollup};
 use super::shard_plan::ShardPlan;
-use super::{checks, masking, query, verify};
+use super::{checks, masking, verify};
 use crate::base::error::Result;
 use crate::base::outcome::Outcome;
 use crate::base::thread::lock;
 use crate::input::Input;
 use crate::options::Outside;
 use crate::options::scope::Resolved;
-use crate::pipeline::{self, Budget, Encoder, InsertBatch, Pass, Places, Tally};
+use crate::pipeline::{self, Budget, Encoder, InsertBatch, Pass, Places};
 use crate::plan::Route;
 use crate::schema::name::quote_all;
 use crate::schema::partition::key_elements;
@@ -61,6 +61,8 @@ pub(super) struct Predictor<'a> {
     /// The first shard, whose columns and keys stand for all.
     first: &'a ShardPlan,
     client: &'a Client,
+    /// The rows that the server gets by itself, in one part or several. Without any, they are sent.
+    results: Vec<QuerySql<'a>>,
     /// The columns that are sent.
     wanted: BTreeSet<String>,
     encoder: Arc<Encoder>,
@@ -89,13 +91,12 @@ struct WholeInput {
 const MOST_WHOLE_BYTES: usize = 128 << 20;
 
 impl<'a> Predictor<'a> {
-    pub fn new(planned: &'a Planned, rollups: &[Vec<Rollup>]) -> Self {
+    pub fn new(planned: &'a Planned, rollups: &[Vec<Rollup>], results: Vec<QuerySql<'a>>) -> Self {
         let first = &planned.shards[0];
         let supplied: Vec<String> =
             first.plan.mappings.iter().map(|mapping| mapping.column.name.clone()).collect();
         let of_whole = columns_for_whole_checks(first, rollups);
         let (mut wanted, computed) = deciding_columns(first, &supplied, &of_whole);
-        let query = QuerySql::of(&first.request, &first.plan);
 
         if first.plan.feed.is_some() {
             // Whole rows are compared, with each other and with the target's.
@@ -103,7 +104,11 @@ impl<'a> Predictor<'a> {
         }
         let encoder =
             Arc::new(Encoder::new(&first.request, &first.plan).for_dry_run(&wanted, &first.plan));
-        let batch = query.map_or_else(|| encoder.sent.completed(BATCH_TABLE), QuerySql::rows);
+        let batch = match &results[..] {
+            [] => encoder.sent.completed(BATCH_TABLE),
+            [only] => only.rows(),
+            several => sql::rows::union(several.iter().map(QuerySql::rows)),
+        };
         let version = first.plan.computed_version().map(sql::rows::computed);
         let mut slots = Vec::new();
         if let Some(distributed) = &planned.topology.distributed {
@@ -115,6 +120,7 @@ impl<'a> Predictor<'a> {
             planned,
             first,
             client: &planned.topology.shards[0].client,
+            results,
             wanted,
             encoder,
             rows: sql::rows::extended(&batch, &computed),
@@ -126,14 +132,18 @@ impl<'a> Predictor<'a> {
         }
     }
 
+    /// Asks about the rows that the server gets by itself, and has checked.
+    pub async fn ask_about_results(&self, places: &Places) -> Result<()> {
+        self.ask_about(places, |statement| self.with_results(statement)).await
+    }
+
+    fn with_results(&self, statement: Statement) -> Statement {
+        self.results.iter().fold(statement, |statement, result| result.complete(statement))
+    }
+
     /// Reads all of `input`, and asks the server about each batch.
     pub async fn read(&self, input: &Arc<Input>) -> Result<Pass> {
-        let ShardPlan { request, plan, .. } = self.first;
-        if let Some(result) = QuerySql::of(request, plan) {
-            let sent = query::count_checked(self.client, self.first, result).await?;
-            self.ask_about(&Places::default(), |query| result.complete(query)).await?;
-            return Ok(Pass::Complete(Tally { sent, ..Tally::default() }));
-        }
+        let request = &self.first.request;
 
         let mut budget = Budget::new(&request.options, false);
         if !request.mode.key().is_empty() {
@@ -334,23 +344,23 @@ impl<'a> Predictor<'a> {
     pub async fn check_whole(&self, rollups: &[Vec<Rollup>], outcome: &mut Outcome) -> Result<()> {
         let whole =
             self.whole.as_ref().map(|whole| std::mem::take(&mut *lock(whole))).unwrap_or_default();
-        let query = QuerySql::of(&self.first.request, &self.first.plan);
-        let has_rows = query.is_some() || !whole.native.is_empty();
+        let has_rows = !self.results.is_empty() || !whole.native.is_empty();
         if whole.is_too_large {
             let warning =
                 "the input is too large for a dry run to check its assertions, days and slices";
             outcome.warnings.push(warning.to_owned());
         }
         let native = bytes::Bytes::from(whole.native);
-        let with_rows = |statement: Statement| match query {
-            Some(query) => query.complete(statement),
-            None if has_rows => self.encoder.sent.with_settings(statement).with_table(
+        let with_rows = |statement: Statement| {
+            if native.is_empty() {
+                return self.with_results(statement);
+            }
+            self.encoder.sent.with_settings(statement).with_table(
                 BATCH_TABLE,
                 &whole.structure,
                 "Native",
                 native.clone(),
-            ),
-            None => statement,
+            )
         };
         let is_at_hand = has_rows && !whole.is_too_large;
         if is_at_hand {

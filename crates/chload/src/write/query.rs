@@ -50,7 +50,7 @@ pub(super) fn outline(query: &BoundSql) -> String {
 }
 
 /// Runs the query into staging. It is sent once, since nothing would tell a part of its rows from all.
-pub(super) async fn stage(client: &Client, shard: &ShardPlan, query: QuerySql<'_>) -> Result<()> {
+pub(super) async fn stage(client: &Client, shard: &ShardPlan, query: &QuerySql<'_>) -> Result<()> {
     let Err(error) = client.run_once(&query.insert(&shard.entry_table())).await else {
         return Ok(());
     };
@@ -60,25 +60,46 @@ pub(super) async fn stage(client: &Client, shard: &ShardPlan, query: QuerySql<'_
     {
         return Err(misfit);
     }
-    Err(error)
+    Err(with_column(error, query))
+}
+
+/// Some values fail their cast before their check can tell of them.
+fn with_column(error: Error, query: &QuerySql<'_>) -> Error {
+    /// The codes for text that does not parse or is too long, a null, and a number out of range.
+    const MISFITS: [u32; 10] = [6, 376, 675, 676, 131, 349, 69, 70, 321, 407];
+    let (Some(code), Some(column)) =
+        (error.code().filter(|code| MISFITS.contains(code)), query.failed_cast(error.message()))
+    else {
+        return error;
+    };
+    let cause = error.message().split(": while executing").next().unwrap_or_default();
+    Error::data(format!("a value does not fit: {cause}")).with_code(code).in_column(column)
 }
 
 /// Gives the number of the result's rows, and fails at a value that does not fit its column.
 pub(super) async fn count_checked(
     client: &Client,
     shard: &ShardPlan,
-    query: QuerySql<'_>,
+    query: &QuerySql<'_>,
 ) -> Result<u64> {
-    let (rows, misfits): (u64, Vec<(usize, String)>) = client.row(&query.misfits()).await?;
-    let Some((index, value)) = misfits.first() else {
+    let (rows, misfits): (u64, Vec<(usize, String, String)>) =
+        client.row(&query.misfits()).await.map_err(|error| with_column(error, query))?;
+    let Some((index, value, file)) = misfits.first() else {
         return Ok(rows);
     };
     let column = &shard.plan.mappings[*index].column;
+    let source = if file.is_empty() { "query" } else { "file" };
     let message = match value.as_str() {
         "null" if column.ty.is_nullable() => "a key or a version cannot be null".to_owned(),
-        _ => format!("the query gives {}, which does not fit {}", shorten(value, 100), column.ty),
+        _ => {
+            format!("the {source} gives {}, which does not fit {}", shorten(value, 100), column.ty)
+        }
     };
-    Err(Error::data(message)
-        .in_column(&column.name)
-        .with_hint("convert or leave out such values in the query"))
+    let error = Error::data(message).in_column(&column.name);
+    if file.is_empty() {
+        return Err(error.with_hint("convert or leave out such values in the query"));
+    }
+    Err(error
+        .in_file(file)
+        .with_hint("without --pull, chload names the row and says what can be done"))
 }

@@ -54,6 +54,7 @@ impl ShardPlan {
             release: server.release,
             columns: Vec::new(),
             query: None,
+            pulled: Vec::new(),
             is_derived: true,
             matched_names: Default::default(),
             exactly_once: false,

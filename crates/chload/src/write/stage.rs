@@ -15,6 +15,7 @@ use crate::options::Mode;
 use crate::pipeline::{self, Budget, Encoder, InsertBatch, Pass, Tally};
 use crate::server::http::Upload;
 
+use super::pull::Pull;
 use crate::sql::query::QuerySql;
 
 pub(super) async fn stage(
@@ -34,11 +35,16 @@ pub(super) async fn stage(
 
     let first = &shards[0];
     if let Some(result) = QuerySql::of(&first.shard.request, &first.shard.plan) {
-        let staging = query::stage(&first.workspace.client, &first.shard, result);
+        let staging = query::stage(&first.workspace.client, &first.shard, &result);
         planned.monitor.unless_cancelled(staging).await?;
         return Ok(Pass::Complete(Tally::default()));
     }
     let options = &planned.request.options;
+    if options.pull {
+        let pull = Pull::new(planned, input, &first.shard).await?;
+        let staging = pull.stage(planned, &first.workspace.client);
+        return planned.monitor.unless_cancelled(staging).await.map(Pass::Complete);
+    }
     let relay = BucketRelay::open(&first.workspace.client, options, &first.shard.tables).await?;
     let mut pass = send_rows(planned, input, first, relay.as_ref()).await;
     if let Some(relay) = relay

@@ -75,31 +75,16 @@ impl BucketRelay {
         let file = on_thread(move || bucket::to_parquet(&layout, batch.blocks)).await?;
         lock(&self.owned).insert(path.clone());
         self.bucket.put(&path, file).await?;
-        client.run(&pull).await.map_err(|error| self.explain(error, &path))?;
+        let wrote = format!("chload wrote {}", self.bucket.url(&path));
+        client
+            .run(&pull)
+            .await
+            .map_err(|error| explain_failed_read(error, &self.bucket, &wrote))?;
         // An object that cannot be deleted now is tried again at the end, and is no reason to fail.
         if self.bucket.delete(&path).await.is_ok() {
             lock(&self.owned).remove(&path);
         }
         Ok(())
-    }
-
-    /// The error for a pull of `path` that failed.
-    fn explain(&self, error: Error, path: &str) -> Error {
-        let error = error.reworded(|text| self.bucket.redacted(text));
-        match error.code() {
-            Some(code::ACCESS_DENIED) => error.with_hint(
-                "staging through a bucket needs CREATE TEMPORARY TABLE ON *.*, and READ ON S3 or AZURE",
-            ),
-            Some(code) if STORE_ERRORS.contains(&code) => {
-                let url = self.bucket.url(path);
-                let cause = error.message();
-                let message = format!("chload wrote {url}, but the ClickHouse server cannot read it: {cause}");
-                let hint = "check the server's credentials, and that it reaches the store; \
-                    --staging-server-endpoint gives it another address";
-                Error::new(ErrorKind::Storage, message).with_code(code).with_hint(hint)
-            }
-            _ => error,
-        }
     }
 
     /// Deletes what is left. If that fails, it gives a warning that says so.
@@ -114,6 +99,24 @@ impl BucketRelay {
             }
         }
         None
+    }
+}
+
+/// The error for a statement that reads from `bucket`. `reached` says how chload itself has reached the object.
+pub(super) fn explain_failed_read(error: Error, bucket: &Bucket, reached: &str) -> Error {
+    let error = error.reworded(|text| bucket.redacted(text));
+    match error.code() {
+        Some(code::ACCESS_DENIED) => error.with_hint(
+            "reading from a bucket needs CREATE TEMPORARY TABLE ON *.*, and READ ON S3 or AZURE",
+        ),
+        Some(code) if STORE_ERRORS.contains(&code) => {
+            let cause = error.message();
+            let message = format!("{reached}, but the ClickHouse server cannot read it: {cause}");
+            let hint = "check the server's credentials, and that it reaches the store; \
+                    --staging-server-endpoint gives it another address";
+            Error::new(ErrorKind::Storage, message).with_code(code).with_hint(hint)
+        }
+        _ => error,
     }
 }
 

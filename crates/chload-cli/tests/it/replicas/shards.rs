@@ -1,7 +1,7 @@
 //! A `Distributed` table on two shards of two replicas.
 
-use super::input;
-use crate::rig::{Balancer, Cluster, Database, Db, Picks};
+use super::{contents, create_table, input};
+use crate::rig::{Balancer, Cluster, Database, Db, Picks, Store, listed};
 
 /// The ids in the table of each server.
 fn ids(db: &Db) -> Vec<String> {
@@ -45,7 +45,32 @@ fn every_command_works_behind_a_balancer_and_with_a_first_replica_down() {
     assert_eq!(db.load(&format!("{create} {directly}"))["skipped"], true);
     db.run("append u in.csv --cluster main --shard-by assumeNotNull(id)")
         .fails(1, &["a replica of shard 2 was not reached"]);
+    let store = Store::s3();
+    db.env.extend(store.env.clone());
+    for (id, day) in [(5, "2024-01-01"), (6, "2024-03-01")] {
+        db.input(&format!("SELECT {id} AS id, toDate32('{day}') AS d, 1 AS n"));
+        store.put(&format!("stage/{}/{id}.parquet", db.name), &db.path("in.parquet"));
+    }
+    db.load(&format!("replace t s3://stage/{} --all --pull {directly}", db.name));
     cluster.servers[2].revive();
     assert_eq!(ids(&db), ["[6]", "[6]", "[5]", "[5]"]);
+    assert_eq!(db.sql("SELECT sum(n) FROM t"), "2");
     assert_eq!(db.leftovers(), "");
+}
+
+#[test]
+fn replicas_share_the_files_of_a_pull() {
+    for database in [Database::Ordinary, Database::Replicated] {
+        let store = Store::s3();
+        let (db, url) = store.serving(Cluster::shared().db(database));
+        create_table(&db);
+        for id in [7, 8] {
+            db.input(&format!("SELECT {id} AS id, toDate32('2024-01-01') AS d, 1 AS n"));
+            store.put(&format!("{url}/{id}.parquet"), &db.path("in.parquet"));
+        }
+        let replace = format!("replace t {url} --pull --value 2024-01-01");
+        assert!(listed(&db.load(&format!("{replace} --dry-run"))["sql"]).contains("s3Cluster("));
+        db.load(&replace);
+        assert_eq!(contents(&db), "2:0 3:0 7:1 8:1");
+    }
 }

@@ -4,7 +4,7 @@ use object_store::aws::AwsCredentialProvider;
 
 use super::address::percent_encoded;
 use crate::base::error::{Error, Result};
-use crate::sql::pull::Remote;
+use crate::sql::remote::Remote;
 
 /// The bucket's address as the server sees it, with this process's credentials for it.
 pub(super) enum ServerEndpoint {

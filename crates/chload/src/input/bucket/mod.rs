@@ -18,6 +18,7 @@ mod stores;
 pub(crate) use address::{Address, is_bucket_url};
 pub(crate) use encode::to_parquet;
 pub(crate) use listing::Listed;
-pub(super) use object::{OpenObject, StoredObject};
+pub(super) use object::OpenObject;
+pub(crate) use object::StoredObject;
 pub(crate) use store::Bucket;
 pub(crate) use stores::{Stores, upload};

@@ -10,7 +10,7 @@ use object_store::ObjectMeta;
 use tokio::runtime;
 
 use super::store::Bucket;
-use crate::base::error::Error;
+use crate::base::error::{Error, Result};
 use crate::base::thread::lock;
 
 /// A read in a new place fetches at least so much. Reading on doubles that, up to the second size.
@@ -25,7 +25,7 @@ const LEAST_SHARE: u64 = 128 << 10;
 /// One version of an object.
 pub(crate) struct StoredObject {
     pub meta: ObjectMeta,
-    bucket: Arc<Bucket>,
+    pub bucket: Arc<Bucket>,
     runtime: runtime::Handle,
     first_failure: OnceLock<Error>,
 }
@@ -36,7 +36,26 @@ impl StoredObject {
     }
 
     pub fn url(&self) -> String {
-        self.bucket.url(self.meta.location.as_ref())
+        self.bucket.url(self.key())
+    }
+
+    pub fn key(&self) -> &str {
+        self.meta.location.as_ref()
+    }
+
+    /// Fails if it has been written or deleted since it was listed. A listing has finer times than a reply.
+    pub async fn require_unchanged(&self) -> Result<()> {
+        let mark = |meta: &ObjectMeta| {
+            (
+                meta.size,
+                meta.last_modified.timestamp(),
+                meta.e_tag.as_ref().map(|tag| tag.replace('"', "")),
+            )
+        };
+        match self.bucket.head(self.key()).await? {
+            Some(now) if mark(&now) == mark(&self.meta) => Ok(()),
+            _ => Err(Error::conflict("the file changed during the load").in_file(&self.url())),
+        }
     }
 
     /// Why a read of it failed, if one has.

@@ -19,7 +19,7 @@ use super::access::ServerAccess;
 use super::address::percent_encoded;
 use super::listing::{self, Listed};
 use crate::base::error::{Error, ErrorKind, Result, shorten};
-use crate::sql::pull::Remote;
+use crate::sql::remote::Remote;
 
 /// The least size of one part of an upload, the most parts that S3 takes, and how many may be on their way.
 const PART_BYTES: u64 = 16 << 20;
@@ -197,7 +197,8 @@ fn is_denied(cause: &object_store::Error) -> bool {
 pub(super) fn hide_secrets(text: &str, secrets: &[String]) -> String {
     let mut text = text.to_owned();
     for secret in secrets {
-        text = text.replace(secret, "[hidden]");
+        // The server has been seen to echo one in lower case.
+        text = text.replace(secret, "[hidden]").replace(&secret.to_lowercase(), "[hidden]");
     }
     text
 }

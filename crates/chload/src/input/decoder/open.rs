@@ -15,14 +15,17 @@ use crate::input::file::InputFile;
 use crate::input::folders::{self, FolderColumn, Pruning};
 use crate::input::format::arrow::ArrowDecoder;
 use crate::input::format::pandas::{self, RangeIndex};
-use crate::input::format::parquet::ParquetDecoder;
+use crate::input::format::parquet::{FooterSummary, ParquetDecoder};
 use crate::input::format::{self, Contents, TextFiles, mixed_formats};
+use crate::input::pulled::{PulledFile, read_footers};
 use crate::input::workers::Workers;
 use crate::options::{Format, InputOptions};
 
 /// The decoders of a dataset, and what they know before any row is read.
 pub(in crate::input) struct OpenedDataset {
     pub decoders: Vec<Decoder>,
+    /// In place of any decoders, if the server is to read the files.
+    pub pulled: Vec<PulledFile>,
     pub columns: Vec<InputColumn>,
     pub rows: Option<u64>,
     pub notes: Vec<String>,
@@ -57,6 +60,7 @@ pub(in crate::input) fn open(
     let first_file = dataset.fragments.first().map(|fragment| fragment.file.name.clone());
     let mut opened = OpenedDataset {
         decoders: Vec::new(),
+        pulled: Vec::new(),
         columns: Vec::new(),
         rows: Some(0),
         first_file: first_file.unwrap_or_default(),
@@ -68,13 +72,15 @@ pub(in crate::input) fn open(
         paths: Vec::new(),
         workers: workers.clone(),
     };
-    for fragment in dataset.fragments {
-        if let Some(table) = &fragment.table {
-            opened.add_table(table, pruning).map_err(|error| error.in_file(table.name()))?;
-            continue;
+    if workers.pulls {
+        read_footers(&dataset, &workers.monitor, |file, key, summary| {
+            let name = file.name.clone();
+            opened.add_pulled(file, key, summary).map_err(|error| error.in_file(&name))
+        })?;
+    } else {
+        for fragment in dataset.fragments {
+            opened.add_fragment(fragment, pruning, options)?;
         }
-        let name = fragment.file.name.clone();
-        opened.add_contents(fragment, options).map_err(|error| error.in_file(&name))?;
     }
     opened.folders = folders::columns_of(&opened.paths)?;
     if let [Decoder::Text(text)] = &opened.decoders[..] {
@@ -98,6 +104,39 @@ pub(in crate::input) fn open(
 }
 
 impl OpenedDataset {
+    fn add_fragment(
+        &mut self,
+        fragment: Fragment,
+        pruning: Option<&Pruning>,
+        options: &InputOptions,
+    ) -> Result<()> {
+        if let Some(table) = &fragment.table {
+            return self.add_table(table, pruning).map_err(|error| error.in_file(table.name()));
+        }
+        let name = fragment.file.name.clone();
+        self.add_contents(fragment, options).map_err(|error| error.in_file(&name))
+    }
+
+    fn add_pulled(&mut self, file: PulledFile, key: &str, summary: FooterSummary) -> Result<()> {
+        let FooterSummary { mut columns, rows, index } = summary;
+        if let Some(Ok(column)) = index.map(|index| index.column(rows)) {
+            columns.insert(
+                0,
+                InputColumn {
+                    obstacle: Some(
+                        "it is a pandas index, which only chload can compute, without --pull"
+                            .to_owned(),
+                    ),
+                    ..column
+                },
+            );
+        }
+        self.rows = self.rows.map(|before| before.saturating_add(rows));
+        self.paths.push((file.name.clone(), key.to_owned()));
+        self.pulled.push(file);
+        self.add_columns(columns)
+    }
+
     fn add_table(&mut self, table: &DeltaTable, pruning: Option<&Pruning>) -> Result<()> {
         let (decoder, summary) = DeltaDecoder::open(table, pruning, &self.workers)?;
         self.rows = self.rows.zip(summary.rows).map(|(before, rows)| before.saturating_add(rows));

@@ -12,13 +12,14 @@ use parquet::basic::Encoding;
 use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData, RowGroupMetaData};
 
 use super::pages::{Pages, damaged, decode};
-use super::{int96, spark, types};
+use super::{int96, spark, stored, types};
 use crate::base::error::{Error, Result};
 use crate::convert::{InputColumn, Nulls, VARIANT};
 use crate::input::chunk::{Chunk, Task, Tasks, chunk_rows};
 use crate::input::file::InputFile;
 use crate::input::format::arrow::bounded_slices;
 use crate::input::format::pandas::{self, RangeIndex};
+use crate::plan::FileSchema;
 
 /// One Parquet file. Its footer is read again for each pass, since an input may have very many.
 pub(in crate::input) struct ParquetDecoder {
@@ -38,6 +39,34 @@ pub(in crate::input) struct FooterSummary {
     pub index: Option<RangeIndex>,
 }
 
+impl FooterSummary {
+    fn of(footer: &ArrowReaderMetadata, int96_unit: TimeUnit) -> Self {
+        let metadata = footer.metadata();
+        let fields = int96::with_unit(footer, int96_unit);
+
+        let mut columns = Vec::new();
+        for (field, nulls) in fields.iter().zip(stated_nulls(metadata, fields.len())) {
+            columns.push(InputColumn::typed(field, nulls));
+        }
+        let stored = footer.parquet_schema().root_schema().get_fields();
+        for (column, stored) in columns.iter_mut().zip(stored) {
+            if types::has_variant(stored) {
+                column.obstacle = Some(VARIANT.to_owned());
+            }
+        }
+        let index = pandas::annotate(footer.schema(), &mut columns);
+        let group_rows = metadata.row_groups().iter().map(|group| group.num_rows() as u64);
+        let rows = group_rows.fold(0, u64::saturating_add);
+        Self { columns, rows, index }
+    }
+}
+
+/// What there is to know about a file whose pages are left to the server.
+pub(in crate::input) fn read_only_footer(file: &InputFile) -> Result<(FooterSummary, FileSchema)> {
+    let footer = read_footer(file, &Pages::open(file, usize::MAX)?)?;
+    Ok((FooterSummary::of(&footer, TimeUnit::Nanosecond), stored::schema(file, &footer)?))
+}
+
 impl ParquetDecoder {
     /// Reads the footer. INT96 timestamps get the `preferred_unit` if that holds them exactly.
     pub fn open(
@@ -54,24 +83,9 @@ impl ParquetDecoder {
                 .with_hint("raise --memory, or write the file with smaller pages or row groups"));
         }
         let int96_unit = int96::exact_unit(&file, &pages, metadata, preferred_unit)?;
-        let fields = int96::with_unit(&footer, int96_unit);
-
-        let mut columns = Vec::new();
-        for (field, nulls) in fields.iter().zip(stated_nulls(metadata, fields.len())) {
-            columns.push(InputColumn::typed(field, nulls));
-        }
-        let stored = footer.parquet_schema().root_schema().get_fields();
-        for (column, stored) in columns.iter_mut().zip(stored) {
-            if types::has_variant(stored) {
-                column.obstacle = Some(VARIANT.to_owned());
-            }
-        }
-        let index = pandas::annotate(footer.schema(), &mut columns);
-        let group_rows = metadata.row_groups().iter().map(|group| group.num_rows() as u64);
-        let rows = group_rows.fold(0, u64::saturating_add);
         Ok((
             Self { file, int96_unit, largest_page, open_pages },
-            FooterSummary { columns, rows, index },
+            FooterSummary::of(&footer, int96_unit),
         ))
     }
 

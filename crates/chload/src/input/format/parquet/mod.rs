@@ -7,8 +7,9 @@ mod decoder;
 mod int96;
 mod pages;
 mod spark;
+mod stored;
 mod types;
 
-pub(in crate::input) use decoder::ParquetDecoder;
+pub(in crate::input) use decoder::{FooterSummary, ParquetDecoder, read_only_footer};
 
 pub(in crate::input) use types::with_views;

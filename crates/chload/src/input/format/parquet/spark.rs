@@ -11,13 +11,8 @@ use chrono::{Datelike, NaiveDate};
 use parquet::file::metadata::ParquetMetaData;
 
 use crate::base::error::{Error, Result};
-use crate::base::time::DAY;
+use crate::base::time::{DAY, FIRST_GREGORIAN_DAY, FIRST_SAFE_DAY};
 use crate::schema::types::unit_digits;
-
-/// 15 October 1582, in days since 1970.
-const FIRST_GREGORIAN_DAY: i32 = -141_427;
-/// 1 January 1900. Later timestamps are the same in both calendars.
-const FIRST_SAFE_DAY: i64 = -25_567;
 
 /// Whether Spark wrote the dates or timestamps of a file in its old calendar.
 pub(super) fn is_legacy(metadata: &ParquetMetaData) -> bool {
