@@ -33,7 +33,7 @@ if TYPE_CHECKING:
     from .progress import Progress
     from .query import Query
     from .reader import Reader
-    from .results import Check, Cleaned, HistoryEntry, Plan, Refresh, Report, SchemaChange
+    from .results import Check, Cleaned, HistoryEntry, LoadedFile, Plan, Refresh, Report, SchemaChange
     from .subscribers import Subscriber, Tables, subscriber, watch
 
     __version__: str
@@ -84,6 +84,7 @@ __all__ = [
     "InternalError",
     "LazyTable",
     "LoadWarning",
+    "LoadedFile",
     "PartialWriteError",
     "Plan",
     "Progress",

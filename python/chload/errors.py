@@ -31,6 +31,8 @@ class Error(Exception):
     """The offending value as text, shortened if it is long."""
     partitions: Sequence[str] = ()
     """For a `PartialWriteError`, the ids of the partitions not known to be published."""
+    retryable: bool = False
+    """Whether the same write is safe to run again, and may then succeed without anyone's help."""
 
     def __init__(
         self,

@@ -22,7 +22,7 @@ class _ParamOptions(TypedDict, total=False):
 
 
 class ScopeOptions(_ParamOptions, total=False):
-    """Which rows a call is about: one of `all`, `window`, `from_` and `values`, and any `where`."""
+    """Which rows a call is about: `all`, `window`, `from_`, `last` or `values`, and any `where`."""
 
     all: bool
     """Every row."""
@@ -34,6 +34,8 @@ class ScopeOptions(_ParamOptions, total=False):
     """Its end, with the whole period that it names."""
     until: Bound
     """Its end, excluded."""
+    last: str
+    """So many periods, the current one included: `"6h"`, `"3d"`, `"2mo"` or `"1y"`."""
     values: Iterable[Bound]
     """The rows that hold one of these values or periods."""
     value: Bound | Iterable[Bound]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import logging
 import sys
 import warnings
 from dataclasses import dataclass, field, fields
@@ -53,6 +54,16 @@ class Refresh:
 
     def __repr__(self) -> str:
         return _brief(self)
+
+
+@dataclass(frozen=True)
+class LoadedFile:
+    """One file of a write's input."""
+
+    name: str
+    """Its path or URL."""
+    bytes: int | None
+    """Its size as it is stored. That of a pipe is not known."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -137,6 +148,8 @@ class Report(_Details, _Run):
 
     id: str = field(default="", kw_only=True)
     """Its id in the history. The ids of its queries begin with `chload-` and this."""
+    inputs: list[LoadedFile] = field(default_factory=list, kw_only=True)
+    """The files that were read. Rows in memory and queries have none."""
 
     def __repr__(self) -> str:
         return _brief(self)
@@ -257,6 +270,8 @@ def _parse(kind: type[_T], data: str, text: str | None = None) -> _T:
     ]
     if issubclass(kind, _Outcome):
         values["views"] = [_from_values(Refresh, refresh) for refresh in values["views"]]
+    if issubclass(kind, Report):
+        values["inputs"] = [LoadedFile(file["name"], file["bytes"]) for file in values["inputs"]]
     result = _from_values(kind, values)
     if text is not None:
         vars(result)["_text"] = text
@@ -264,13 +279,14 @@ def _parse(kind: type[_T], data: str, text: str | None = None) -> _T:
 
 
 def _warn_of(reports: list[Report]) -> list[Report]:
-    """Issue the reports' warnings, at the first line of code outside this package."""
+    """Log the reports, and issue their warnings at the first line of code outside this package."""
     level = 1
     frame = sys._getframe()
     while frame.f_back and frame.f_globals.get("__package__") == __package__:
         level += 1
         frame = frame.f_back
     for report in reports:
+        logging.getLogger("chload").info("%s", report)
         for warning in report.warnings:
             warnings.warn(f"{report.table}: {warning}", LoadWarning, stacklevel=level)
     return reports

@@ -2,6 +2,7 @@
 
 use std::fmt::Display;
 use std::io::{self, IsTerminal, Write};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use chload::support::printable;
@@ -13,6 +14,9 @@ use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
 use crate::args::OutputArgs;
+
+/// Whether standard output has its one JSON document, as after a `check` that then fails.
+static HAS_RESULT: AtomicBool = AtomicBool::new(false);
 
 #[derive(Clone, Copy, Debug)]
 pub struct Console {
@@ -50,6 +54,7 @@ impl Console {
     /// Prints a result: `value` under `--json`, else `text`.
     pub fn result(self, value: &impl Serialize, text: impl Display) -> Result<()> {
         if self.json {
+            HAS_RESULT.store(true, Ordering::Relaxed);
             return print_json(Stdout, value);
         }
         writeln!(Stdout, "{text}").map_err(unwritable)
@@ -95,6 +100,17 @@ impl Console {
                 Err(_) => draw(&bar, monitor),
             }
         }
+    }
+}
+
+/// Prints the JSON of a failure, unless a result stands in its place.
+pub fn print_failure(error: &impl Serialize) {
+    #[derive(Serialize)]
+    struct Failure<T> {
+        error: T,
+    }
+    if !HAS_RESULT.load(Ordering::Relaxed) {
+        let _ = print_json(io::stdout(), &Failure { error });
     }
 }
 

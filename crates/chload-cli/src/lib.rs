@@ -9,28 +9,40 @@ mod panics;
 use std::ffi::OsString;
 use std::io::Write;
 
+use chload::support::job_schema;
 use chload::{Destination, Error, ErrorKind, Job, Monitor, Result};
 
 use crate::args::{Command, Invocation};
 use crate::commands::Context;
-use crate::console::{Console, Stdout};
+use crate::console::{Console, Stdout, unwritable};
 
 /// Runs the command line `arguments`, the program's name first, and gives the exit status.
 pub fn run(arguments: impl IntoIterator<Item = impl Into<OsString> + Clone>) -> u8 {
-    let invocation = match args::parse(arguments) {
+    let arguments: Vec<OsString> = arguments.into_iter().map(Into::into).collect();
+    let invocation = match args::parse(&arguments) {
         Ok(invocation) => invocation,
         Err(usage) => {
             let _ = usage.print();
-            return if usage.use_stderr() { 2 } else { 0 };
+            if !usage.use_stderr() {
+                return 0;
+            }
+            if arguments.iter().any(|argument| argument == "--json") {
+                console::print_failure(&args::usage_as_json(&usage));
+            }
+            return 2;
         }
     };
     let monitor = Monitor::new();
     let verbose = invocation.output.verbose > 0;
+    let json = invocation.output.json;
     let Err(error) = panics::guard(&monitor, verbose, || execute(invocation, &monitor)) else {
         return 0;
     };
     let _ = writeln!(std::io::stderr(), "error: {error}");
     panics::print_location(&error);
+    if json {
+        console::print_failure(&error);
+    }
     if error.kind() == ErrorKind::PartialWrite { 3 } else { 1 }
 }
 
@@ -39,6 +51,9 @@ fn execute(invocation: Invocation, monitor: &Monitor) -> Result<()> {
     if let Command::Completions { shell } = command {
         clap_complete::generate(shell, &mut args::grammar(), "chload", &mut Stdout);
         return Ok(());
+    }
+    if let Command::JobSchema = command {
+        return writeln!(Stdout, "{:#}", job_schema()).map_err(unwritable);
     }
     let console = Console::new(&output);
     let job = command.job().map(Job::load).transpose()?;

@@ -11,6 +11,7 @@ pub fn exception(py: Python<'_>, error: &Error) -> PyErr {
         "hint": error.hint(),
         "table": error.table(),
         "code": error.code(),
+    "retryable": error.is_retryable(),
         "partitions": error.partitions(),
         "file": place.file,
         "row": place.row,

@@ -17,8 +17,13 @@ use crate::schema::name::TableName;
 use crate::schema::table::{Engine, extras_of};
 use crate::schema::types::{ColumnType, Nested};
 
-const RULES: Rules =
-    Rules { cast: true, zone: None, server_zone: chrono_tz::UTC, calendar: Calendar::WIDE };
+const RULES: Rules = Rules {
+    cast: true,
+    zone: None,
+    server_zone: chrono_tz::UTC,
+    calendar: Calendar::WIDE,
+    now: chrono::DateTime::UNIX_EPOCH,
+};
 
 /// A type that is understood prints as a name that means the same.
 pub fn type_names(bytes: &[u8]) {

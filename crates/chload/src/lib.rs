@@ -91,6 +91,7 @@ mod write;
 pub mod support {
     pub use crate::base::error::{nearest, printable};
     pub use crate::input::OMITTED;
+    pub use crate::job::job_schema;
     pub use crate::options::declare::{Declaration, Declared, Offered, heading};
     pub use crate::options::keys::{options_of_a_write, read_keys};
     pub use crate::options::parse::duration;
@@ -117,7 +118,7 @@ pub use base::dry_run::Plan;
 pub use base::error::{Error, ErrorKind, Location, Result};
 pub use base::history::HistoryEntry;
 pub use base::monitor::{Monitor, Phase, Progress};
-pub use base::report::{Refresh, Report, SchemaChange};
+pub use base::report::{LoadedFile, Refresh, Report, SchemaChange};
 pub use base::secret::Secret;
 pub use convert::EpochUnit;
 pub use destination::{Check, Destination, SqlOutput};

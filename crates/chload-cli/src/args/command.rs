@@ -39,7 +39,7 @@ Examples:
     Append(WriteArgs),
     /// Replace a window, some values or the whole of a table
     #[command(
-        override_usage = "chload replace [OPTIONS] <--all|--from <A>|--value <V>|--present|--where <SQL>> <TABLE> <INPUT>..."
+        override_usage = "chload replace [OPTIONS] <--all|--from <A>|--last <N>|--value <V>|--present|--where <SQL>> <TABLE> <INPUT>..."
     )]
     #[command(after_help = "\
 Examples:
@@ -75,7 +75,7 @@ Examples:
     },
     /// Delete a window, some values or all rows of a table
     #[command(
-        override_usage = "chload delete [OPTIONS] <--all|--from <A>|--value <V>|--where <SQL>> <TABLE>"
+        override_usage = "chload delete [OPTIONS] <--all|--from <A>|--last <N>|--value <V>|--where <SQL>> <TABLE>"
     )]
     #[command(after_help = "\
 Examples:
@@ -120,6 +120,9 @@ Examples:
     Run {
         /// The job file
         job: PathBuf,
+        /// Load only this table; may be repeated
+        #[arg(long, value_name = "TABLE", help_heading = "Run")]
+        only: Vec<TableName>,
     },
     /// Load the tables of a job file whenever their inputs have a new version
     #[command(after_help = "\
@@ -169,6 +172,11 @@ Examples:
         #[arg(long)]
         format: Option<String>,
     },
+    /// Print the JSON Schema of job files, for editors
+    #[command(after_help = "\
+Examples:
+  chload job-schema > job.schema.json")]
+    JobSchema,
     /// Print a script that completes commands and flags in a shell
     #[command(after_help = "\
 Examples:

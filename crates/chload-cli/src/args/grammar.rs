@@ -34,7 +34,7 @@ pub fn parse(
     let command = Cli::from_arg_matches(&matches)?.command;
     let (name, matches) = matches.remove_subcommand().unwrap_or_default();
     let output = match command {
-        Command::Completions { .. } => OutputArgs::default(),
+        Command::Completions { .. } | Command::JobSchema => OutputArgs::default(),
         _ => OutputArgs::from_arg_matches(&matches)?,
     };
     let flags = Flags(matches);
@@ -43,6 +43,14 @@ pub fn parse(
         return Err(usage.error(ErrorKind::ArgumentConflict, error));
     }
     Ok(Invocation { command, output, flags })
+}
+
+/// A command line that does not parse, in the form of any other failure.
+pub fn usage_as_json(error: &clap::Error) -> serde_json::Value {
+    let text = error.to_string();
+    let cause = text.trim_start_matches("error: ").split("\n\n").next().unwrap_or_default();
+    let message = cause.split_whitespace().collect::<Vec<_>>().join(" ");
+    serde_json::json!({"kind": "usage", "message": message, "hint": "--help lists the options", "retryable": false})
 }
 
 /// Runs the library's checks of which options go together, and which a command needs. A scope's
@@ -75,7 +83,7 @@ fn headings(command: &str) -> &'static [&'static str] {
         "delete" | "run" => &[SCOPE, SAFETY, CONNECTION, RESOURCES, OUTPUT],
         "read" | "count" => &[SCOPE, CONNECTION, RESOURCES, OUTPUT],
         "clean" => &[STAGING, CONNECTION, RESOURCES, OUTPUT],
-        "completions" => &[],
+        "completions" | "job-schema" => &[],
         _ => &[CONNECTION, RESOURCES, OUTPUT],
     }
 }

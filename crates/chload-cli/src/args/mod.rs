@@ -10,4 +10,4 @@ mod staging;
 
 pub use command::{Command, OutputArgs, ReadArgs, RowsArgs, WriteArgs};
 pub use flags::Flags;
-pub use grammar::{Invocation, grammar, parse};
+pub use grammar::{Invocation, grammar, parse, usage_as_json};

@@ -32,10 +32,10 @@ pub async fn run(command: &Command, job: Option<Job>, context: &Context) -> Resu
         Command::Clean { older_than } => {
             context.interruptible(write::clean(context, *older_than)).await
         }
-        Command::Run { .. } => job::run(context, loaded()?).await,
+        Command::Run { only, .. } => job::run(context, loaded()?.only(only)?).await,
         Command::Watch { interval, settle, .. } => {
             job::watch(context, loaded()?, *interval, *settle).await
         }
-        Command::Completions { .. } => Ok(()),
+        Command::Completions { .. } | Command::JobSchema => Ok(()),
     }
 }

@@ -19,9 +19,14 @@ pub async fn run(context: &Context, job: Job) -> Result<()> {
     if context.dry_run {
         return dry_run(context, &job).await;
     }
+    let early = job.backfill_warnings();
+    for warning in &early {
+        console.note(format_args!("warning: {warning}"));
+    }
     let reports = console.with_progress(monitor, job.run(destination, monitor)).await?;
-    for report in &reports {
-        console.summary(report);
+    for mut report in reports.iter().cloned() {
+        report.warnings.retain(|warning| !early.contains(warning));
+        console.summary(&report);
     }
     console.json_of_finished_work(&reports);
     Ok(())

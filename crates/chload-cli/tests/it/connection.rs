@@ -215,13 +215,13 @@ fn the_plain_grants_suffice_and_missing_ones_are_listed_at_once() {
         return;
     }
     let missing = format!(
-        "GRANT CREATE TABLE, DROP TABLE, ALTER DELETE ON `{}`.*, TABLE ENGINE ON MergeTree TO `poor`",
+        "GRANT ALTER DELETE ON `{0}`.`t`, CREATE TABLE, DROP TABLE ON `{0}`._chload_*, TABLE ENGINE ON MergeTree TO `poor`",
         db.name
     );
     db.refuses("replace t in.parquet --all --user poor", &[&missing]);
     db.sql(&format!("SELECT formatQuery($${missing}$$)"));
     let check = db.run("check t --user poor");
-    let all = "GRANT CREATE TABLE, DROP TABLE, ALTER DELETE, TRUNCATE ON";
+    let all = "CREATE TABLE, DROP TABLE, ALTER DELETE ON `shop`._chload_*";
     assert!(String::from_utf8_lossy(&check.stdout).contains(all), "{check:?}");
     db.input("SELECT toDate32('2024-01-30') AS d, toUInt64(1) AS id, 1 AS more");
     db.refuses(

@@ -76,9 +76,7 @@ fn a_user_who_may_not_insert_can_delete_and_one_who_may_not_delete_changes_nothi
     let db = table(Db::named(&Server::start("", &users), "shop"));
     let missing = match Engine::chosen() {
         Engine::V24_8 => "ALTER DELETE",
-        Engine::V25_8 => {
-            "GRANT ALTER DELETE ON `shop`.*, ALTER UPDATE(_row_exists) ON `shop`.`t` TO"
-        }
+        Engine::V25_8 => "GRANT ALTER DELETE, ALTER UPDATE(_row_exists) ON `shop`.`t`",
         _ => "GRANT ALTER DELETE ON",
     };
     db.refuses(&format!("{DELETE} --user visitor"), &[missing]);

@@ -42,6 +42,7 @@ mod replace;
 mod replays;
 mod replicas;
 mod roundtrip;
+mod schedulers;
 mod scopes;
 mod servers;
 mod sweep;

@@ -4,6 +4,9 @@ use std::fmt;
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
+use serde::ser::SerializeMap;
+use serde::{Serialize, Serializer};
+
 /// The result of anything in this crate that can fail.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -11,7 +14,8 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 pub(crate) const RUN_AGAIN: &str = "run the same command again";
 
 /// The kinds of failure that a caller may want to treat differently.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum ErrorKind {
     /// Options contradict each other, the input or the table.
@@ -149,6 +153,24 @@ impl Error {
     pub fn is_transient(&self) -> bool {
         use ErrorKind::{Config, Data, Input, Internal, Schema};
         self.0.is_transient || !matches!(self.kind(), Config | Input | Schema | Data | Internal)
+    }
+
+    /// Whether a scheduler should run the same write again: that is safe, and may succeed without
+    /// anyone's help.
+    pub fn is_retryable(&self) -> bool {
+        /// The server has run out of time or memory, or has too many parts for now.
+        const OVERLOADED: [u32; 3] = [159, 241, 252];
+        let asks_for_rerun = self.hint().is_some_and(|hint| hint.starts_with(RUN_AGAIN));
+        match self.kind() {
+            ErrorKind::Conflict | ErrorKind::Storage | ErrorKind::Cancelled => true,
+            ErrorKind::Connection | ErrorKind::Server => {
+                asks_for_rerun
+                    || self.retry() != Retry::Never
+                    || self.code().is_some_and(|code| OVERLOADED.contains(&code))
+            }
+            ErrorKind::PartialWrite => asks_for_rerun,
+            _ => self.0.is_transient,
+        }
     }
 
     /// Marks a failure that may pass, though its kind says otherwise. A watch then tries again.
@@ -304,6 +326,35 @@ impl fmt::Display for Error {
             write!(f, "\n  hint: {}", printable(hint))?;
         }
         Ok(())
+    }
+}
+
+/// As the command prints it under `--json`. Of the keys after `retryable`, those that do not apply are left out.
+impl Serialize for Error {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let Location { file, row, line, column, value } = self.location();
+        let mut map = serializer.serialize_map(None)?;
+        map.serialize_entry("kind", &self.kind())?;
+        map.serialize_entry("message", self.message())?;
+        map.serialize_entry("hint", &self.hint())?;
+        map.serialize_entry("retryable", &self.is_retryable())?;
+        for (key, text) in
+            [("table", &self.0.table), ("file", file), ("column", column), ("value", value)]
+        {
+            if let Some(text) = text {
+                map.serialize_entry(key, text)?;
+            }
+        }
+        for (key, number) in [("row", *row), ("line", *line), ("code", self.code().map(u64::from))]
+        {
+            if let Some(number) = number {
+                map.serialize_entry(key, &number)?;
+            }
+        }
+        if !self.partitions().is_empty() {
+            map.serialize_entry("partitions", self.partitions())?;
+        }
+        map.end()
     }
 }
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::dry_run::Plan;
 use super::error::{Error, Result, brief, counted, printable};
-use super::report::{Refresh, Report, SchemaChange};
+use super::report::{LoadedFile, Refresh, Report, SchemaChange};
 
 /// The fields mean what those of a [`Report`] do. The shards of a table add to one outcome.
 #[derive(Clone, Debug, Default)]
@@ -13,6 +13,7 @@ pub(crate) struct Outcome {
     pub id: String,
     pub table: String,
     pub mode: &'static str,
+    pub inputs: Vec<LoadedFile>,
     pub rows_written: u64,
     pub rows_replaced: u64,
     /// For an upsert with a `max_shrink`, all rows of the table beforehand.
@@ -121,6 +122,7 @@ impl Outcome {
         warnings.retain(|warning| seen.insert(warning.clone()));
         let mut report = Report {
             id: self.id,
+            inputs: self.inputs,
             rows_replaced: self.rows_replaced,
             atomic: self.atomic && self.followers.is_empty(),
             views: self.followers.into_iter().map(FollowingTable::into_refresh).collect(),

@@ -16,6 +16,8 @@ pub struct Report {
     pub table: String,
     /// `append`, `replace`, `upsert`, `delete` or `undo`.
     pub mode: String,
+    /// The files that were read. Rows in memory and queries have none.
+    pub inputs: Vec<LoadedFile>,
     /// Input rows that were written.
     pub rows_written: u64,
     /// The table's old rows that gave way to them.
@@ -62,6 +64,16 @@ pub struct Report {
     pub in_place: bool,
     /// Wall time.
     pub seconds: f64,
+}
+
+/// One file of a write's input.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct LoadedFile {
+    /// Its path or URL.
+    pub name: String,
+    /// Its size as it is stored. That of a pipe is not known.
+    pub bytes: Option<u64>,
 }
 
 /// What a change does to the table of one or more materialized views.

@@ -3,6 +3,7 @@
 use std::cell::Cell;
 
 use arrow_schema::DataType;
+use chrono::{DateTime, Utc};
 use chrono_tz::Tz;
 
 use super::misfit::{Converted, HAS_TIME_OF_DAY, LOSES_DIGITS, Misfit, Why};
@@ -21,6 +22,8 @@ pub(crate) struct Rules {
     pub zone: Option<Tz>,
     pub server_zone: Tz,
     pub calendar: Calendar,
+    /// When the work began.
+    pub now: DateTime<Utc>,
 }
 
 impl Rules {

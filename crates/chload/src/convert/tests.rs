@@ -13,7 +13,13 @@ use crate::schema::types::ColumnType;
 
 /// The bytes that `ty` stores for the one value of `array`, with `--cast`.
 fn stored(array: impl Array + 'static, ty: &str) -> Option<Vec<u8>> {
-    let rules = Rules { cast: true, zone: None, server_zone: Tz::UTC, calendar: Calendar::NARROW };
+    let rules = Rules {
+        cast: true,
+        zone: None,
+        server_zone: Tz::UTC,
+        calendar: Calendar::NARROW,
+        now: Default::default(),
+    };
     let converter = Converter(ValueContext::exact(&rules, None));
     let field = Field::new("", array.data_type().clone(), false);
     let column = converter.convert(&field, &(Arc::new(array) as ArrayRef), &ColumnType::parse(ty));
@@ -49,7 +55,13 @@ fn a_server_with_a_narrow_calendar_gets_no_date_it_would_clamp() {
 
 /// The same with `--round`, and whether the value was counted as rounded.
 fn rounded(text: &str, ty: &str) -> Option<(Vec<u8>, bool)> {
-    let rules = Rules { cast: true, zone: None, server_zone: Tz::UTC, calendar: Calendar::NARROW };
+    let rules = Rules {
+        cast: true,
+        zone: None,
+        server_zone: Tz::UTC,
+        calendar: Calendar::NARROW,
+        now: Default::default(),
+    };
     let counts = ValueCounts::default();
     let allowances = Allowances { rounds: true, ..Allowances::default() };
     let converter = Converter(ValueContext {

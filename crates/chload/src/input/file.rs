@@ -9,6 +9,7 @@ use std::time::SystemTime;
 
 use super::bucket::{OpenObject, StoredObject};
 use crate::base::error::{Error, Result};
+use crate::base::report::LoadedFile;
 use crate::base::thread::lock;
 
 /// A file of an input. It is opened only while it is read, so there can be very many.
@@ -117,6 +118,14 @@ impl InputFile {
             FileStorage::Pipe(_) => 0,
         };
         usize::try_from(size).unwrap_or(usize::MAX)
+    }
+
+    pub fn described(&self) -> LoadedFile {
+        let is_pipe = matches!(self.storage, FileStorage::Pipe(_));
+        LoadedFile {
+            name: self.name.to_string(),
+            bytes: if is_pipe { None } else { Some(self.size() as u64) },
+        }
     }
 
     /// Whether it is known to have no bytes.

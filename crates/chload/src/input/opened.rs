@@ -24,6 +24,7 @@ use crate::convert::{InputColumn, Nulls};
 use crate::options::{InputOptions, SchemaEvolution, WriteOptions};
 
 use super::pulled::PulledFile;
+use crate::base::report::LoadedFile;
 use crate::schema::table::unknown_column;
 
 /// What a table has for a column of the input.
@@ -335,9 +336,17 @@ impl Input {
         self.fitting.added.iter().find(|added| added.name() == column)?.value(Some(file))
     }
 
-    /// The names of its files.
-    pub fn file_names(&self) -> Vec<String> {
-        self.files.iter().map(|file| file.name.to_string()).collect()
+    /// Its files. Those of a Delta table are the ones that hold its rows.
+    pub fn loaded_files(&self) -> Vec<LoadedFile> {
+        if let [Decoder::Delta(_), ..] = self.decoders[..] {
+            return self
+                .decoders
+                .iter()
+                .flat_map(Decoder::files)
+                .map(InputFile::described)
+                .collect();
+        }
+        self.files.iter().map(InputFile::described).collect()
     }
 
     /// The bytes of the input, as far as they are known without reading it.

@@ -6,7 +6,7 @@ use super::file::JobFile;
 use super::subscriber::{self, Subscriber};
 use super::table::{JobTable, read_tables};
 use crate::base::dry_run::Plan;
-use crate::base::error::Result;
+use crate::base::error::{Error, Result, brief};
 use crate::base::monitor::Monitor;
 use crate::base::report::Report;
 use crate::destination::Destination;
@@ -14,6 +14,7 @@ use crate::options::declare::Declared;
 use crate::options::scope::Scope;
 use crate::options::spelling::Spelling;
 use crate::options::{Connection, ConnectionOptions, WriteOptions};
+use crate::schema::name::TableName;
 
 /// The tables of a job file, each with its input and options.
 ///
@@ -70,6 +71,32 @@ impl Job {
             table.backfill(scope);
         }
         self
+    }
+
+    /// What a backfill is about to do that may not be meant. Its reports and plans repeat this.
+    pub fn backfill_warnings(&self) -> Vec<String> {
+        self.tables.iter().filter_map(|table| table.backfill_warning.clone()).collect()
+    }
+
+    /// The job without the tables that are not among `names`, unless that is empty. A name without a
+    /// database stands for the tables of that name in any.
+    pub fn only(mut self, names: &[TableName]) -> Result<Self> {
+        let is_meant = |name: &TableName, table: &JobTable| {
+            *name == table.name || (name.database().is_none() && name.table() == table.name.table())
+        };
+        for name in names {
+            if !self.tables.iter().any(|table| is_meant(name, table)) {
+                let known = brief(self.tables.iter().map(|table| &table.name));
+                return Err(Error::config(format!(
+                    "--only names {name}, which the job does not load"
+                ))
+                .with_hint(format!("its tables are {known}")));
+            }
+        }
+        if !names.is_empty() {
+            self.tables.retain(|table| names.iter().any(|name| is_meant(name, table)));
+        }
+        Ok(self)
     }
 
     /// Binds the placeholder `{name:Type}` in every query and condition, whatever the file says.

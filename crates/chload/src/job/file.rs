@@ -7,6 +7,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 use toml::Spanned;
 
+use super::variables;
 use crate::base::error::{Error, Location, Result, nearest};
 use crate::input::is_url;
 use crate::options::declare::{Declaration, Declared, Offered};
@@ -124,8 +125,19 @@ impl JobFile {
                     continue;
                 };
                 let located = |error: Error| error.at(self.location_of_key(key));
-                let value = self.value_of(option, value).map_err(located)?;
-                let entry = Map::from_iter([(name, value)]);
+                let expanded = variables::expanded(value).map_err(located)?;
+                let mut entry = Map::from_iter([(
+                    name.clone(),
+                    self.value_of(option, &expanded).map_err(located)?,
+                )]);
+                // A variable gives text, also where a number or a boolean belongs.
+                if expanded != *value
+                    && read_keys::<T>(&entry).is_err()
+                    && let Some(Ok(scalar @ (Value::Number(_) | Value::Bool(_)))) =
+                        expanded.as_str().map(str::parse)
+                {
+                    entry.insert(name, scalar);
+                }
                 // Each key is read alone first, so that an error has its line.
                 read_keys::<T>(&entry).map_err(located)?;
                 values.extend(entry);

@@ -10,14 +10,17 @@ mod file;
 mod follower;
 mod landed;
 mod rows;
+mod schema;
 mod subscriber;
 mod table;
 mod table_run;
 mod typed;
+mod variables;
 mod version;
 mod watch;
 
 pub use definition::Job;
 pub use rows::{LazyRows, Rows};
+pub use schema::job_schema;
 pub use subscriber::{Output, Subscriber};
 pub use watch::Watch;

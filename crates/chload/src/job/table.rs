@@ -40,7 +40,7 @@ changes: bool,
 
 #[derive(Debug)]
 pub(super) struct JobTable {
-    name: TableName,
+    pub name: TableName,
     job: JobTableOptions,
     input: InputOptions,
     query: Option<Query>,
@@ -53,6 +53,7 @@ pub(super) struct JobTable {
     /// The column for the scope of a backfill.
     on: Option<String>,
     is_backfill: bool,
+    pub backfill_warning: Option<String>,
     base: PathBuf,
     location: Location,
     warnings: Vec<String>,
@@ -141,6 +142,7 @@ impl JobTable {
             scope: scope.resolve(Spelling::Key).map_err(located)?,
             on,
             is_backfill: false,
+            backfill_warning: None,
             base: file.base.clone(),
             warnings: keys_without_effect(file, section, &[job.mode]),
             job,
@@ -151,6 +153,13 @@ impl JobTable {
     /// Gives `scope` to a replace, unless it replaces all rows. The conditions of both scopes hold, and a
     /// scope of nothing else only narrows the table's own.
     pub fn backfill(&mut self, scope: &Scope) {
+        let lands_once = self.job.new_files_only || self.job.changes || self.mode.load_id.is_some();
+        if self.job.mode == ModeName::Append && !lands_once {
+            let name = &self.name;
+            self.backfill_warning = Some(format!(
+                "the backfill appends all of the input of {name} again, whatever the scope; --only names the tables to load"
+            ));
+        }
         if self.job.mode != ModeName::Replace || self.replaces_all {
             return;
         }
@@ -192,6 +201,7 @@ impl JobTable {
         subscriber.base.clone_from(&self.base);
         subscriber.is_backfill = self.is_backfill;
         subscriber.warnings.clone_from(&self.warnings);
+        subscriber.warnings.extend(self.backfill_warning.clone());
         Ok(subscriber)
     }
 }

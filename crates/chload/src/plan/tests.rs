@@ -49,6 +49,7 @@ pub(crate) fn request(mode: Mode, columns: &[(&str, DataType)]) -> Request {
         mode,
         options: WriteOptions::default(),
         rules: Rules {
+            now: Default::default(),
             cast: false,
             zone: None,
             server_zone: chrono_tz::UTC,

@@ -2,7 +2,7 @@
 
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::coordinate::{LoadTables, Role};
-use crate::schema::name::{TableId, quote};
+use crate::schema::name::{RESERVED, TableId, quote};
 use crate::server::http::{Client, code};
 use crate::sql;
 
@@ -42,7 +42,7 @@ pub(crate) async fn require(client: &Client, target: &TableId, grants: &[Grant])
         .with_hint(format!("as an administrator, run: {statement}")))
 }
 
-/// The `GRANT` statement for those of `grants` that the user lacks.
+/// The narrowest `GRANT` statement for those of `grants` that the user lacks.
 pub(crate) async fn missing(
     client: &Client,
     target: &TableId,
@@ -51,27 +51,30 @@ pub(crate) async fn missing(
     if has_all(client, target, grants).await? {
         return Ok(None);
     }
-    let mut privileges = Vec::new();
-    let mut clauses = Vec::new();
+    let mut on_target = Vec::new();
+    let mut on_load_tables = Vec::new();
+    let mut others = Vec::new();
     for grant in grants {
         let (list, item) = match grant {
-            // A privilege on a column cannot be granted for a whole database.
-            Grant::OnTarget(privilege) if privilege.ends_with(')') => {
-                (&mut clauses, grant.sql(target))
+            Grant::OnTarget(privilege) => (&mut on_target, (*privilege).to_owned()),
+            Grant::OnLoadTables(privilege) => (&mut on_load_tables, (*privilege).to_owned()),
+            Grant::CreateDatabase | Grant::Engine(_) | Grant::System(_) => {
+                (&mut others, grant.sql(target))
             }
-            Grant::OnTarget(privilege) | Grant::OnLoadTables(privilege) => {
-                (&mut privileges, (*privilege).to_owned())
-            }
-            Grant::CreateDatabase => (&mut privileges, "CREATE DATABASE".to_owned()),
-            Grant::Engine(_) | Grant::System(_) => (&mut clauses, grant.sql(target)),
         };
         if !list.contains(&item) && !has_all(client, target, std::slice::from_ref(grant)).await? {
             list.push(item);
         }
     }
-    if !privileges.is_empty() {
-        clauses.insert(0, format!("{} ON {}.*", privileges.join(", "), quote(&target.database)));
+    // Every server that can check grants also has grants on a prefix.
+    let load_tables = format!("{}.{RESERVED}*", quote(&target.database));
+    let mut clauses = Vec::new();
+    for (privileges, tables) in [(on_target, target.sql()), (on_load_tables, load_tables)] {
+        if !privileges.is_empty() {
+            clauses.push(format!("{} ON {tables}", privileges.join(", ")));
+        }
     }
+    clauses.extend(others);
     Ok(Some(format!("GRANT {} TO {}", clauses.join(", "), quote(&client.connection().user))))
 }
 

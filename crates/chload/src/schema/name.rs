@@ -86,6 +86,15 @@ pub(crate) struct TableId {
     pub table: String,
 }
 
+impl fmt::Display for TableName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.database {
+            Some(database) => write!(f, "{database}.{}", self.table),
+            None => f.write_str(&self.table),
+        }
+    }
+}
+
 impl TableId {
     pub fn new(database: &str, table: &str) -> Self {
         Self { database: database.to_owned(), table: table.to_owned() }

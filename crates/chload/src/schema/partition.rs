@@ -24,23 +24,32 @@ pub enum Period {
 }
 
 /// How a table is partitioned: `hour(COL)`, `day(COL)`, `month(COL)`, `year(COL)`, or `COL` for one
-/// partition per value.
+/// partition per value. `toStartOfHour`, `toDate`, `toStartOfMonth` and `toStartOfYear` ask for that very key.
 #[derive(Clone, Debug, PartialEq, Eq, serde::Deserialize)]
 #[serde(try_from = "String")]
 pub struct PartitionBy {
     column: String,
     period: Option<Period>,
+    /// The function that the key is to be spelled with, in place of one that is right for every date.
+    function: Option<String>,
 }
+
+const FUNCTIONS: [(&str, Period); 4] = [
+    ("toStartOfHour", Period::Hour),
+    ("toDate", Period::Day),
+    ("toStartOfMonth", Period::Month),
+    ("toStartOfYear", Period::Year),
+];
 
 impl PartitionBy {
     /// One partition per `period` of a date, a timestamp, or text that holds ISO dates.
     pub fn period(period: Period, column: impl Into<String>) -> Self {
-        Self { column: column.into(), period: Some(period) }
+        Self { column: column.into(), period: Some(period), function: None }
     }
 
     /// One partition per value.
     pub fn value(column: impl Into<String>) -> Self {
-        Self { column: column.into(), period: None }
+        Self { column: column.into(), period: None, function: None }
     }
 
     pub(crate) fn column(&self) -> &str {
@@ -69,6 +78,14 @@ impl PartitionBy {
                 "cannot partition by {self}: the column is a {ty}, not a date, a timestamp or ISO text"
             ))
             .with_hint(format!("--partition-by {} gives one partition per value", self.column)));
+        }
+        if let Some(function) = &self.function {
+            let mut argument = quote(&self.column);
+            if ty.base() == &ColumnType::String {
+                argument =
+                    format!("parseDateTime64BestEffort({argument}, 6, {})", literal(zone.name()));
+            }
+            return Ok(format!("{function}({argument})"));
         }
         // Local hours repeat when clocks go back, so hours are always counted in UTC.
         let period_zone = if period == Period::Hour { Tz::UTC } else { zone };
@@ -102,6 +119,14 @@ impl FromStr for PartitionBy {
         };
         let periodic = text.trim().strip_suffix(')').and_then(|call| {
             let (function, column) = call.split_once('(')?;
+            if let Some((function, period)) =
+                FUNCTIONS.into_iter().find(|(known, _)| *known == function.trim())
+            {
+                return Some(Self {
+                    function: Some(function.to_owned()),
+                    ..Self::period(period, name(column))
+                });
+            }
             Some(Self::period(Period::named(function)?, name(column)))
         });
         let parsed = periodic.unwrap_or_else(|| Self::value(name(text)));
@@ -123,7 +148,9 @@ impl TryFrom<String> for PartitionBy {
 impl fmt::Display for PartitionBy {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.period {
-            Some(period) => write!(f, "{}({})", period.word(), self.column),
+            Some(period) => {
+                write!(f, "{}({})", self.function.as_deref().unwrap_or(period.word()), self.column)
+            }
             None => f.write_str(&self.column),
         }
     }

@@ -201,5 +201,11 @@ pub(crate) async fn replicates(client: &Client, database: &str) -> Result<bool> 
 pub(crate) async fn rules(client: &Client, zone: Option<&str>, cast: bool) -> Result<Rules> {
     let zone = zone.map(time::zone).transpose()?;
     let server = client.server().await?;
-    Ok(Rules { cast, zone, server_zone: server.zone, calendar: server.calendar })
+    Ok(Rules {
+        cast,
+        zone,
+        server_zone: server.zone,
+        calendar: server.calendar,
+        now: chrono::Utc::now(),
+    })
 }

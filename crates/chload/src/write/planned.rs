@@ -12,6 +12,7 @@ use super::{grants, keep, query};
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::monitor::{Monitor, Phase};
 use crate::base::outcome::Outcome;
+use crate::base::report::LoadedFile;
 use crate::base::thread::on_thread;
 use crate::coordinate::{Ledger, LoadStatus, LoadTables, Receipt, Record, RecordKind, Role};
 use crate::input::bucket::Stores;
@@ -46,8 +47,7 @@ pub(super) struct Planned {
     /// What was detected about the input.
     pub notes: Vec<String>,
     pub input_warnings: Vec<String>,
-    /// Its files or its query, for the history.
-    input_names: Vec<String>,
+    files: Vec<LoadedFile>,
     pub monitor: Monitor,
     pub started: Instant,
 }
@@ -158,7 +158,7 @@ impl Planned {
             || request.needs_survey(topology.table(), input.is_provisional());
         let mut planned = Self {
             id,
-            input_names: input.file_names(),
+            files: input.loaded_files(),
             target: target.clone(),
             topology,
             request,
@@ -314,9 +314,10 @@ impl Planned {
         if self.request.options.no_history {
             return None;
         }
-        let mut inputs: Vec<String> = self.input_names.iter().take(NAMED_FILES).cloned().collect();
-        if self.input_names.len() > NAMED_FILES {
-            inputs.push(format!("{} more files", self.input_names.len() - NAMED_FILES));
+        let mut inputs: Vec<String> =
+            self.files.iter().take(NAMED_FILES).map(|file| file.name.clone()).collect();
+        if self.files.len() > NAMED_FILES {
+            inputs.push(format!("{} more files", self.files.len() - NAMED_FILES));
         }
         if let Some(query) = &self.request.query {
             inputs.push(query::outline(query));
@@ -328,6 +329,7 @@ impl Planned {
     pub fn outcome(&self) -> Outcome {
         let mut outcome = Outcome::new(&self.target, self.request.mode.name());
         outcome.id.clone_from(&self.id);
+        outcome.inputs.clone_from(&self.files);
         outcome.max_shrink = self.request.options.max_shrink.map(|Percent(limit)| limit);
         outcome.warnings = self.input_warnings.clone();
         if let Some(view) = self.topology.distributed.iter().flat_map(|table| &table.views).next() {

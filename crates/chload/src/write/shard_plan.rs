@@ -50,6 +50,7 @@ impl ShardPlan {
                 zone: None,
                 server_zone: server.zone,
                 calendar: server.calendar,
+                now: chrono::Utc::now(),
             },
             release: server.release,
             columns: Vec::new(),

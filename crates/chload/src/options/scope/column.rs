@@ -3,6 +3,7 @@
 use chrono::{DateTime, NaiveTime};
 use chrono_tz::Tz;
 
+use super::last::Last;
 use super::resolved::{Filter, RowTest, bound_list};
 use super::window::Window;
 use crate::base::error::{Error, Result};
@@ -139,6 +140,16 @@ impl<'a> ScopeColumn<'a> {
             ))
             .with_hint("use --on with a date, timestamp, integer or text column, or --value")),
         }
+    }
+
+    pub fn last(&self, last: Last) -> Result<Filter> {
+        if !self.is_time() && self.ty() != &ColumnType::String {
+            let Column { name, ty, .. } = self.column;
+            return Err(Error::config(format!("--last cannot apply to `{name}`, which is {ty}"))
+                .with_hint("name a column of dates or times with --on"));
+        }
+        let window = last.window(self.rules.now.with_timezone(&self.zone()?));
+        self.periods(vec![self.span(&window)?])
     }
 
     pub fn values(&self, values: &[String]) -> Result<Filter> {

@@ -5,6 +5,7 @@
 //! Start at [`Scope::resolve`].
 
 mod column;
+mod last;
 mod options;
 mod present;
 mod resolved;

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use super::last::Last;
 use super::present::Present;
 use super::rows::Scope;
 use crate::base::error::{Error, Result};
@@ -31,7 +32,10 @@ declare! {
         #[serde(deserialize_with = "scalar")]
         #[option(modes = REPLACE, value_name = "B", negative_numbers = true)]
         until: Option<String>,
-        /// The values of `from` and `to`, as a pair.
+        /// So many hours, days, months or years, the current one included: 6h, 3d, 2mo or 1y.
+#[option(modes = REPLACE, value_name = "N")]
+last: Option<Last>,
+/// The values of `from` and `to`, as a pair.
         #[option(modes = REPLACE, offered = Offered::InPython)]
         window: Option<Vec<String>>,
         /// The rows that hold this value or period; may be repeated.
@@ -56,13 +60,14 @@ declare! {
 
 impl ScopeOptions {
     /// Each way to name a scope, and whether it is used.
-    fn kinds(&self) -> [(&'static str, bool); 5] {
+    fn kinds(&self) -> [(&'static str, bool); 6] {
         // Each field is named, because a forgotten one would leave a delete's scope too wide.
         let Self {
             all,
             present,
             window,
             from,
+            last,
             values,
             to: _,
             until: _,
@@ -75,6 +80,7 @@ impl ScopeOptions {
             ("present", present.is_given()),
             ("window", window.is_some()),
             ("from", from.is_some()),
+            ("last", last.is_some()),
             ("value", values.is_some()),
         ]
     }
@@ -113,6 +119,7 @@ impl ScopeOptions {
             Self { all: true, .. } => return Ok(Some(self.narrowed(Scope::all()))),
             Self { present: Present::Yes, .. } => Scope::present(),
             Self { present: Present::By(period), .. } => Scope::present_by(*period),
+            Self { last: Some(last), .. } => Scope::of_last(*last),
             Self { values: Some(values), .. } => Scope::values(values),
             Self { from: Some(from), to: Some(to), .. } => Scope::window(from, to)?,
             Self { from: Some(from), until: Some(until), .. } => Scope::until(from, until)?,
@@ -139,10 +146,11 @@ impl ScopeOptions {
 /// The error for a `replace` or a `delete` without a scope. Neither has a default, so that a
 /// forgotten window cannot erase a table.
 pub fn missing_scope(operation: &str, spelling: Spelling) -> Error {
-    let [from, to, until, value, condition, all] =
-        ["from", "to", "until", "value", "where", "all"].map(|key| spelling.of(key));
-    let mut hint =
-        format!("give {from} with {to} or {until}; or {value}; or {condition}; or {all}");
+    let [from, to, until, last, value, condition, all] =
+        ["from", "to", "until", "last", "value", "where", "all"].map(|key| spelling.of(key));
+    let mut hint = format!(
+        "give {from} with {to} or {until}; or {last}; or {value}; or {condition}; or {all}"
+    );
     if operation == "replace" {
         hint.push_str(&format!("; or {}", spelling.of("present")));
         if spelling == Spelling::Key {

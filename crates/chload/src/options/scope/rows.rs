@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use super::column::ScopeColumn;
+use super::last::Last;
 use super::resolved::{Filter, Resolved};
 use super::window::Window;
 use crate::base::error::{Error, Result, brief, shorten};
@@ -41,6 +42,7 @@ enum ScopeKind {
     #[default]
     All,
     Window(Window),
+    Last(Last),
     Values(Vec<String>),
     Present(Option<Period>),
 }
@@ -60,6 +62,16 @@ impl Scope {
     /// From `from` up to, but without, `until`.
     pub fn until(from: impl Into<String>, until: impl Into<String>) -> Result<Self> {
         Self::between(from.into(), until.into(), false)
+    }
+
+    /// So many periods, the current one included. The clock is read anew for each write, in the zone that
+    /// bounds would be in.
+    pub fn last(count: u32, period: Period) -> Result<Self> {
+        Last::new(count, period).map(Self::of_last)
+    }
+
+    pub(super) fn of_last(last: Last) -> Self {
+        Self::of(ScopeKind::Last(last))
     }
 
     /// The rows that hold one of `values`.
@@ -153,6 +165,7 @@ impl Scope {
         let mut resolved = match &self.kind {
             ScopeKind::All => Resolved::All,
             ScopeKind::Window(window) => Resolved::Filter(column()?.window(window)?),
+            ScopeKind::Last(last) => Resolved::Filter(column()?.last(*last)?),
             ScopeKind::Values(values) => Resolved::Filter(column()?.values(values)?),
             ScopeKind::Present(Some(period)) => {
                 Resolved::matching(vec![column()?.period(*period)?])
@@ -176,7 +189,7 @@ impl Scope {
 
     /// Whether it is a window or a list of values, by which folders can be told to hold none of its rows.
     pub(crate) fn has_bounds(&self) -> bool {
-        matches!(self.kind, ScopeKind::Window(_) | ScopeKind::Values(_))
+        matches!(self.kind, ScopeKind::Window(_) | ScopeKind::Last(_) | ScopeKind::Values(_))
     }
 
     /// The name of the column that it applies to, as far as it or the `table` says.
@@ -202,6 +215,7 @@ impl Scope {
             }
             ScopeKind::Values(values) => column.values(values),
             ScopeKind::Window(window) => column.window(window),
+            ScopeKind::Last(last) => column.last(*last),
             ScopeKind::All | ScopeKind::Present(_) => return false,
         };
         filter.is_ok_and(|filter| column.fails(&filter, value))
@@ -268,6 +282,7 @@ impl fmt::Display for Scope {
                 let word = if window.includes_end { "to" } else { "until" };
                 write!(f, "from {} {word} {}", window.from, window.end)?;
             }
+            ScopeKind::Last(last) => last.fmt(f)?,
             ScopeKind::Values(values) => write!(f, "the values {}", brief(values))?,
             ScopeKind::Present(None) => f.write_str("what the input holds")?,
             ScopeKind::Present(Some(period)) => write!(f, "the input's {}s", period.word())?,

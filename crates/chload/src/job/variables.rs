@@ -1,0 +1,68 @@
+//! `${NAME}` in the values of a job file.
+
+use crate::base::error::{Error, Result};
+
+/// `value` with the environment's variables in all its text.
+pub(super) fn expanded(value: &toml::Value) -> Result<toml::Value> {
+    Ok(match value {
+        toml::Value::String(text) => expand(text, |name| std::env::var(name).ok())?.into(),
+        toml::Value::Array(items) => {
+            toml::Value::Array(items.iter().map(expanded).collect::<Result<_>>()?)
+        }
+        toml::Value::Table(table) => {
+            let members = table.iter().map(|(key, item)| Ok((key.clone(), expanded(item)?)));
+            toml::Value::Table(members.collect::<Result<_>>()?)
+        }
+        other => other.clone(),
+    })
+}
+
+/// `$${NAME}` stands for the text `${NAME}`. Any other dollar sign is itself, and a variable's value is
+/// not looked at again.
+fn expand(text: &str, variable: impl Fn(&str) -> Option<String>) -> Result<String> {
+    let mut pieces = text.split("${");
+    let mut expanded = pieces.next().unwrap_or_default().to_owned();
+    let mut before = expanded.clone();
+    for piece in pieces {
+        match piece.split_once('}').filter(|(name, _)| is_name(name)) {
+            Some(_) if before.ends_with('$') => expanded += &format!("{{{piece}"),
+            Some((name, rest)) => {
+                // An empty one would turn `${FOLDER}/*` into the root folder.
+                let value = variable(name).filter(|value| !value.is_empty()).ok_or_else(|| {
+                    Error::config(format!("the variable {name} is not set, or is empty"))
+                        .with_hint(format!("set it, or write $${{{name}}} for that text itself"))
+                })?;
+                expanded += &value;
+                expanded += rest;
+            }
+            None => expanded += &format!("${{{piece}"),
+        }
+        piece.clone_into(&mut before);
+    }
+    Ok(expanded)
+}
+
+fn is_name(text: &str) -> bool {
+    text.starts_with(|first: char| !first.is_ascii_digit())
+        && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_name_in_braces_is_expanded_and_only_once() {
+        let variable = |name: &str| Some(if name == "A" { "${B}$" } else { "b" }.to_owned());
+        for (text, expected) in [
+            ("${A}${B}/x", "${B}$b/x"),
+            ("$${A} $$${A}", "${A} $${A}"),
+            (
+                "$A ${} ${1} ${a b} $${1} {x:String} $ ${",
+                "$A ${} ${1} ${a b} $${1} {x:String} $ ${",
+            ),
+        ] {
+            assert_eq!(expand(text, variable).unwrap(), expected);
+        }
+    }
+}
