@@ -33,7 +33,16 @@ if TYPE_CHECKING:
     from .progress import Progress
     from .query import Query
     from .reader import Reader
-    from .results import Check, Cleaned, HistoryEntry, LoadedFile, Plan, Refresh, Report, SchemaChange
+    from .results import (
+        Check,
+        Cleaned,
+        HistoryEntry,
+        LoadedFile,
+        Plan,
+        Refresh,
+        Report,
+        SchemaChange,
+    )
     from .subscribers import Subscriber, Tables, subscriber, watch
 
     __version__: str

@@ -12,7 +12,10 @@ from typing import Any
 
 from . import _native, _schema
 from .errors import ConfigError
+from .options import ScopeOptions
 from .query import Query
+
+_SCOPES = {*ScopeOptions.__annotations__, "present"} - {"on", "where", "params"}
 
 
 def for_write(mode: str, keywords: Mapping[str, Any]) -> _native.WriteKeywords:
@@ -32,6 +35,16 @@ def for_write(mode: str, keywords: Mapping[str, Any]) -> _native.WriteKeywords:
         # Beside a schema, both spellings may be given at once.
         given["type"] = {**given.pop("type", {}), **given.pop("types", {})}
     return _native.WriteKeywords(mode, encode(_with_text_bounds(given)), schema)
+
+
+def for_results(mode: str, keywords: Mapping[str, Any]) -> dict[str, Any]:
+    """The keywords for a function's result, which replaces all rows unless they name a scope."""
+    given = without_none(keywords)
+    if mode == "replace":
+        given.setdefault("allow_empty", True)
+        if not given.keys() & _SCOPES:
+            given["all"] = True
+    return given
 
 
 def for_rows(call: str, keywords: Mapping[str, Any]) -> _native.RowKeywords:

@@ -181,6 +181,8 @@ class AppendOptions(WriteOptions, total=False):
 
     load_id: str
     """Makes the input land once, however often an append with this id runs."""
+    trust_load_id: bool
+    """Lets that id alone decide, for a rerun whose rows may come in another order."""
 
 
 class _SwapOptions(WriteOptions, _RemovalOptions, total=False):

@@ -17,7 +17,6 @@ from ._extras import require
 from .destination import Destination
 from .errors import ConfigError, TableNotFoundError
 from .lazy import LazyTable
-from .options import ScopeOptions
 from .progress import _shown
 from .results import Report, _parse, _warn_of
 
@@ -28,7 +27,6 @@ if TYPE_CHECKING:
     from .options import AnyWriteOptions, InputOptions, Mode, Names, Path
 
 _LIBRARIES = {"arrow": "pyarrow", "pandas": "pandas", "polars": "polars", "lazy": "pyarrow"}
-_SCOPE_KEYWORDS = {*ScopeOptions.__annotations__, "present"} - {"on", "where", "params"}
 
 
 class Tables:
@@ -53,11 +51,7 @@ class Tables:
             raise ConfigError("`if_table_exists` must be append, replace or upsert")
         if not self.names:
             raise ConfigError("a subscriber needs a table to write")
-        given = _keywords.without_none(options)
-        if if_table_exists == "replace":
-            given.setdefault("allow_empty", True)
-            if not given.keys() & _SCOPE_KEYWORDS:
-                given["all"] = True
+        given = _keywords.for_results(if_table_exists, options)
         self._progress = given.get("progress")
         self._keywords = _keywords.for_write(if_table_exists, given)
 

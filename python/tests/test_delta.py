@@ -68,9 +68,9 @@ def numbers(rows):
 def job(lake, environment):
     """Starts the command on a job that loads the changes of `lake` into `t`."""
 
-    def job(keys="changes = true", command="run"):
+    def job(keys="changes = true", command="run", name=lake.name):
         path = lake.parent / "job.toml"
-        path.write_text(f'[[table]]\nname = "t"\ninput = "{lake.name}"\n{keys}\n')
+        path.write_text(f'[[table]]\nname = "t"\ninput = "{name}"\n{keys}\n')
         arguments = [sys.executable, "-m", "chload", *command.split(), str(path)]
         output = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
         return subprocess.Popen(arguments, env=environment, **output)
@@ -298,7 +298,7 @@ def test_an_append_refuses_a_rewrite_without_a_feed_and_an_upsert_applies_it(num
     run()
     assert numbers() == [1, 2, 3, 4]
     DeltaTable(lake).delete("n = 3")
-    assert "commit 4 rewrites rows" in run(status=1)
+    assert "commit 4 rewrites" in run(status=1)
     run(UPSERT)
     commit(lake, 5)
     run()
@@ -344,13 +344,59 @@ def test_changes_are_refused_where_they_would_be_wrong(dest, numbers, run, lake)
     commit(lake, 1)
     assert "changes = true" in run("new_files_only = true", status=1)
     assert "an append or an upsert" in run('changes = true\nmode = "replace"', status=1)
+    assert "partial cannot" in run(f"{UPSERT}\npartial = true", status=1)
     assert "version_column cannot" in run(f'{UPSERT}\nversion_column = "n"', status=1)
     run()
 
     shutil.rmtree(lake)
     commit(lake, 2)
     commit(lake, 3)
-    assert "created anew" in run(status=1)
-    dest.sql("DROP TABLE t")
+    assert "changes_after = 1" in run(status=1)
+    dest.replace("t", f"{lake}@1", all=True)
+    commit(lake, 4)
+    for _ in range(2):
+        run("changes = true\nchanges_after = 1")
     run()
-    assert numbers() == [2, 3]
+    assert numbers() == [2, 3, 4]
+
+
+def test_a_table_is_known_by_its_id_and_its_commits(numbers, run, lake):
+    commit(lake, 1)
+    backup = shutil.copytree(lake, lake.with_name("backup"))
+    run()
+    commit(lake, 2)
+    (lake.parent / "link").symlink_to(lake)
+    run("changes = true", "run", "link")
+    assert numbers() == [1, 2]
+
+    commit(backup, 7)
+    commit(backup, 8)
+    assert "commit 1 is not the one" in run("changes = true", "run", "backup", status=1)
+
+
+def test_an_append_refuses_a_restore(run, lake):
+    for number in [1, 2]:
+        commit(lake, number, configuration=FEED)
+    run()
+    DeltaTable(lake).optimize.compact()
+    DeltaTable(lake).restore(1)
+    assert "commit 3 rewrites or restores" in run(status=1)
+
+
+def test_a_key_that_enters_twice_is_refused_unless_the_last_is_to_win(numbers, run, lake):
+    commit(lake, 1)
+    run(UPSERT)
+    commit(lake, 1, 2)
+    assert "insert 1 row whose key is already there" in run(UPSERT, status=1)
+    run(f'{UPSERT}\nduplicates = "last"')
+    assert numbers() == [1, 2]
+
+
+def test_removed_rows_need_not_suit_a_new_schema(dest, rows, run, lake):
+    commit(lake, 1)
+    run(UPSERT)
+    schema = pa.schema([("n", pa.int64()), pa.field("m", pa.int64(), nullable=False)])
+    data = pa.table({"n": [2], "m": [3]}, schema)
+    write_deltalake(lake, data, mode="overwrite", schema_mode="overwrite")
+    run(f'{UPSERT}\nschema_evolution = "add"')
+    assert rows("SELECT * FROM t") == [(2, 3)]

@@ -6,7 +6,9 @@ import re
 import subprocess
 import sys
 import typing
+from pathlib import Path
 
+import jsonschema
 import pyarrow as pa
 import pytest
 
@@ -22,6 +24,7 @@ HINTS = {
 ONLY_FLAGS = {"help", "dry-run", "json", "quiet", "verbose", "staging-secret"}
 ONLY_JOB_KEYS = {
     "changes",
+    "changes_after",
     "name",
     "input",
     "inputs",
@@ -121,3 +124,17 @@ def test_a_misplaced_secret_is_not_shown(keywords):
     with pytest.raises(chload.ConfigError, match=f"`{next(iter(keywords))}`") as caught:
         chload.connect("http://127.0.0.1", **keywords)
     assert "hunter2" not in str(caught.value)
+
+
+def test_the_schema_of_job_files_takes_the_manual_s_jobs_and_no_misspelt_key():
+    tomllib = pytest.importorskip("tomllib")
+    root = Path(__file__).parents[2]
+    schema = json.loads((root / "docs/job.schema.json").read_text())
+    pages = "".join(page.read_text() for page in root.glob("docs/**/*.md"))
+    jobs = [text for text in re.findall(r"```toml\n(.*?)```", pages, re.S) if "[[table]]" in text]
+    assert jobs
+    for text in [*jobs, (root / "examples/job.toml").read_text()]:
+        jsonschema.validate(json.loads(json.dumps(tomllib.loads(text), default=str)), schema)
+    for wrong in [{"nmae": "t"}, {"mode": "merge"}, {"atomic": "yes"}]:
+        with pytest.raises(jsonschema.ValidationError):
+            jsonschema.validate({"table": [wrong]}, schema)

@@ -268,3 +268,11 @@ def test_statements_are_logged(dest, caplog):
     with caplog.at_level(logging.DEBUG, logger="chload"):
         dest.append("t", [{"n": 1}])
     assert any("CREATE TABLE" in record.message for record in caplog.records)
+
+
+def test_each_write_is_logged_and_lists_its_files(dest, caplog, tmp_path):
+    (tmp_path / "a.csv").write_text("n\n1\n")
+    with caplog.at_level("INFO", "chload"):
+        report = dest.append("t", tmp_path / "a.csv")
+    assert caplog.record_tuples == [("chload", 20, str(report))]
+    assert report.inputs == [chload.LoadedFile(str(tmp_path / "a.csv"), 4)]

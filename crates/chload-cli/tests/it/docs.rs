@@ -69,7 +69,7 @@ fn transcripts_show_what_the_commands_print() {
 fn commands_that_need_a_server_or_bucket_of_their_own_at_least_parse() {
     let db = Db::new();
     let commands =
-        "append replace upsert read count delete history undo run watch check clean sql completions".split(' ');
+        "append replace upsert read count delete history undo run watch check clean sql completions job-schema".split(' ');
     let helps: Vec<String> =
         commands.map(|command| db.run(&format!("{command} --help")).ok()).collect();
     assert!(helps.iter().all(|help| help.contains("Examples:")));

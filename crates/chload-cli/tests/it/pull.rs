@@ -53,7 +53,7 @@ fn suite(route: &str) -> Vec<String> {
     {
         for part in 0..2 {
             lake.put(
-                &format!("old/{folder}/month=0{month}/{part}%2B%28a%29.parquet"),
+                &format!("old/{folder}/month=0{month}/{part}%2B%28a{}%29.parquet", ["", "%24"][part]),
                 &format!("SELECT toInt32(number + {month}{part}000) AS id, toDate32('2024-0{month}-01') + number % 28 AS d, if(number % 3 = 0, NULL, toString(number)) AS s FROM numbers(900)"),
             );
         }
@@ -71,6 +71,8 @@ fn suite(route: &str) -> Vec<String> {
         "replace t LAKE/old --on month --value 3 --atomic",
         "upsert t LAKE/new --key id --duplicates last --schema-evolution add",
         "upsert t LAKE/new --key id --duplicates last --delete-when s=true",
+        "upsert t LAKE/new --key id --duplicates last --delete-when s=8",
+        "upsert t LAKE/new --key id --duplicates last --delete-when site=z --ignore x",
         "replace t LAKE/new --present --set batch=7 --type batch=UInt16 --ignore x --schema-evolution add",
     ];
     let mut outcomes = Vec::new();
@@ -137,6 +139,7 @@ fn more_cases() -> Vec<(ArrayRef, &'static str)> {
         (lists(None), "Array(Int32)"),
         (bytes(), "FixedString(2)"),
         (bytes(), "String"),
+        (Arc::new(Float64Array::from(vec![1e20])), "Int128"),
         (Arc::new(BinaryArray::from(vec![&b"\xff\0"[..]])), "LowCardinality(String)"),
         (Arc::new(UInt64Array::from(vec![u64::MAX])), "UInt64"),
         (Arc::new(UInt32Array::from(vec![u32::MAX])), "Int64"),
@@ -157,7 +160,7 @@ fn a_value_is_pulled_as_a_direct_load_stores_it_or_is_refused() {
         crate::types::into_existing().into_iter().map(|(input, ty, flags, _)| (input, ty, flags));
     let mut pulled = 0;
     for (input, ty, flags) in
-        known.chain(more_cases().into_iter().map(|(input, ty)| (input, ty, "")))
+        known.chain(more_cases().into_iter().map(|(input, ty)| (input, ty, "--cast")))
     {
         let from = input.data_type().clone();
         lake.put_batch("a.parquet", &batch!("c" => input), None);
@@ -248,6 +251,11 @@ fn what_cannot_be_proved_exact_is_refused_by_its_column() {
     );
     let says = if db.server.holds_all_years() { "`c`" } else { "Date32" };
     db.refuses(&append, &[says]);
+
+    lake.put("a.parquet", "SELECT 2 AS `a.b`, CAST(tuple(1), 'Tuple(b UInt8)') AS a");
+    db.refuses(&format!("{append} --ignore a"), &["`a.b`", "the same path"]);
+    lake.put("a.parquet", "SELECT 'stage/other' AS _path");
+    db.refuses(&append, &["`_path`", "another meaning"]);
 
     lake.put("a.parquet", "SELECT 300 AS c");
     db.refuses(

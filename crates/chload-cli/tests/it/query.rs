@@ -175,3 +175,15 @@ fn a_job_runs_a_query_into_shards() {
     db.load(&format!("run job.toml --param rows=6 {shards}"));
     assert_eq!(db.sql("SELECT count(), uniqExact(_shard_num) FROM t"), "6 2");
 }
+
+#[test]
+fn a_mark_of_deletes_matches_as_it_does_in_a_file() {
+    let db = crate::rig::table("k UInt8");
+    for (cell, mark) in
+        [("'d'", "d"), ("' d '", "d"), ("'TRUE'", "1"), ("'2.0'", "2"), ("2", "2.0")]
+    {
+        db.sql("INSERT INTO t VALUES (3)");
+        db.load(&format!(r#"upsert t --key k --delete-when op={mark} --query "SELECT 3 AS k, materialize({cell}) AS op""#));
+        assert_eq!(db.rows(), "", "{cell}");
+    }
+}

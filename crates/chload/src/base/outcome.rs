@@ -20,6 +20,8 @@ pub(crate) struct Outcome {
     pub rows_held: Option<u64>,
     /// In percent.
     pub max_shrink: Option<f64>,
+    /// For the changes of a Delta table with a unique key, how many more rows it has after them.
+    pub growth: Option<i64>,
     pub rows_outside: u64,
     pub rows_rejected: u64,
     pub values_rounded: u64,
@@ -88,8 +90,25 @@ impl Outcome {
         &mut self.followers[position]
     }
 
-    /// Fails if the write leaves more than `max_shrink` fewer rows.
+    /// Fails if the write leaves fewer rows than it may.
     pub fn check_shrink(&self) -> Result<()> {
+        self.check_growth()?;
+        self.check_max_shrink()
+    }
+
+    /// Two rows with one key become one, and a later delete of either would take it.
+    fn check_growth(&self) -> Result<()> {
+        let inserted = self.rows_written.saturating_sub(self.rows_updated);
+        let lacking =
+            self.growth.map_or(0, |growth| growth + self.rows_deleted as i64 - inserted as i64);
+        if lacking <= 0 {
+            return Ok(());
+        }
+        Err(Error::data(format!("the commits insert {} whose key is already there", counted(lacking as u64, "row")))
+        .with_hint("the key must be unique at every commit; with duplicates = \"last\", the last change to a key wins"))
+    }
+
+    fn check_max_shrink(&self) -> Result<()> {
         let Some(limit) = self.max_shrink else {
             return Ok(());
         };

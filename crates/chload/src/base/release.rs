@@ -21,6 +21,11 @@ impl Release {
         Some(Self(major, minor))
     }
 
+    /// Whether it reads Parquet's type for UUIDs. 25.8 takes the bytes for text.
+    pub fn reads_parquet_uuids(self) -> bool {
+        self >= Self(26, 11)
+    }
+
     /// Whether it has `ATTACH PARTITION ALL FROM`.
     pub fn attaches_all_partitions(self) -> bool {
         self >= Self(25, 0)

@@ -77,6 +77,8 @@ pub(crate) struct ValueCounts {
     pub defaulted: Cell<u64>,
     /// The cells `\N` that were stored as text.
     pub markers: Cell<u64>,
+    /// The rows of a feed that delete their key.
+    pub deletes: Cell<u64>,
 }
 
 impl ValueCounts {
@@ -84,6 +86,7 @@ impl ValueCounts {
         self.rounded.update(|count| count + other.rounded.get());
         self.defaulted.update(|count| count + other.defaulted.get());
         self.markers.update(|count| count + other.markers.get());
+        self.deletes.update(|count| count + other.deletes.get());
     }
 }
 

@@ -101,16 +101,6 @@ impl RecordKind {
 }
 
 impl Record {
-    /// The name of the [`Record::File`] for a load of the Delta `table` from the commit `first` on.
-    pub fn name_of_commits(table: &str, first: u64) -> String {
-        format!("{table}/_delta_log@{first}")
-    }
-
-    /// Whether it is for the first load of a Delta table's commits.
-    pub fn starts_commits(&self) -> bool {
-        matches!(self, Self::File { name, .. } if name.ends_with(&Self::name_of_commits("", 0)))
-    }
-
     pub(super) fn kind(&self) -> RecordKind {
         match self {
             Self::Load { .. } => RecordKind::Load,

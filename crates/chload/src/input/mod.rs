@@ -29,7 +29,7 @@ mod workers;
 pub use chunk::OMITTED;
 pub(crate) use chunk::{Chunk, Task};
 pub(crate) use dataset::{Dataset, Fragment, digest};
-pub(crate) use delta::{DeltaRows, DeltaTable, Heads};
+pub(crate) use delta::{DeltaRows, DeltaTable, Head, Heads};
 #[cfg(any(test, fuzzing))]
 pub(crate) use file::InputFile;
 pub(crate) use file::{read_exact_at, temporary_file};

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use super::changes;
+use super::changes::NextLoad;
 use super::landed::NewFiles;
 use super::rows::{LazyRows, Rows};
 use super::table_run::{self, TableRun};
@@ -56,7 +56,9 @@ pub(super) enum SubscriberAction {
     /// The one input is a Delta table, whose new commits go into the one output.
     Changes {
         optional: bool,
+        after: Option<u64>,
     },
+
     Transform(Arc<Transform>),
     /// There are no inputs, and the query's result goes into the one output.
     Query(Query),
@@ -283,7 +285,7 @@ impl Subscriber {
                 self.transformed(transform, inputs, destination, monitor).await?
             }
             SubscriberAction::Query(query) => vec![Some(query.clone().into())],
-            SubscriberAction::Changes { optional } => {
+            SubscriberAction::Changes { optional, .. } => {
                 let input = self.whole_input(&inputs, *optional)?;
                 return self.new_files_runs(destination, input, monitor, dry_run).await;
             }
@@ -340,36 +342,38 @@ impl Subscriber {
             return Ok(Vec::new());
         };
         let mut new = NewFiles::default();
+        let mut commits = None;
         if !files.is_empty() {
             let table = destination.resolve(&output.table)?;
             let topology = Topology::of(destination.client(), &table, &output.options).await?;
-            new = match self.action {
-                SubscriberAction::Changes { .. } => {
-                    let Some(table) = files.tables().next() else {
-                        return Err(Error::input("changes needs a Delta table")
-                            .in_file(&self.inputs[0].to_string_lossy())
-                            .with_hint("new_files_only loads each file of a folder once"));
-                    };
-                    changes::next_load(
-                        table,
-                        &topology,
-                        &mut output.mode,
-                        &mut output.options,
-                        dry_run,
-                    )
-                    .await?
+            if let SubscriberAction::Changes { after, .. } = self.action {
+                let table = files.tables().next().ok_or_else(|| self.no_delta_table())?;
+                if let Some(mut load) =
+                    NextLoad::of(table, after, &output.mode, &topology, dry_run).await?
+                {
+                    commits = load.adapt(&mut output.mode, &mut output.options);
+                    new = load.files;
                 }
-                _ => NewFiles::among(files, &topology, dry_run).await?,
-            };
+            } else {
+                new = NewFiles::among(files, &topology, dry_run).await?;
+            }
         }
         let source = source_of(new.dataset, &self.input_options);
         let mut run = self.table_run(destination, &output, source, monitor)?;
         if let Some(write) = &mut run.write {
             write.receipt = new.receipt;
+            write.commits = commits;
         }
         run.warnings = [new.warnings, run.warnings].concat();
         run.leaves_more = new.leaves_more;
         Ok(vec![run])
+    }
+
+    fn no_delta_table(&self) -> Error {
+        let path = self.inputs.first().cloned().unwrap_or_default();
+        Error::input("changes needs a Delta table")
+            .in_file(&path.to_string_lossy())
+            .with_hint("new_files_only loads each file of a folder once")
     }
 
     /// The files of all `inputs`. If an `optional` one is absent there are none, since a replace

@@ -30,8 +30,10 @@ declare! {
         optional: bool,
         /// Each file lands exactly once.
         new_files_only: bool,
-/// Each commit of a Delta table lands exactly once.
-changes: bool,
+        /// Each commit of a Delta table lands exactly once.
+        changes: bool,
+        /// The table already has the rows of this commit, so only later ones are loaded.
+        changes_after: Option<u64>,
         /// A watch runs only when one of these paths has a new version.
         #[serde(deserialize_with = "list")]
         trigger_by: Vec<PathBuf>,
@@ -76,6 +78,15 @@ pub(super) fn read_tables(file: &JobFile) -> Result<Vec<JobTable>> {
         let mut table = JobTable::read(file, section)?;
         if table.write.staging.is_none() && !sections.staging.is_empty() {
             table.write.staging = Some(staging.clone());
+        }
+        let follows_the_same = |other: &JobTable| {
+            other.job.changes && other.name == table.name && other.job.inputs == table.job.inputs
+        };
+        if table.job.changes && tables.iter().any(follows_the_same) {
+            return Err(Error::config(
+                "an earlier [[table]] already loads these changes into this table",
+            )
+            .at(table.location));
         }
         tables.push(table);
     }
@@ -189,7 +200,9 @@ impl JobTable {
         let output = Output::new(self.name.clone(), mode, self.write.clone());
         let action = match &self.query {
             Some(query) => SubscriberAction::Query(query.clone()),
-            None if job.changes => SubscriberAction::Changes { optional: job.optional },
+            None if job.changes => {
+                SubscriberAction::Changes { optional: job.optional, after: job.changes_after }
+            }
             None => SubscriberAction::Load {
                 optional: job.optional,
                 new_files_only: job.new_files_only,
@@ -247,7 +260,10 @@ fn check_new_files_only(
 
 fn check_changes(job: &JobTableOptions, mode: &ModeOptions, write: &WriteOptions) -> Result<()> {
     if !job.changes {
-        return Ok(());
+        return match job.changes_after {
+            Some(_) => Err(Error::config("changes_after needs changes = true")),
+            None => Ok(()),
+        };
     }
     if job.mode == ModeName::Replace || job.inputs.len() != 1 {
         return Err(Error::config("changes goes with an append or an upsert of one Delta table"));
@@ -258,6 +274,7 @@ fn check_changes(job: &JobTableOptions, mode: &ModeOptions, write: &WriteOptions
         ("load_id", !is_upsert && mode.load_id.is_some()),
         ("version_column", is_upsert && write.version_column.is_some()),
         ("delete_when", is_upsert && write.delete_when.is_some()),
+        ("partial", is_upsert && write.partial),
     ] {
         if is_given {
             return Err(Error::config(format!(

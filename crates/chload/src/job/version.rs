@@ -7,7 +7,7 @@ use crate::base::error::Result;
 use crate::base::thread::on_thread;
 use crate::coordinate::{Ledger, Receipt, Record, RecordKind};
 use crate::input::bucket::Stores;
-use crate::input::{Dataset, Heads, locate};
+use crate::input::{Dataset, Head, Heads, locate};
 use crate::options::WriteOptions;
 use crate::schema::name::TableId;
 use crate::server::catalog;
@@ -62,7 +62,7 @@ impl Listing {
     }
 }
 
-fn version_of(dataset: &Dataset, heads: &BTreeMap<String, u64>) -> Option<String> {
+fn version_of(dataset: &Dataset, heads: &BTreeMap<String, Head>) -> Option<String> {
     if dataset.is_empty() {
         None
     } else if heads.is_empty() {
@@ -73,7 +73,7 @@ fn version_of(dataset: &Dataset, heads: &BTreeMap<String, u64>) -> Option<String
 }
 
 /// The commit of each Delta table in a `version`.
-pub(super) fn heads_in(version: &str) -> BTreeMap<String, u64> {
+pub(super) fn heads_in(version: &str) -> BTreeMap<String, Head> {
     let heads = version.split_once(' ').and_then(|(_, heads)| serde_json::from_str(heads).ok());
     heads.unwrap_or_default()
 }
@@ -143,11 +143,16 @@ impl Consumed {
     /// The heads at which each Delta table is one commit further, if it has one.
     pub fn next_heads(&self) -> Heads {
         let mut heads = Heads::default();
-        for (table, commit) in
+        for (table, head) in
             self.concurrent.iter().chain([&self.version]).flat_map(|version| heads_in(version))
         {
-            let limit = heads.limits.entry(table).or_default();
-            *limit = commit.saturating_add(1).max(*limit);
+            let is_behind = heads
+                .consumed
+                .get(&table)
+                .is_some_and(|other| other.id == head.id && other.commit > head.commit);
+            if !is_behind {
+                heads.consumed.insert(table, head);
+            }
         }
         heads
     }

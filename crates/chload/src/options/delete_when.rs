@@ -24,7 +24,7 @@ impl DeleteWhen {
         Self { column: column.into(), value: value.into() }
     }
 
-    /// The mark that the changes of a Delta table come with. Their order decides, whatever their versions.
+    /// The mark that the changes of a Delta table come with.
     pub(crate) fn of_commits() -> Self {
         Self::new("_chload_removed", "true")
     }

@@ -222,6 +222,10 @@ declare! {
         #[option(value_name = "ZONE")]
         timezone: Option<String>,
 
+        /// Let the load id alone decide whether the input has landed, for a rerun whose rows may come
+        /// in another order.
+        #[option(heading = heading::MODE, modes = &[ModeName::Append])]
+        trust_load_id: bool,
         /// Show readers the whole change at once, not partition by partition.
         #[option(heading = heading::MODE, modes = REMOVING)]
         atomic: bool,
@@ -269,10 +273,10 @@ declare! {
         #[option(heading = heading::STAGING, value_name = "URL")]
         staging: Option<Staging>,
         /// Have the server read the input, which is Parquet in a bucket, so that no row passes
-/// through this machine.
-#[option(heading = heading::STAGING, needs_input = true)]
-pull: bool,
-/// The address of the store, for staging and for inputs, if it is not the provider's own.
+        /// through this machine.
+        #[option(heading = heading::STAGING, needs_input = true)]
+        pull: bool,
+        /// The address of the store, for staging and for inputs, if it is not the provider's own.
         #[option(heading = heading::STAGING, value_name = "URL")]
         staging_endpoint: Option<String>,
 

@@ -41,6 +41,7 @@ pub(super) fn decode_all(
         total.rounded += tally.rounded;
         total.defaulted += tally.defaulted;
         total.markers += tally.markers;
+        total.deletes += tally.deletes;
     }
     if total.markers > 0 {
         total.warnings.push(format!(

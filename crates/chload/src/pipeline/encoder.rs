@@ -235,12 +235,19 @@ impl Encoder {
             && let Some(name) = lacking.first()
             && !rows.deletes
         {
+            let hint = match self.request.commits {
+                Some(_) => "give the column a DEFAULT, or drop it",
+                None => "--partial lets such columns keep their values",
+            };
             return Err(Error::data("the input lacks this column, and the row is no delete")
                 .at(rows.chunk.locate(rows.in_chunk(0)))
                 .in_column(name)
-                .with_hint("--partial lets such columns keep their values"));
+                .with_hint(hint));
         }
 
+        if rows.deletes {
+            counts.deletes.update(|deletes| deletes + count as u64);
+        }
         let mut sent = Vec::with_capacity(self.columns.len());
         let mut key_numbers = Vec::new();
         let mut upsert_key = Vec::new();

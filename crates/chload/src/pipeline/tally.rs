@@ -14,6 +14,8 @@ pub(crate) enum Pass {
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Tally {
     pub sent: u64,
+    /// Of those, the rows that delete their key.
+    pub deletes: u64,
     pub outside: u64,
     pub rejected: u64,
     pub rounded: u64,
@@ -30,5 +32,6 @@ impl Tally {
         self.rounded += counts.rounded.get();
         self.defaulted += counts.defaulted.get();
         self.markers += counts.markers.get();
+        self.deletes += counts.deletes.get();
     }
 }

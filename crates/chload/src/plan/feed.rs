@@ -3,7 +3,7 @@
 use super::request::Request;
 use super::shape::ColumnMapping;
 use crate::base::error::{Error, Result};
-use crate::options::{DeleteWhen, Mode, SchemaEvolution};
+use crate::options::{Mode, SchemaEvolution};
 use crate::schema::table::{Column, Table};
 use crate::schema::types::ColumnType;
 
@@ -40,9 +40,9 @@ pub(super) fn plan(
     let mut of_engine = table.engine.version_columns().into_iter();
     let mut version = None;
     let mut version_sources = Vec::new();
-    let follows_commits = options.delete_when == Some(DeleteWhen::of_commits());
+
     if let Some(name) = of_engine.next()
-        && !follows_commits
+        && request.commits.is_none()
     {
         version_sources = sources(&name, table, |name| supplied(name).is_some());
         if !version_sources.is_empty() {

@@ -27,7 +27,7 @@ pub(crate) use fit::Fit;
 pub(crate) use names::match_names;
 pub(crate) use planner::plan_table;
 pub(crate) use pull::{FileColumn, FileSchema, Reading, WITHOUT_PULL};
-pub(crate) use request::{Request, Sharding};
+pub(crate) use request::{Following, Request, Sharding};
 pub(crate) use route::{Route, require_unshadowed, superseded_warning};
 pub(crate) use shape::{ColumnMapping, Supply};
 pub(crate) use spread::csv_columns;

@@ -16,7 +16,7 @@ use crate::options::Mode;
 use crate::options::scope::Resolved;
 use crate::schema::name::quote;
 use crate::schema::table::{Column, Table};
-use crate::schema::types::ColumnType;
+use crate::schema::types::{ColumnType, Nested};
 
 /// Plans `request` for the table as it is `before` the write; `None` if there is no table yet.
 pub(crate) fn plan_table(request: &Request, before: Option<&Table>) -> Result<TablePlan> {
@@ -142,12 +142,17 @@ fn default_problem(
 
 /// Why the server cannot fill the column of `mapping` from some file of `request`.
 fn pull_problem(request: &Request, mapping: &ColumnMapping) -> Option<Problem> {
+    if request.pulled.is_empty() {
+        return None;
+    }
     let input = &request.columns[mapping.input];
     let to = mapping.column.ty.plain();
-    let why = if request.pulled.is_empty() {
-        return None;
-    } else if mapping.supply != Supply::Whole {
-        "it is a part of another column".to_owned()
+    let has_uuid =
+        input.new_type(Nested::Native).is_some_and(|own| own.any(&|ty| *ty == ColumnType::Uuid));
+    let why = if mapping.supply != Supply::Whole {
+        "the table spreads the file's column over several, or joins several in one".to_owned()
+    } else if has_uuid && !request.release.reads_parquet_uuids() {
+        "this version of ClickHouse does not read Parquet's UUIDs".to_owned()
     } else if mapping.takes_default || (input.is_sparse && request.is_partial()) {
         "only some files have it".to_owned()
     } else {

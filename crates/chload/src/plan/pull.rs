@@ -15,6 +15,9 @@ use crate::schema::types::{
 
 pub(crate) const WITHOUT_PULL: &str = "without --pull, chload reads and converts the files itself";
 
+const AS_JSON: &str =
+    "the server would not write its JSON as chload does; a new column can have --nested native";
+
 /// The columns that a Parquet file stores, whatever its writer has noted about them.
 #[derive(Debug, PartialEq, Eq, Hash)]
 pub(crate) struct FileSchema {
@@ -82,7 +85,9 @@ fn stored_type(field: &Field, to: &ColumnType, rules: &Rules) -> Result<ColumnTy
     let inner = |field: &Field, to: &T| stored_type(field, to, rules).map(Box::new);
     let refusal = || format!("the server would not convert {ty} to {to} as chload does");
     match (ty, to.base(), children(ty)) {
-        (DataType::Map(..), T::Map(to_key, to_value), [key, value]) => Ok(T::Map(inner(key, to_key)?, inner(value, to_value)?)),
+        (DataType::Map(..), T::Map(to_key, to_value), [key, value]) => {
+            Ok(T::Map(inner(key, to_key)?, inner(value, to_value)?))
+        }
         (DataType::Struct(fields), T::Tuple(members), _) if fields.len() == members.len() => {
             let mut stored = Vec::new();
             for (member, by_position) in members.iter().zip(fields) {
@@ -90,12 +95,17 @@ fn stored_type(field: &Field, to: &ColumnType, rules: &Rules) -> Result<ColumnTy
                     Some(name) => fields.find(name).ok_or_else(refusal)?.1,
                     None => by_position,
                 };
-                stored.push(Member { name: Some(field.name().clone()), ty: *inner(field, &member.ty)? });
+                stored.push(Member {
+                    name: Some(field.name().clone()),
+                    ty: *inner(field, &member.ty)?,
+                });
             }
             Ok(T::Tuple(stored))
         }
-        (_, T::Array(to_item), [item]) if list_item(ty).is_some() => Ok(T::Array(inner(item, to_item)?)),
-        (_, T::String, [_, ..]) => Err("the server would not write its JSON as chload does; a new column can have --nested native".to_owned()),
+        (_, T::Array(to_item), [item]) if list_item(ty).is_some() => {
+            Ok(T::Array(inner(item, to_item)?))
+        }
+        (_, T::String, [_, ..]) => Err(AS_JSON.to_owned()),
         _ => {
             let scalar = scalar_type(field, to.base(), rules).ok_or_else(refusal)?;
             Ok(if field.is_nullable() { T::Nullable(Box::new(scalar)) } else { scalar })
@@ -124,7 +134,7 @@ fn scalar_type(field: &Field, to: &ColumnType, rules: &Rules) -> Option<ColumnTy
         (DataType::Float32 | DataType::Float64, T::Decimal { .. }) | (DataType::Float16, _) => {
             false
         }
-        (ty, T::Float32 | T::Float64) if ty.is_decimal() => false,
+        (ty, T::Float32 | T::Float64 | T::Int { bits: 128.., .. }) if ty.is_decimal() => false,
         (ty, _) if ty.is_numeric() || *ty == DataType::Boolean => Fit::of(&own, to) <= Fit::Checked,
         (DataType::FixedSizeBinary(_), _) => own == *to,
         (ty, _) if is_binary(ty) => *to == T::String,

@@ -30,11 +30,23 @@ pub(crate) struct Request {
     pub pulled: Vec<Arc<FileSchema>>,
     /// Whether the rows are not the caller's, but those of a view or of an undo.
     pub is_derived: bool,
+    /// Set for an upsert that follows the commits of a Delta table.
+    pub commits: Option<Following>,
     /// Whether this is an append that the ledger must keep from landing twice.
     pub exactly_once: bool,
     pub replication: Replication,
     /// Set if the target is a shard of a `Distributed` table.
     pub sharding: Option<Sharding>,
+}
+
+/// What an upsert that follows a Delta table's commits is given. Their order decides, whatever the
+/// versions of the rows.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Following {
+    /// All rows of one commit.
+    Snapshot,
+    /// The rows that leave and enter. If keys are checked, each that enters must be absent by then.
+    Changes { checks_keys: bool },
 }
 
 /// A target's place under a `Distributed` table.

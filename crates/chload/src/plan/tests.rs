@@ -41,6 +41,7 @@ pub(crate) fn request(mode: Mode, columns: &[(&str, DataType)]) -> Request {
     };
     Request {
         query: None,
+        commits: None,
         pulled: Vec::new(),
         is_derived: false,
         matched_names: Default::default(),

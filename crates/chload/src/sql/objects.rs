@@ -6,7 +6,7 @@ use super::result::{ResultColumn, ResultRows, name};
 use super::statement::WIDE;
 use crate::base::time::{Calendar, DAY, FIRST_GREGORIAN_DAY, FIRST_SAFE_DAY};
 use crate::native::ColumnData;
-use crate::plan::{Reading, Request};
+use crate::plan::Request;
 use crate::schema::name::{escape, literal, quote};
 use crate::schema::types::ColumnType;
 
@@ -51,9 +51,15 @@ pub(crate) struct ObjectColumn {
     pub input: usize,
     /// The plain type that it goes into.
     pub to: ColumnType,
-    pub reading: Reading,
-    /// For a constant, its value for each file.
-    pub values: Option<ColumnData>,
+    pub values: ObjectValues,
+}
+
+pub(crate) enum ObjectValues {
+    /// The files have them, in this type.
+    Stored(ColumnType),
+    /// There is one for each file.
+    ByFile(ColumnData),
+    Null,
 }
 
 impl ObjectRows<'_> {
@@ -68,9 +74,9 @@ impl ObjectRows<'_> {
 
         let mut structure = Vec::new();
         let mut columns = vec![None; request.columns.len()];
-        for ObjectColumn { input, to, reading, values } in self.columns {
-            columns[input] = Some(match (reading, values) {
-                (Reading::Stored(ty), _) => {
+        for ObjectColumn { input, to, values } in self.columns {
+            columns[input] = Some(match values {
+                ObjectValues::Stored(ty) => {
                     let stored = quote(request.columns[input].field.name());
                     structure.push(format!("{stored} {ty}"));
                     let limits =
@@ -81,7 +87,7 @@ impl ObjectRows<'_> {
                         ty,
                     }
                 }
-                (_, Some(values)) => {
+                ObjectValues::ByFile(values) => {
                     let texts: Vec<String> =
                         (0..self.keys.len()).map(|file| as_text(&values, file)).collect();
                     let texts = list(
@@ -92,7 +98,7 @@ impl ObjectRows<'_> {
                         format!("transform({KEY}, {}, {texts}, '?')", list("keys", &self.keys));
                     ResultColumn { value: from_text(&text, &to), ty: to, check: None }
                 }
-                (_, None) => {
+                ObjectValues::Null => {
                     let ty = to.nullable().unwrap_or(to);
                     ResultColumn {
                         value: format!("CAST(NULL, {})", literal(&ty.to_string())),

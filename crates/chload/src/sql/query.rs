@@ -83,7 +83,10 @@ impl<'a> QuerySql<'a> {
     fn deletes(&self) -> Option<String> {
         let mark = name(self.plan.feed.as_ref()?.delete_mark?);
         let cell = format!("trimBoth(toString({mark}))");
-        let number = format!("replaceRegexpOne({cell}, '^([+-]?[0-9]+)[.]0$', '\\\\1')");
+        // On 25.8, `replaceRegexpOne` would empty a cell that does not match.
+        let number = format!(
+            "if(match({cell}, '^[+-]?[0-9]+[.]0$'), substring({cell}, 1, length({cell}) - 2), {cell})"
+        );
         let plain = format!(
             "multiIf(lower({cell}) IN ('true', 't'), '1', lower({cell}) IN ('false', 'f'), '0', {number})"
         );
@@ -288,6 +291,8 @@ fn scalar_checks(value: &str, from: &ColumnType, to: &ColumnType) -> Vec<String>
                 precision - scale
             ));
         }
+        // The server's cast makes up the low digits of a larger one, which still rounds to the same float.
+        T::Int { bits: 128.., .. } if is_float(from) => checks.push(format!("abs({value}) < 9e18")),
         T::FixedString(length) => checks.push(format!("length(toString({value})) = {length}")),
         _ => {}
     }

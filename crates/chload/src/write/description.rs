@@ -5,6 +5,7 @@ use crate::coordinate::Receipt;
 use crate::input::Source;
 use crate::options::{Mode, WriteOptions};
 use crate::pipeline::RejectsFiles;
+use crate::plan::Following;
 use crate::schema::name::TableName;
 
 /// Rows, the table they go to, and how.
@@ -40,6 +41,7 @@ pub struct Write {
     pub(super) monitor: Monitor,
     /// Goes into the ledger with the rows. If it is already there, the write is skipped.
     pub(crate) receipt: Receipt,
+    pub(crate) commits: Option<Following>,
     /// Set if the write shares its rejects file with others.
     pub(crate) rejects: Option<RejectsFiles>,
 }
@@ -54,6 +56,7 @@ impl Write {
             options: WriteOptions::default(),
             monitor: Monitor::new(),
             receipt: Receipt::new(),
+            commits: None,
             rejects: None,
         }
     }

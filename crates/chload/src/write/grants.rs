@@ -17,6 +17,9 @@ pub(super) async fn require(client: &Client, shard: &ShardPlan, receipt: &Receip
     if request.sharding.is_some() {
         grants.push(Grant::Engine("Distributed".to_owned()));
     }
+    if request.options.keep_old.is_some() {
+        grants.push(Grant::OnLoadTables("ALTER DELETE"));
+    }
     if shard.creates_database {
         grants.push(Grant::CreateDatabase);
     }

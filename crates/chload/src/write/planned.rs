@@ -65,7 +65,7 @@ pub(super) enum Work {
 
 impl Planned {
     pub async fn new(write: Write, client: &Client, target: &TableId) -> Result<Self> {
-        let Write { source, mode, mut options, monitor, mut receipt, rejects, .. } = write;
+        let Write { source, mode, mut options, monitor, mut receipt, rejects, commits, .. } = write;
         Budget::check(&options)?;
         let started = Instant::now();
         let id = random_id()?;
@@ -114,11 +114,11 @@ impl Planned {
         keep::check(options.keep_old, topology.table())?;
         normalise_defaults(client, &mut options).await?;
         if let Mode::AppendOnce(id) = &mode {
+            let of_text = |text| Fingerprint { text, without_folders: None };
             let fingerprint;
             (fingerprint, input) = match &query {
-                Some(query) => {
-                    (Fingerprint { text: query::fingerprint(query), without_folders: None }, input)
-                }
+                _ if options.trust_load_id => (of_text("any".to_owned()), input),
+                Some(query) => (of_text(query::fingerprint(query)), input),
                 None => on_thread(move || Ok((input.fingerprint()?, input))).await?,
             };
             receipt = receipt_for(id, fingerprint, &topology).await?;
@@ -134,6 +134,7 @@ impl Planned {
             columns: input.columns.clone(),
             query,
             pulled: schemas_of(&input),
+            commits,
             is_derived: false,
             matched_names: Default::default(),
             replication: Replication::None,

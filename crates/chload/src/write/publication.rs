@@ -4,7 +4,7 @@
 use super::deletion;
 use super::partitions::{BuiltClone, Partitions};
 use super::shard_plan::{ShardPlan, total};
-use crate::coordinate::{Receipt, Record, Role};
+use crate::coordinate::{Receipt, Role};
 use crate::options::scope::Resolved;
 use crate::plan::Route;
 use crate::publish::{
@@ -40,7 +40,7 @@ pub(super) fn publication(
             steps.push(Step::Alter(Alter { plan: plan.clone() }));
         }
     }
-    if !shard.request.exactly_once && receipt.iter().any(Record::starts_commits) {
+    if shard.request.commits.is_some() {
         steps.push(Step::RecordAttempt(RecordAttempt { receipt: receipt.clone() }));
     }
     steps.push(step_for_rows(shard, partitions, clone, receipt));

@@ -20,7 +20,7 @@ use crate::plan::{Reading, WITHOUT_PULL};
 use crate::schema::types::{ColumnType, Nested};
 use crate::server::http::Client;
 use crate::server::replicas;
-use crate::sql::objects::{ObjectColumn, ObjectRows};
+use crate::sql::objects::{ObjectColumn, ObjectRows, ObjectValues};
 use crate::sql::query::QuerySql;
 use crate::sql::remote::Remote;
 
@@ -170,10 +170,11 @@ impl<'a> Pull<'a> {
                     .with_hint(WITHOUT_PULL)
             })?;
         let values = match reading {
-            Reading::Constant => Some(self.constants(group, input, &to)?),
-            Reading::Stored(_) | Reading::Absent => None,
+            Reading::Stored(ty) => ObjectValues::Stored(ty),
+            Reading::Absent => ObjectValues::Null,
+            Reading::Constant => ObjectValues::ByFile(self.constants(group, input, &to)?),
         };
-        Ok(ObjectColumn { input, to, reading, values })
+        Ok(ObjectColumn { input, to, values })
     }
 
     /// The value that each file has in an added column, converted as in any other load.
@@ -240,9 +241,9 @@ fn grouped(files: &[PulledFile], most_files: usize) -> Vec<Vec<&PulledFile>> {
     let mut groups: Vec<Vec<&PulledFile>> = Vec::new();
     let mut open: HashMap<_, usize> = HashMap::new();
     for file in files {
-        // In a list of keys, these would be a separator and a range.
+        // In a list of keys, the server would take these for a separator, an anchor, an escape or a range.
         let key = file.object.key();
-        if key.contains(',') || key.contains("..") {
+        if key.contains([',', '$', '^', '\\']) || key.contains("..") {
             groups.push(vec![file]);
             continue;
         }

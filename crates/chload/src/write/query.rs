@@ -101,5 +101,5 @@ pub(super) async fn count_checked(
     }
     Err(error
         .in_file(file)
-        .with_hint("without --pull, chload names the row and says what can be done"))
+        .with_hint("without --pull, chload converts the values itself, and names the row of any that does not fit"))
 }

@@ -55,6 +55,7 @@ impl ShardPlan {
             release: server.release,
             columns: Vec::new(),
             query: None,
+            commits: None,
             pulled: Vec::new(),
             is_derived: true,
             matched_names: Default::default(),

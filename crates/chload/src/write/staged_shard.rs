@@ -97,6 +97,8 @@ impl StagedShard {
         let status = match self.status(table.is_some()).await? {
             LoadStatus::UnfinishedMove { load } => return Err(recovery.failure_of(&load, &target)),
             LoadStatus::Landed { load } => {
+                // This shard's rows are not judged, so the counts would not add up.
+                outcome.growth = None;
                 recovery.describe(&load, outcome);
                 return Ok(());
             }

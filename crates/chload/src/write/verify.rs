@@ -9,7 +9,7 @@ use crate::base::error::{Error, ErrorKind, RUN_AGAIN, Result, counted};
 use crate::base::outcome::Outcome;
 use crate::options::{Duplicates, Mode, Outside};
 use crate::pipeline::{Places, Tally};
-use crate::plan::Request;
+use crate::plan::{Following, Request};
 use crate::server::http::Client;
 use crate::server::snapshot;
 use crate::sql::feed::FeedSql;
@@ -63,6 +63,9 @@ pub(super) fn add_tally(outcome: &mut Outcome, tally: Tally, shard: &ShardPlan) 
     // How many of a feed's rows are written is known only once they are judged.
     if shard.plan.feed.is_none() {
         outcome.rows_written = tally.sent;
+    }
+    if shard.request.commits == Some(Following::Changes { checks_keys: true }) {
+        outcome.growth = Some(tally.sent as i64 - 2 * tally.deletes as i64);
     }
     outcome.rows_outside = tally.outside;
     outcome.rows_rejected = tally.rejected;

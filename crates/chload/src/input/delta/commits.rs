@@ -6,9 +6,9 @@ use std::io::BufReader;
 use delta_kernel::actions::deletion_vector::DeletionVectorDescriptor;
 use serde::Deserialize;
 
-use super::log::Log;
 use super::part::{Part, Vector};
 use crate::base::error::Result;
+use crate::input::file::InputFile;
 
 /// One line of a commit. Most kinds say nothing about rows.
 #[derive(Deserialize)]
@@ -16,6 +16,8 @@ struct LogLine {
     add: Option<FileAction>,
     remove: Option<FileAction>,
     cdc: Option<FileAction>,
+    #[serde(rename = "commitInfo")]
+    info: Option<serde_json::Value>,
 }
 
 #[derive(Deserialize)]
@@ -55,11 +57,15 @@ pub(super) struct CommitActions {
     removed: Vec<FileAction>,
     /// If there are any files of the change feed, they tell all changes.
     feed: Vec<FileAction>,
+    /// Whether it brings an earlier commit back. It has no feed, and its files hold old rows.
+    pub is_restore: bool,
 }
 
 impl CommitActions {
-    pub fn read(log: &Log, commit: u64) -> Result<Self> {
-        let file = log.commit_file(commit)?;
+    pub fn read(file: &InputFile) -> Result<Self> {
+        if file.is_empty() {
+            return Err(file.unreadable("it is empty").transient());
+        }
         let text = BufReader::new(file.open()?.reader(0));
         let changes_data = |action: &FileAction| action.data_change != Some(false);
         let mut actions = Self::default();
@@ -69,6 +75,7 @@ impl CommitActions {
             actions.added.extend(line.add.filter(changes_data));
             actions.removed.extend(line.remove.filter(changes_data));
             actions.feed.extend(line.cdc);
+            actions.is_restore |= line.info.is_some_and(|info| info["operation"] == "RESTORE");
         }
         Ok(actions)
     }

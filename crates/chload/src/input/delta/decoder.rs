@@ -59,7 +59,10 @@ impl DeltaDecoder {
             if workers.monitor.is_cancelled() {
                 return Err(Error::cancelled());
             }
-            let file = table.log.data_file(&part.uri)?;
+            let file = table
+                .log
+                .file(&part.uri)?
+                .ok_or_else(|| table.lacks(&format!("its file {}", part.uri)))?;
             let parquet =
                 ParquetDecoder::open(file.clone(), TimeUnit::Microsecond, workers.largest_piece());
             let (parquet, footer) = parquet.map_err(|error| true_cause(&file, error))?;
@@ -108,7 +111,7 @@ impl DeltaDecoder {
             part: part.clone(),
             file: parquet.file.clone(),
             mapping: self.mapping.clone(),
-            schema: self.schema.clone(),
+            schema: if part.removes { all_nullable(&self.schema) } else { self.schema.clone() },
         });
         Ok(Box::new(parquet.tasks()?.map(move |task| {
             let reader = reader.clone();
@@ -122,6 +125,13 @@ impl DeltaDecoder {
             ) as Task)
         })))
     }
+}
+
+/// Of a row that leaves only the key counts, and its file may be from before any other column.
+fn all_nullable(schema: &Schema) -> SchemaRef {
+    let fields: Vec<_> =
+        schema.fields().iter().map(|field| Field::clone(field).with_nullable(true)).collect();
+    Arc::new(Schema::new(fields))
 }
 
 /// To the decoder, a store that fails looks like a damaged file.
@@ -181,7 +191,7 @@ impl PartReader {
             Some(kept) => stored.filter(&BooleanArray::from(kept))?,
             None => stored,
         };
-        let mut arrays = self.mapping.apply(&chunk.batch, &self.part.partition_values)?;
+        let mut arrays = self.mapping.apply(&chunk.batch, &self.part)?;
         if self.schema.fields().len() > arrays.len() {
             arrays.push(Arc::new(BooleanArray::from(vec![
                 self.part.removes;

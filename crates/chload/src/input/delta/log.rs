@@ -101,25 +101,13 @@ impl Log {
         }
     }
 
-    /// The file in the log that records `commit`.
-    pub fn commit_file(&self, commit: u64) -> Result<InputFile> {
-        let gone = || {
-            Error::input(format!("commit {commit} is no longer in the table's log"))
-                .in_file(&self.name)
-        };
-        self.file(&format!("{LOG_FOLDER}/{commit:020}.json"))?.ok_or_else(gone)
+    /// The file that records `commit`, if the log has it.
+    pub fn find_commit_file(&self, commit: u64) -> Result<Option<InputFile>> {
+        self.file(&format!("{LOG_FOLDER}/{commit:020}.json"))
     }
 
-    /// The data file that the log calls `uri`.
-    pub fn data_file(&self, uri: &str) -> Result<InputFile> {
-        self.file(uri)?.ok_or_else(|| {
-            Error::input(format!("its file {uri} is gone"))
-                .in_file(&self.name)
-                .with_hint("VACUUM removes the files of old commits; load a later one")
-        })
-    }
-
-    fn file(&self, uri: &str) -> Result<Option<InputFile>> {
+    /// The file that the log calls `uri`, if it is there.
+    pub fn file(&self, uri: &str) -> Result<Option<InputFile>> {
         let elsewhere = || {
             Error::input("it is a shallow clone, whose files lie in another store")
                 .in_file(&self.name)

@@ -3,7 +3,6 @@
 //! A file keeps the columns and types that the table had when it was written. Under column mapping,
 //! it also has other names for them.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
@@ -17,6 +16,7 @@ use delta_kernel::schema::{DataType as DeltaType, PrimitiveType};
 use delta_kernel::table_features::ColumnMappingMode;
 use parquet::arrow::PARQUET_FIELD_ID_META_KEY as STORED_ID;
 
+use super::part::Part;
 use crate::base::error::{Error, Result};
 use crate::convert::{InputColumn, Nulls, VARIANT};
 use crate::input::format::parquet::with_views;
@@ -58,20 +58,21 @@ impl Mapping {
         }
     }
 
-    /// The table's columns for the `stored` rows of a file that has these `partition_values`.
-    pub fn apply(
-        &self,
-        stored: &RecordBatch,
-        partition_values: &HashMap<String, String>,
-    ) -> Result<Vec<ArrayRef>> {
+    /// The table's columns for the `stored` rows of `part`. In rows that leave the table, a column that no
+    /// longer has their type is null.
+    pub fn apply(&self, stored: &RecordBatch, part: &Part) -> Result<Vec<ArrayRef>> {
         let stored = StructArray::from(stored.clone());
         let mut arrays = Vec::new();
         for (InputColumn { field, .. }, ty) in self.columns.iter().zip(&self.types) {
-            let array = match partition_values.get(self.physical_name(field)) {
+            let array = match part.partition_values.get(self.physical_name(field)) {
                 Some(text) => repeated(text, ty, stored.len())
                     .and_then(|values| exactly(&values, field.data_type())),
                 None => self.member(&stored, field),
             };
+            if part.removes && array.is_err() {
+                arrays.push(new_null_array(field.data_type(), stored.len()));
+                continue;
+            }
             arrays.push(array.map_err(|cause| {
                 Error::data(format!("it is not as the Delta table declares it: {cause}"))
                     .in_column(field.name())

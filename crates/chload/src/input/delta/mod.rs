@@ -14,7 +14,7 @@ mod revision;
 mod table;
 
 pub(super) use decoder::DeltaDecoder;
-pub(crate) use revision::Heads;
 pub(super) use revision::Revision;
+pub(crate) use revision::{Head, Heads};
 pub(super) use table::Lookup;
 pub(crate) use table::{DeltaRows, DeltaTable};

@@ -3,6 +3,8 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
+use serde::{Deserialize, Serialize};
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(in crate::input) enum Revision {
     Commit(u64),
@@ -35,20 +37,44 @@ fn number(digits: &str) -> Option<u64> {
 /// `@HEAD` and `@HEAD^` are neighbours whatever is committed meanwhile.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Heads {
-    /// For these tables, later commits are taken not to exist yet.
-    pub limits: BTreeMap<String, u64>,
-    pub found: BTreeMap<String, u64>,
+    /// These tables are taken to have at most one commit more.
+    pub consumed: BTreeMap<String, Head>,
+    pub found: BTreeMap<String, Head>,
+}
+
+/// A watch stores it in its versions.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Head {
+    /// That of the table.
+    pub id: String,
+    pub commit: u64,
 }
 
 impl Heads {
     /// The commit that `revision` names in `table`, whose newest is `newest`, if there is one yet.
-    pub(super) fn resolve(&mut self, table: &str, revision: Revision, newest: u64) -> Option<u64> {
+    pub(super) fn resolve(
+        &mut self,
+        table: &str,
+        id: &str,
+        revision: Revision,
+        newest: u64,
+    ) -> Option<u64> {
         match revision {
             Revision::Commit(commit) if commit > newest => None,
             Revision::Commit(commit) => Some(commit),
             Revision::BeforeHead(back) => {
-                let limited = self.limits.get(table).map_or(newest, |limit| newest.min(*limit));
-                self.found.entry(table.to_owned()).or_insert(limited).checked_sub(back)
+                let commit = match self.consumed.get(table) {
+                    Some(consumed) if consumed.id == id => {
+                        newest.min(consumed.commit.saturating_add(1))
+                    }
+                    Some(_) => 0,
+                    None => newest,
+                };
+                let head = self
+                    .found
+                    .entry(table.to_owned())
+                    .or_insert(Head { id: id.to_owned(), commit });
+                head.commit.checked_sub(back)
             }
         }
     }
@@ -73,8 +99,8 @@ mod tests {
     #[test]
     fn the_head_stays_put_within_one_listing() {
         let mut heads = Heads::default();
-        assert_eq!(heads.resolve("t", Revision::HEAD, 5), Some(5));
-        assert_eq!(heads.resolve("t", Revision::BeforeHead(1), 6), Some(4));
-        assert_eq!(heads.resolve("t", Revision::BeforeHead(6), 6), None);
+        assert_eq!(heads.resolve("t", "id", Revision::HEAD, 5), Some(5));
+        assert_eq!(heads.resolve("t", "id", Revision::BeforeHead(1), 6), Some(4));
+        assert_eq!(heads.resolve("t", "id", Revision::BeforeHead(6), 6), None);
     }
 }

@@ -13,6 +13,7 @@ use super::revision::{Heads, Revision};
 use crate::base::error::{Error, Result, brief};
 use crate::input::bucket::Stores;
 use crate::input::file::InputFile;
+use crate::input::fingerprint::hash_bytes;
 
 /// Which rows of a table are read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -32,7 +33,7 @@ pub(crate) enum DeltaRows {
 pub(crate) struct DeltaTable {
     pub(super) log: Arc<Log>,
     pub(super) snapshot: SnapshotRef,
-    /// Its path relative to the job's folder, by which the ledger knows it.
+    /// Its path relative to the job's folder, by which a watch knows it.
     pub key: String,
     pub rows: DeltaRows,
 }
@@ -65,7 +66,12 @@ impl DeltaTable {
         };
         let relative = path.strip_prefix(base).unwrap_or(path).to_string_lossy();
         let key = relative.trim_start_matches("./").trim_end_matches('/').to_owned();
-        let Some(commit) = heads.resolve(&key, revision, newest.version()) else {
+        let Some(commit) = heads.resolve(
+            &key,
+            newest.table_configuration().metadata().id(),
+            revision,
+            newest.version(),
+        ) else {
             return Ok(Lookup::NoSuchCommit);
         };
         let table = Self { log: Arc::new(log), snapshot: newest, key, rows: DeltaRows::All };
@@ -78,7 +84,7 @@ impl DeltaTable {
             return Ok(self.clone());
         }
         // Its message is plainer than the kernel's.
-        self.log.commit_file(commit)?;
+        self.file_of(commit)?;
         let snapshot =
             self.log.ask(|engine| Snapshot::builder_for(ROOT).at_version(commit).build(engine))?;
         Ok(Self { snapshot, ..self.clone() })
@@ -97,8 +103,43 @@ impl DeltaTable {
         self.snapshot.table_configuration().metadata().id()
     }
 
+    /// A hash of the record of `commit`, unless that has been cleaned away.
+    pub fn digest(&self, commit: u64) -> Result<Option<String>> {
+        let Some(file) = self.log.find_commit_file(commit)? else {
+            return Ok(None);
+        };
+        let hash = hash_bytes(&file, &mut [0; 1 << 16])
+            .map_err(|error| file.store_failure().unwrap_or(error))?;
+        Ok(Some(format!("{hash:032x}")))
+    }
+
+    /// The error for changes that cannot be loaded, with the way to go on.
+    pub fn cannot_follow(&self, why: impl Into<String>) -> Error {
+        let name = self.name();
+        let commit = self.commit();
+        Error::input(why).in_file(name).with_hint(format!("reload the table from {name}@{commit} with a replace, and give the job changes_after = {commit}"))
+    }
+
+    /// The error for a file of the log or of data that has been removed.
+    pub(super) fn lacks(&self, what: &str) -> Error {
+        let why = format!("{what} is gone, as after VACUUM or a cleanup of the log");
+        if self.rows == DeltaRows::All {
+            Error::input(why).in_file(self.name())
+        } else {
+            self.cannot_follow(why)
+        }
+    }
+
+    fn actions(&self, commit: u64) -> Result<CommitActions> {
+        CommitActions::read(&self.file_of(commit)?)
+    }
+
+    fn file_of(&self, commit: u64) -> Result<InputFile> {
+        self.log.find_commit_file(commit)?.ok_or_else(|| self.lacks(&format!("commit {commit}")))
+    }
+
     pub(in crate::input) fn commit_file(&self) -> Result<InputFile> {
-        self.log.commit_file(self.commit())
+        self.file_of(self.commit())
     }
 
     /// The parts that hold its rows, in order, and any warning about them.
@@ -110,7 +151,7 @@ impl DeltaTable {
             DeltaRows::NewRows { first } => return self.new_rows(first),
             DeltaRows::Changes { first } => {
                 for commit in first..=self.commit() {
-                    parts.extend(CommitActions::read(&self.log, commit)?.all_changes());
+                    parts.extend(self.actions(commit)?.all_changes());
                 }
             }
             DeltaRows::All => {
@@ -134,12 +175,14 @@ impl DeltaTable {
         let mut parts = Vec::new();
         let mut removing = Vec::new();
         for commit in first..=self.commit() {
-            let actions = CommitActions::read(&self.log, commit)?;
+            let actions = self.actions(commit)?;
             let mut new_rows = actions.new_rows();
-            if actions.may_rewrite_rows() && !self.at(commit)?.has_change_feed() {
+            if actions.is_restore
+                || (actions.may_rewrite_rows() && !self.at(commit)?.has_change_feed())
+            {
                 new_rows = self.without_empty(new_rows)?;
                 if !new_rows.is_empty() {
-                    return Err(Error::input(format!("commit {commit} rewrites rows, and without a change feed nothing tells which are new"))
+                    return Err(Error::input(format!("commit {commit} rewrites or restores rows, and no change feed tells which are new"))
                         .in_file(self.name())
                         .with_hint("apply it with mode = \"upsert\"; delta.enableChangeDataFeed on the table helps with later commits"));
                 }

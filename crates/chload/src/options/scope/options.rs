@@ -33,9 +33,9 @@ declare! {
         #[option(modes = REPLACE, value_name = "B", negative_numbers = true)]
         until: Option<String>,
         /// So many hours, days, months or years, the current one included: 6h, 3d, 2mo or 1y.
-#[option(modes = REPLACE, value_name = "N")]
-last: Option<Last>,
-/// The values of `from` and `to`, as a pair.
+        #[option(modes = REPLACE, value_name = "N")]
+        last: Option<Last>,
+        /// The values of `from` and `to`, as a pair.
         #[option(modes = REPLACE, offered = Offered::InPython)]
         window: Option<Vec<String>>,
         /// The rows that hold this value or period; may be repeated.

@@ -1,6 +1,8 @@
 //! What the footer of a Parquet file proves about how another program would read it.
 
-use arrow_schema::DataType;
+use std::collections::HashMap;
+
+use arrow_schema::{DataType, Field};
 use parquet::arrow::arrow_reader::ArrowReaderMetadata;
 use parquet::arrow::parquet_to_arrow_schema;
 use parquet::basic::{Repetition, Type as Physical};
@@ -12,12 +14,17 @@ use super::spark;
 use crate::base::error::Result;
 use crate::input::file::InputFile;
 use crate::plan::{FileColumn, FileSchema};
-use crate::schema::types::{children, is_binary, is_text, value_type};
+use crate::schema::name::RESERVED;
+use crate::schema::types::{children, is_binary, is_text, list_item, value_type};
 
 pub(super) fn schema(file: &InputFile, footer: &ArrowReaderMetadata) -> Result<FileSchema> {
     let metadata = footer.metadata();
     let bare = decode(file, || parquet_to_arrow_schema(footer.parquet_schema(), None))?;
     let roots = footer.parquet_schema().root_schema().get_fields();
+    let mut uses: HashMap<String, usize> = HashMap::new();
+    for path in bare.fields().iter().flat_map(|field| paths(field)) {
+        *uses.entry(path).or_default() += 1;
+    }
     let mut leaves = Leaves { metadata, next: 0 };
     let mut columns = Vec::new();
     for ((field, noted), root) in bare.fields().iter().zip(footer.schema().fields()).zip(roots) {
@@ -25,9 +32,27 @@ pub(super) fn schema(file: &InputFile, footer: &ArrowReaderMetadata) -> Result<F
         if !is_same_kind(field.data_type(), noted.data_type()) {
             obstacle = obstacle.or(Some("only its writer's notes say what its values mean"));
         }
+        if paths(field).iter().any(|path| uses[path] > 1) {
+            obstacle =
+                Some("with dots between their names, two of the file's fields have the same path");
+        } else if field.name() == "_path" || field.name().starts_with(RESERVED) {
+            obstacle = Some("its name has another meaning in the server's statement");
+        }
         columns.push(FileColumn { field: field.clone(), obstacle });
     }
     Ok(FileSchema { columns, is_legacy: spark::is_legacy(metadata) })
+}
+
+/// How the server may name `field` and each field inside it. The items of a list add no name.
+fn paths(field: &Field) -> Vec<String> {
+    let mut holder = field.data_type();
+    while let Some(item) = list_item(holder) {
+        holder = item.data_type();
+    }
+    let inner = children(holder).iter().flat_map(|child| paths(child));
+    let mut paths: Vec<_> = inner.map(|path| format!("{}.{path}", field.name())).collect();
+    paths.push(field.name().clone());
+    paths
 }
 
 /// A walk over the leaves of a file's schema, in the order of its column chunks.
