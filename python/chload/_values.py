@@ -72,17 +72,24 @@ def column(name: str, values: Sequence[Any]) -> Any:
         ) from None
 
 
-def json_column(name: str, values: Sequence[Any], *, text_is_json: bool = False) -> Any:
+def json_column(
+    name: str,
+    values: Sequence[Any],
+    *,
+    text_is_json: bool = False,
+    scalar: Callable[[Any], Any] = lambda value: value,
+) -> Any:
     """An array of `values` as compact JSON text, with bytes as base64 and times in ISO 8601.
 
-    With `text_is_json`, a value that is text is taken to be encoded already.
+    With `text_is_json`, a value that is text is taken to be encoded already. `scalar` gives
+    what is written for each value that is no list or dict.
     """
     pa = require("pyarrow", "loading Python objects")
     texts: list[str | None] = []
     try:
         for value in map(_plain, values):
             is_ready = value is None or (text_is_json and isinstance(value, str))
-            texts.append(value if is_ready else _json(value))
+            texts.append(value if is_ready else _json(value, scalar))
     except _UnconvertibleError as error:
         raise DataError(str(error), row=len(texts) + 1, column=name) from None
     return column(name, texts) if set(texts) - {None} else pa.nulls(len(texts), pa.string())
@@ -240,12 +247,14 @@ def _nested(pa: Any, values: Sequence[Any], kind: type) -> Any:
     return pa.MapArray.from_arrays(pa.array(ends, pa.int32()), keys, entries, mask=mask)
 
 
-def _json(value: Any) -> str:
+def _json(value: Any, scalar: Callable[[Any], Any]) -> str:
     value = _plain(value)
     if isinstance(value, list):
-        return f"[{','.join(map(_json, value))}]"
+        return f"[{','.join(_json(item, scalar) for item in value)}]"
     if isinstance(value, dict):
-        return f"{{{','.join(f'{_json_key(key)}:{_json(item)}' for key, item in value.items())}}}"
+        members = (f"{_json_key(key)}:{_json(item, scalar)}" for key, item in value.items())
+        return f"{{{','.join(members)}}}"
+    value = scalar(value)
     if isinstance(value, Decimal) and value.is_finite():
         return format(value, "f")
     if isinstance(value, float | Decimal) and not math.isfinite(value):
@@ -262,5 +271,5 @@ def _json(value: Any) -> str:
 
 
 def _json_key(key: Any) -> str:
-    text = _json(key)
+    text = _json(key, lambda value: value)
     return text if text.startswith('"') else json.dumps(text, ensure_ascii=False)

@@ -5,14 +5,15 @@ The framework imports this module to build its catalog, so pandas and PyArrow ar
 
 from __future__ import annotations
 
+import dataclasses
 import functools
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
 import interloper as il
 from interloper.destination.database import DatabaseDestination
+from interloper.errors import ConfigError as FrameworkConfigError
 from interloper.errors import ConnectionCheckError, DataNotFoundError
 from interloper.partitioning import PartitionFilter
 from interloper.representation import TableData
@@ -20,12 +21,11 @@ from interloper.schema import FieldSpec
 from interloper.utils.data import is_empty
 from pydantic_settings import SettingsConfigDict
 
-from . import _input, _pandas, _schema, _values
-from ._extras import is_instance, require
+from . import _interloper_data, _keywords, _names
 from .connection import connect
 from .destination import Destination
-from .errors import Error, LoadWarning, TableNotFoundError
-from .options import AnyWriteOptions, RowOptions
+from .errors import ConfigError, Error, TableNotFoundError
+from .options import Mode, RowOptions
 
 __all__ = ["ClickHouseConnection", "ClickHouseDestination"]
 
@@ -80,71 +80,101 @@ class ClickHouseDestination(DatabaseDestination):
         description="The database of assets that have no dataset",
     )
 
+    write_options: dict[str, Any] = il.InputField(
+        default_factory=dict,
+        description="More keywords of chload for every write, such as round or null_as_default",
+    )
+
     def write(self, context: il.IOContext, data: Any) -> None:
         """Replace the partitions of the context's window, or the whole table."""
         if is_empty(data):
             return
-        where = None
-        if context.window is not None:
-            where = context.window.filter(self._partition_column(context))
         table, dataset = self._target(context)
-        self._load(table, dataset, data, context, where)
+        options = {**_scope(self._window(context)), "allow_empty": True}
+        self._load(self._name(table, dataset), data, context, "replace", options)
+
+    def write_partition(
+        self, context: il.IOContext, partition: il.Partition | None, data: Any
+    ) -> None:
+        """Replace one partition, or the whole table. Data without rows clears it."""
+        context = dataclasses.replace(context, window=partition.window if partition else None)
+        if is_empty(data):
+            self.delete(*self._target(context), self._window(context))
+        else:
+            self.write(context, data)
 
     def insert(self, table: str, dataset: str | None, data: Any, context: il.IOContext) -> None:
         """Add rows, creating the table if it is missing."""
         if not is_empty(data):
-            self._load(table, dataset, data, context, None, append=True)
+            self._load(self._name(table, dataset), data, context, "append", {})
 
     def delete(self, table: str, dataset: str | None, where: PartitionFilter | None) -> None:
         """Delete the rows that `where` selects, or all. A missing table has none."""
-        with suppress(TableNotFoundError):
+        with _framework_errors(), suppress(TableNotFoundError):
             self.connection.client.delete(self._name(table, dataset), **_scope(where))
+
+    def read(self, context: il.IOContext) -> Any:
+        """Return the rows of the context's window, with the asset's `bytes` fields as bytes."""
+        schema = context.schema or context.asset.schema
+        specs = schema.field_specs() if schema else []
+        return self._frame(self._name(*self._target(context)), self._window(context), specs)
 
     def select(self, table: str, dataset: str | None, where: PartitionFilter | None) -> Any:
         """Return the rows that `where` selects, or all, as a pandas frame."""
-        with _missing_as_no_data():
-            reader = self.connection.client.read(self._name(table, dataset), **_scope(where))
-            return reader.to_pandas()
+        return self._frame(self._name(table, dataset), where, [])
 
     def count(self, table: str, dataset: str | None, column: str) -> dict[str, int]:
         """Count the rows for each value of `column`."""
-        with _missing_as_no_data():
+        with _framework_errors():
             counts = self.connection.client.count(self._name(table, dataset), by=column)
         return {str(value): rows for value, rows in counts.items()}
 
     def _name(self, table: str, dataset: str | None) -> str:
-        database = dataset or self.default_dataset or "default"
-        return f"{_quoted(database)}.{_quoted(table)}"
+        return _names.quoted(dataset or self.default_dataset or "default", table)
+
+    def _window(self, context: il.IOContext) -> PartitionFilter | None:
+        if context.window is None:
+            return None
+        return context.window.filter(self._partition_column(context))
+
+    def _frame(self, name: str, where: PartitionFilter | None, specs: list[FieldSpec]) -> Any:
+        client = self.connection.client
+        with _framework_errors():
+            reader = client.read(name, **_scope(where))
+            if binary := _interloper_data.may_hold_bytes(reader.schema, specs):
+                reader = client.read(name, binary=binary, **_scope(where))
+            return _interloper_data.to_frame(reader.to_arrow(), specs)
 
     def _load(
-        self,
-        table: str,
-        dataset: str | None,
-        data: Any,
-        context: il.IOContext,
-        where: PartitionFilter | None,
-        append: bool = False,
+        self, name: str, data: Any, context: il.IOContext, mode: Mode, options: dict[str, Any]
     ) -> None:
         client = self.connection.client
-        name = self._name(table, dataset)
         schema = context.schema or context.asset.schema or TableData.from_data(data).infer()
         specs = schema.field_specs()
-        rows = _arrow(data, specs, context.asset.key)
-        options: AnyWriteOptions = {"schema_evolution": "tolerate", "cast": True, "progress": False}
-        # A table that exists keeps its own types and layout, whoever made it.
-        if client.sql(f"EXISTS TABLE {name}").strip() != "1":
-            options.update(_layout(specs, context.asset.partitioning))
-        if not append:
-            options.update(_scope(where))  # type: ignore[typeddict-item]
-        client.write_all({name: rows}, mode="append" if append else "replace", **options)
+        options = {"schema_evolution": "tolerate", "cast": True, "progress": False, **options}
+        with _framework_errors():
+            rows = _interloper_data.to_arrow(data, specs, context.asset.key)
+            # A table that exists keeps its own types and layout, whoever made it.
+            if not _names.exists(client, name):
+                options |= _interloper_data.layout(specs, context.asset.partitioning)
+            options |= _for_columns(self.write_options, rows.column_names)
+            client.write_all({name: rows}, mode=mode, **options)
+
+
+class _ConfigError(ConfigError, FrameworkConfigError):
+    """It is caught as the class of either package."""
 
 
 @contextmanager
-def _missing_as_no_data() -> Iterator[None]:
+def _framework_errors() -> Iterator[None]:
     try:
         yield
     except TableNotFoundError as error:
         raise DataNotFoundError(f"{error.message}; materialize its asset first") from error
+    except ConfigError as error:
+        both = _ConfigError(str(error))
+        vars(both).update(vars(error))
+        raise both from None
 
 
 def _scope(where: PartitionFilter | None) -> RowOptions:
@@ -155,52 +185,11 @@ def _scope(where: PartitionFilter | None) -> RowOptions:
     return {"on": where.column, "values": where.values or ()}
 
 
-def _quoted(name: str) -> str:
-    """`name` as an identifier."""
-    escaped = name.replace("\\", "\\\\").replace("`", "\\`")
-    return f"`{escaped}`"
-
-
-def _is_json(spec: FieldSpec) -> bool:
-    """Whether the field is nested or untyped, and so stored as JSON text."""
-    is_nested = spec.repeated or spec.fields is not None
-    return is_nested or _schema.scalar_kind(spec.type) == _schema.UNKNOWN
-
-
-def _layout(specs: list[FieldSpec], partitioning: il.PartitionConfig | None) -> AnyWriteOptions:
-    fields = _schema.Fields()
-    for spec in specs:
-        kind = "text" if _is_json(spec) else _schema.scalar_kind(spec.type)
-        nullable = bool(spec.nullable) or spec.type is Any
-        fields.append(_schema.Field(kind, nullable=nullable, name=spec.name))
-    if partitioning is None:
-        return {"schema": fields}
-    key = _quoted(partitioning.column)
-    if isinstance(partitioning, il.TimePartitionConfig):
-        key = f"{partitioning.granularity.value}({key})"
-    return {"schema": fields, "partition_by": key}
-
-
-def _arrow(data: Any, specs: list[FieldSpec], asset: str) -> Any:
-    """The schema's columns of `data`, with nested and untyped ones as JSON text."""
-    pa = require("pyarrow", "the interloper destination")
-    is_frame = is_instance(data, "pandas", "DataFrame")
-    if is_frame:
-        columns = {str(name): series for name, series in data.items()}
-    else:
-        columns = _input.rows_to_columns(TableData.from_data(data).rows)
-    arrays = {}
-    for spec in specs:
-        values = columns.pop(spec.name, None)
-        if values is None:
-            arrays[spec.name] = pa.nulls(len(data))
-        elif _is_json(spec):
-            objects = _pandas.objects(values) if is_frame else values
-            arrays[spec.name] = _values.json_column(spec.name, objects, text_is_json=True)
-        else:
-            arrays[spec.name] = (_pandas.column if is_frame else _values.column)(spec.name, values)
-    if columns:
-        left_out = ", ".join(f"`{name}`" for name in columns)
-        message = f"{asset}: the asset's schema lacks {left_out}, which is left out"
-        warnings.warn(message, LoadWarning, stacklevel=2)
-    return pa.table(arrays)
+def _for_columns(options: dict[str, Any], columns: list[str]) -> dict[str, Any]:
+    """`options` without what they say about the columns of other assets."""
+    own = dict(options)
+    if "round" in own:
+        own["round"] = [name for name in _keywords.names(own["round"]) if name in columns]
+    for option in own.keys() & {"type", "default", "codec", "epoch"}:
+        own[option] = {name: value for name, value in own[option].items() if name in columns}
+    return own

@@ -9,7 +9,7 @@ import interloper_clickhouse
 import pandas as pd
 import pydantic
 import pytest
-from interloper.errors import ConnectionCheckError, DataNotFoundError
+from interloper.errors import ConfigError, ConnectionCheckError, DataNotFoundError
 from interloper.partitioning import PartitionFilter
 
 import chload
@@ -153,7 +153,7 @@ def test_the_database_is_the_dataset_then_the_default_dataset_then_default(ours,
     assert [rows(f"SELECT n FROM {name}.orders") for name in names] == [[(1,)], [(2,)], [(3,)]]
 
 
-def test_a_downstream_asset_reads_its_window_as_pandas(ours, rows, database):
+def test_a_downstream_asset_reads_its_window_as_pandas(ours, theirs, rows, database):
     @il.source
     class Shop(il.Source):
         @il.asset(partitioning=DAILY)
@@ -165,10 +165,19 @@ def test_a_downstream_asset_reads_its_window_as_pandas(ours, rows, database):
             assert isinstance(orders.data, pd.DataFrame)
             return orders.data.dropna()
 
-    shop = Shop(destinations=[ours], dataset=database)
-    for day in (1, 2):
-        il.DAG(shop).materialize(march(day))
-    assert rows("SELECT * FROM copied ORDER BY day") == [("2026-03-01", BIG), ("2026-03-02", BIG)]
+    def copied(destination):
+        shop = Shop(destinations=[destination], dataset=database)
+        for day in (1, 2):
+            il.DAG(shop).materialize(march(day))
+        found = rows("SELECT * FROM copied ORDER BY day")
+        rows("DROP TABLE copied")
+        return found
+
+    # Without a schema, a date that was read from a table is a timestamp in both packages.
+    midnights = [day for day, _ in copied(theirs)]
+    assert copied(ours) == [(midnight, BIG) for midnight in midnights]
+    rows("CREATE TABLE copied (day Date32, n Int64) ORDER BY day PARTITION BY toYYYYMMDD(day)")
+    assert copied(ours) == [("2026-03-01", BIG), ("2026-03-02", BIG)]
 
 
 def test_the_hooks(ours, numbers):
@@ -185,23 +194,6 @@ def test_the_hooks(ours, numbers):
     assert numbers() == [1, 1]
     ours.delete("orders", None, None)
     assert numbers() == []
-
-
-@pytest.mark.parametrize("granularity", ["day", "month"])
-def test_it_takes_over_a_table_of_the_other_plug_in(ours, login, rows, database, granularity):
-    connection = interloper_clickhouse.ClickHouseConnection(**login, secure=False)
-    theirs = interloper_clickhouse.ClickHouseDestination(
-        connection=connection, default_dataset=database
-    )
-    config = il.TimePartitionConfig(column="day", granularity=granularity)
-    for destination, month, n in [(theirs, 3, 1), (theirs, 4, 2), (ours, 4, 3)]:
-        day = dt.date(2026, month, 1)
-        orders = asset(
-            destination, [{**FULL, "day": day, "n": n}], schema=Order, partitioning=config
-        )
-        orders.materialize(il.TimePartition(day, config.granularity))
-    old, new = rows("SELECT * FROM orders ORDER BY n")
-    assert (old[:2], new[:2], new[2:7]) == (("2026-03-01", 1), ("2026-04-01", 3), old[2:7])
 
 
 def test_the_connection(environment, database, monkeypatch):
@@ -223,3 +215,114 @@ def test_the_catalog_offers_both():
     assert ClickHouseConnection.definition().checkable
     offered = il.Catalog.discover().components
     assert {ClickHouseConnection.key, ClickHouseDestination.key} <= offered.keys()
+
+
+@pytest.fixture
+def theirs(login, database):
+    connection = interloper_clickhouse.ClickHouseConnection(**login, secure=False)
+    return interloper_clickhouse.ClickHouseDestination(
+        connection=connection, default_dataset=database
+    )
+
+
+class Mixed(Order):
+    ratio: float = 0.0
+
+
+MARCH = dt.datetime(2026, 3, 1, 5, 30)
+ODD = {"price": float("nan"), "extra": {"d": Decimal("1.50"), "x": [float("inf")]}}
+
+
+@pytest.mark.parametrize("shape", [list, pd.DataFrame])
+@pytest.mark.parametrize(
+    ("column", "granularity"),
+    [
+        ("day", "day"),
+        ("day", "month"),
+        ("at", "hour"),
+        ("at", "day"),
+        ("at", "year"),
+        ("note", "day"),
+    ],
+)
+def test_both_packages_make_the_same_table_and_read_the_same_frame(
+    ours, theirs, rows, database, shape, column, granularity
+):
+    config = il.TimePartitionConfig(column=column, granularity=granularity)
+    partition = il.TimePartition(MARCH, config.granularity)
+    row = {**FULL, "n": 1, "at": MARCH, "note": "2026-03-01", "ratio": 0.5}
+    odd = {**row, **ODD, "n": 2, "tags": None}
+    if shape is list:
+        # In a frame, the framework takes this for a missing value and refuses it.
+        odd["ratio"] = float("nan")
+    data = shape([row, odd])
+    found = []
+    for name, first, second in [("a", ours, theirs), ("b", theirs, ours)]:
+        dataset = f"{database}_{name}"
+        # Each takes over the other's table.
+        for destination in (second, first):
+            orders = asset(destination, data, dataset, schema=Mixed, partitioning=config)
+            orders.materialize(partition)
+        where = f"database = '{dataset}' AND table = 'orders'"
+        layout = rows(f"SELECT partition_key, sorting_key FROM system.tables WHERE {where}")
+        layout += rows(f"SELECT name, type FROM system.columns WHERE {where} ORDER BY position")
+        stored = rows(f"SELECT * APPLY toString FROM {dataset}.orders ORDER BY n")
+        frame = first.read(il.IOContext(asset=orders, window=partition.window))
+        assert (frame.day == "2026-03-01").all()
+        kinds = [dtype.kind for dtype in frame.dtypes]
+        cells = frame.sort_values("n").astype(object).to_numpy().flatten()
+        values = [None if pd.isna(cell) else cell for cell in cells]
+        # The spaces in JSON differ.
+        found.append((layout, kinds, str(stored).replace(" ", ""), str(values).replace(" ", "")))
+    assert found[0] == found[1]
+
+
+def test_bytes_are_stored_and_read_as_they_are(ours, theirs):
+    class Blob(il.Schema):
+        body: bytes
+        extra: Any
+
+    def stored(destination, *data):
+        blobs = asset(destination, list(data), schema=Blob)
+        blobs.materialize()
+        return ours.read(il.IOContext(asset=blobs)).to_numpy().tolist()
+
+    binary = {"body": b"\xff", "extra": b"\xfe"}
+    assert stored(theirs, binary) == [[b"\xff", b"\xfe"]]
+    assert stored(ours, binary, {"body": b"a", "extra": [1]}) == [[b"\xff", b"\xfe"], [b"a", "[1]"]]
+
+
+def test_rows_outside_the_window_and_an_empty_partition_clear_it(ours, numbers):
+    orders = asset(ours, days((1, 1), (2, 2), (3, 3)), partitioning=DAILY)
+    orders.materialize(march(1, 3))
+    with pytest.warns(chload.LoadWarning, match="outside"):
+        asset(ours, days((9, 9)), partitioning=DAILY).materialize(march(1))
+    ours.write_partition(il.IOContext(asset=orders), il.TimePartition(dt.date(2026, 3, 2)), [])
+    assert numbers() == [3]
+
+
+def test_dates_outside_the_range_of_the_key_stay_apart(ours, numbers):
+    config = il.TimePartitionConfig(column="day", granularity="month")
+    for n, year in enumerate([1950, 1951, 1970, 2200, 1950]):
+        day = dt.date(year, 1, 1)
+        orders = asset(ours, [{"day": day, "n": n}], partitioning=config)
+        orders.materialize(il.TimePartition(day, config.granularity))
+    assert numbers() == [1, 2, 3, 4]
+
+
+def test_a_wrong_set_up_is_an_error_of_both_packages(ours):
+    hourly = il.TimePartitionConfig(column="day", granularity="hour")
+    orders = asset(ours, [], partitioning=hourly)
+    with pytest.raises(ConfigError, match="no hours") as raised:
+        ours.insert("orders", None, days((1, 1)), il.IOContext(asset=orders))
+    assert isinstance(raised.value, chload.ConfigError)
+    assert raised.value.hint
+
+
+def test_write_options_reach_the_assets_that_have_their_columns(ours, rows, database):
+    options = {"round": ["total", "of_another_asset"]}
+    rounding = ClickHouseDestination(
+        connection=ours.connection, default_dataset=database, write_options=options
+    )
+    asset(rounding, [{**FULL, "total": Decimal(2) / 3}], schema=Order).materialize()
+    assert rows("SELECT toString(total) FROM orders") == [("0.666666667",)]
