@@ -6,7 +6,6 @@ import subprocess
 import sys
 from dataclasses import astuple, dataclass, field
 from pathlib import Path
-from urllib.parse import urlencode
 
 import rig
 
@@ -63,19 +62,14 @@ def works(on: rig.Server, arguments: argparse.Namespace) -> list[Work]:
     """All that is measured."""
     parquet, csv = make("parquet", 1), make("csv", 1)
     plain, three = copy(parquet, "plain.parquet"), copy(parquet, "three.parquet", 3)
-    slow = rig.slow_link(on.http, 200e6)
-
-    def curl(query: str, *rest: str, port: int = on.http) -> list[str]:
-        settings = {"max_insert_threads": 2, "max_partitions_per_insert_block": 0, "query": query}
-        url = f"http://127.0.0.1:{port}/?async_insert=0&{urlencode(settings)}"
-        return ["curl", "-sS", "--fail-with-body", "-u", f"{rig.USER}:{rig.PASSWORD}", url, *rest]
+    slow = rig.link(on.http, 200e6).port
 
     def pair(path: Path, port: int = on.http) -> dict[str, list[str]]:
         form = "CSVWithNames" if path.suffix == ".csv" else "Parquet"
         insert = f"INSERT INTO bench.lineitem FORMAT {form}"
         replace = [rig.CHLOAD, "replace", "bench.lineitem", str(path), "--all"]
         return {
-            "curl": curl(insert, "-X", "POST", "-T", str(path), port=port),
+            "curl": rig.curl(port, insert, "-X", "POST", "-T", str(path)),
             "chload": [*replace, "--url", f"http://127.0.0.1:{port}"],
         }
 
@@ -106,7 +100,9 @@ def works(on: rig.Server, arguments: argparse.Namespace) -> list[Work]:
         flat["interloper-clickhouse"] = peer("interloper", "interloper")
     year, out = "toYear(l_shipdate) = 1995", str(HOME / "year.parquet")
     read = {
-        "curl": curl(f"SELECT * FROM bench.lineitem WHERE {year} FORMAT Parquet", "-o", out),
+        "curl": rig.curl(
+            on.http, f"SELECT * FROM bench.lineitem WHERE {year} FORMAT Parquet", "-o", out
+        ),
         "chload": [rig.CHLOAD, "read", "bench.lineitem", "--value", "1995", "-o", out],
     }
     tiny = {"clickhouse-connect": peer("main", "connect", three), "chload": pair(three)["chload"]}

@@ -1,4 +1,4 @@
-"""The benchmark's server, its slow link, and the measuring of one run."""
+"""The benchmark's server, its proxies, and the measuring of one run."""
 
 import base64
 import contextlib
@@ -14,6 +14,7 @@ import urllib.request
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from urllib.parse import urlencode
 
 ROOT = Path(__file__).resolve().parent.parent
 CHLOAD = str(ROOT / "target/release/chload")
@@ -98,14 +99,32 @@ def server(home: Path) -> Iterator[Server]:
             yield Server(http, tcp, process.pid)
 
 
-def slow_link(port: int, bits_per_second: float) -> int:
-    """Starts a proxy to `port` whose connections share one upstream rate, and gives its port."""
+def curl(port: int, query: str, *rest: str) -> list[str]:
+    """The command that sends a bare statement, with the settings that make it fastest."""
+    settings = {"max_insert_threads": 2, "max_partitions_per_insert_block": 0, "query": query}
+    url = f"http://127.0.0.1:{port}/?async_insert=0&{urlencode(settings)}"
+    return ["curl", "-sS", "--fail-with-body", "-u", f"{USER}:{PASSWORD}", url, *rest]
+
+
+@dataclass
+class Link:
+    """A running proxy, and the bytes that have passed it in both directions."""
+
+    port: int
+    bytes_moved: int = 0
+
+
+def link(port: int, bits_per_second: float) -> Link:
+    """Starts a proxy to `port` whose connections share one upstream rate."""
     listener = socket.create_server(("127.0.0.1", 0))
+    started = Link(int(listener.getsockname()[1]))
     turn, free_at = threading.Lock(), [0.0]
 
     def pipe(source: socket.socket, sink: socket.socket, limited: bool) -> None:
         with contextlib.suppress(OSError):
             while data := source.recv(1 << 16):
+                with turn:
+                    started.bytes_moved += len(data)
                 if limited:
                     with turn:
                         # A little credit makes up for sleeps that end late.
@@ -124,7 +143,7 @@ def slow_link(port: int, bits_per_second: float) -> int:
                 threading.Thread(target=pipe, args=ends, daemon=True).start()
 
     threading.Thread(target=accept, daemon=True).start()
-    return int(listener.getsockname()[1])
+    return started
 
 
 @dataclass

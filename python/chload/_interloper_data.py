@@ -78,13 +78,12 @@ def may_hold_bytes(schema: Any, specs: list[FieldSpec]) -> list[str]:
     """The columns of text in the Arrow `schema` whose fields need not be text."""
     pa = require("pyarrow", _PURPOSE)
     fields = {spec.name for spec in specs if spec.type in (bytes, Any)}
-    texts = (pa.string(), pa.large_string(), pa.string_view())
-    return [field.name for field in schema if field.name in fields and field.type in texts]
+    return [field.name for field in schema if field.name in fields and _is_text(pa, field.type)]
 
 
 def to_frame(table: Any, specs: list[FieldSpec]) -> Any:
-    """A frame whose dates, and timestamps in UTC, are `datetime64` without a zone."""
-    pa = require("pyarrow", _PURPOSE)
+    """A frame with the dtypes of clickhouse-connect, on which the results of filters depend."""
+    pa, pd = require("pyarrow", _PURPOSE), require("pandas", _PURPOSE)
     for position, field in enumerate(table.schema):
         if pa.types.is_date(field.type):
             table = table.set_column(position, field.name, table[position].cast(pa.timestamp("s")))
@@ -93,12 +92,21 @@ def to_frame(table: Any, specs: list[FieldSpec]) -> Any:
                 position, field.name, table[position].cast(pa.timestamp(field.type.unit))
             )
     frame = _pandas.from_arrow(table)
-    for spec in specs:
-        if spec.type is Any and spec.name in frame:
-            frame[spec.name] = [
-                _text_if_valid(value) for value in _pandas.objects(frame[spec.name])
-            ]
+    untyped = {spec.name for spec in specs if spec.type is Any}
+    for field in table.schema:
+        if pa.types.is_boolean(field.type):
+            frame[field.name] = table[field.name].to_pandas()
+        elif field.name in untyped:
+            values = [_text_if_valid(value) for value in table[field.name].to_pylist()]
+            is_text = all(value is None or isinstance(value, str) for value in values)
+            frame[field.name] = pd.Series(values, dtype="string" if is_text else None)
+        elif _is_text(pa, field.type):
+            frame[field.name] = frame[field.name].astype("string")
     return frame
+
+
+def _is_text(pa: Any, kind: Any) -> bool:
+    return kind in (pa.string(), pa.large_string(), pa.string_view())
 
 
 def _is_json(spec: FieldSpec) -> bool:

@@ -47,6 +47,21 @@ def for_results(mode: str, keywords: Mapping[str, Any]) -> dict[str, Any]:
     return given
 
 
+def for_retries(mode: str, keywords: Mapping[str, Any], run: str) -> dict[str, Any]:
+    """`keywords`, with which an append lands once however often a framework retries its `run`."""
+    given = without_none(keywords)
+    if mode != "append" or "load_id" in given:
+        return given
+    # A retry computes its rows anew, and they may come in another order.
+    return {"load_id": run, "trust_load_id": True, **given}
+
+
+def scope_of(keywords: Mapping[str, Any]) -> dict[str, Any]:
+    """Those of `keywords` that choose rows."""
+    names = {*ScopeOptions.__annotations__, "params"}
+    return {name: value for name, value in keywords.items() if name in names}
+
+
 def for_rows(call: str, keywords: Mapping[str, Any]) -> _native.RowKeywords:
     """The checked keywords of a read, a count or a delete."""
     return _native.RowKeywords(call, encode(_with_text_bounds(without_none(keywords))))

@@ -31,8 +31,13 @@ class Targets:
             raise ConfigError(
                 f"`table_options` names {min(unknown)}, which is not one of the tables"
             )
+        if self.mode == "replace" and len(set(self.tables)) < len(self.tables):
+            raise ConfigError("a table is named twice, so one result would replace the other")
         for table in self.tables:
-            _keywords.for_write(self.mode, self._keywords(table))
+            keywords = self._options_of(table)
+            if "load_id" in keywords:
+                raise ConfigError("each run gets a `load_id` of its own, so it cannot be given")
+            _keywords.for_write(self.mode, _keywords.for_retries(self.mode, keywords, "a run"))
 
     def write(
         self,
@@ -48,14 +53,12 @@ class Targets:
             )
         writes = []
         for position, (table, files) in enumerate(zip(self.tables, results, strict=True)):
-            keywords = {"staging": staging, **self._keywords(table)}
-            if self.mode == "append" and "load_id" not in keywords:
-                # A retry computes its results anew, and their rows may come in another order.
-                keywords |= {"load_id": f"tabsdata {run_id} {position}", "trust_load_id": True}
+            keywords = {"staging": staging, **self._options_of(table)}
+            keywords = _keywords.for_retries(self.mode, keywords, f"tabsdata {run_id} {position}")
             writes.append(Write(table, list(files) or None, mode=self.mode, **keywords))
         return destination.write_all(writes, progress=False)
 
-    def _keywords(self, table: str) -> dict[str, Any]:
+    def _options_of(self, table: str) -> dict[str, Any]:
         policy = "none" if self.schema_evolution == "strict" else self.schema_evolution
         given = {"nested": "native", "schema_evolution": policy, **self.options}
         return _keywords.for_results(self.mode, {**given, **self.table_options.get(table, {})})

@@ -6,12 +6,13 @@ import itertools
 import math
 import os
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, get_args
 
 import dagster as dg
 from pydantic import Field
 
 from . import _keywords, _names
+from ._extras import is_instance, require
 from .connection import connect
 from .destination import Destination
 from .errors import ConfigError
@@ -55,35 +56,40 @@ class ClickHouseIOManager(dg.ConfigurableIOManager):
         table = self._table(context)
         keywords = {"progress": False, **self._options(context)}
         mode = keywords.pop("mode", "replace")
-        dimensions = _dimensions(context, context)
+        dimensions = _dimensions(context, context.definition_metadata)
         if mode == "replace":
-            keywords = _keywords.for_results(
-                mode, {"outside": "error", **_scoped(keywords, dimensions)}
-            )
-        elif mode == "append" and "load_id" not in keywords:
-            # A retry computes its rows anew, and they may come in another order.
-            load_id = f"dagster {context.run_id} {context.step_key} {context.name}"
-            if context.mapping_key is not None:
-                load_id += f" {context.mapping_key}"
-            keywords |= {"load_id": load_id, "trust_load_id": True}
+            keywords = {"outside": "error", **_scoped(keywords, dimensions)}
+        keywords = _keywords.for_results(mode, keywords)
+        keywords = _keywords.for_retries(mode, keywords, _step_id(context))
         with self._connect() as destination:
+            exists = _names.exists(destination, table)
+            if _is_empty_without_types(obj):
+                if not exists:
+                    return
+                obj = destination.read(table, where="0").to_arrow()
             # A table that exists keeps its own layout, whoever made it.
-            if dimensions and not _names.exists(destination, table):
+            if dimensions and not exists:
                 keywords.setdefault("partition_by", dimensions[0].partition_by())
             (report,) = destination.write_all({table: obj}, mode=mode, **keywords)
-        context.add_output_metadata(_metadata(report, is_partitioned=bool(dimensions)))
+        is_whole = keywords.get("all", False) and "where" not in keywords
+        context.add_output_metadata(_metadata(report, is_whole=is_whole))
 
     def load_input(self, context: dg.InputContext) -> Any:
         """Read the input's partitions, as its annotation says; by default as a pandas frame."""
         upstream = context.upstream_output
         if upstream is None:
             raise ConfigError(f"the input `{context.name}` has no upstream output, and so no table")
-        zone = {"timezone": self._options(upstream).get("timezone")}
-        keywords = _scoped(zone, _dimensions(context, upstream))
+        table, options = self._table(upstream), self._options(upstream)
+        dimensions = _dimensions(context, upstream.definition_metadata)
+        own_rows = {**_keywords.scope_of(options), "timezone": options.get("timezone")}
         columns = (context.definition_metadata or {}).get("columns", ())
+        kind = context.dagster_type.typing_type
         with self._connect() as destination:
-            reader = destination.read(self._table(upstream), columns=columns, **keywords)
-            return _as(context.dagster_type.typing_type, reader)
+            # An asset that depends on its own earlier partitions starts with none, and no table.
+            if any(not each.keys for each in dimensions) and not _names.exists(destination, table):
+                return _empty(kind)
+            reader = destination.read(table, columns=columns, **_scoped(own_rows, dimensions))
+            return _as(kind, reader)
 
     def _connect(self) -> Destination:
         if self.port in _NATIVE_PORTS:
@@ -107,13 +113,40 @@ class ClickHouseIOManager(dg.ConfigurableIOManager):
 
     def _table(self, output: dg.OutputContext) -> str:
         metadata = output.definition_metadata or {}
+        if not output.has_asset_key:
+            _require_own_table(output)
         *prefix, name = output.asset_key.path if output.has_asset_key else [output.name]
         database = metadata.get("schema") or self.schema_ or (prefix[-1] if prefix else None)
         table = metadata.get("table", name)
         return _names.quoted(database, table) if database else _names.quoted(table)
 
     def _options(self, output: dg.OutputContext) -> dict[str, Any]:
-        return {**self.options, **(output.definition_metadata or {}).get("chload", {})}
+        own = (output.definition_metadata or {}).get("chload", {})
+        return _keywords.without_none({**self.options, **own})
+
+
+def _require_own_table(output: dg.OutputContext) -> None:
+    """Outputs of ops mostly have the same name, so each would replace the rows of the last."""
+    hint = "give the op another IO manager, with `io_manager_key`"
+    if "table" not in (output.definition_metadata or {}):
+        raise ConfigError(
+            f"the output `{output.name}` is no asset, and its metadata names no `table`", hint=hint
+        )
+    if output.mapping_key is not None or output.has_partition_key:
+        raise ConfigError(
+            f"the output `{output.name}` is no asset, so it cannot be dynamic or partitioned",
+            hint=hint,
+        )
+
+
+def _step_id(context: dg.OutputContext) -> str:
+    return f"dagster {context.run_id} {context.step_key} {context.name}"
+
+
+def _is_empty_without_types(obj: Any) -> bool:
+    if isinstance(obj, list) or is_instance(obj, "pandas", "DataFrame"):
+        return len(obj) == 0
+    return is_instance(obj, "polars", "DataFrame") and obj.width == 0
 
 
 @dataclasses.dataclass(frozen=True)
@@ -139,7 +172,9 @@ class _Dimension:
                 raise ConfigError(
                     f"the partitions of `{self.column}` have a gap, and must be one window"
                 )
-        return {"on": self.column, "from_": windows[0].start, "until": windows[-1].end}
+        bounds = {"from_": windows[0].start, "until": windows[-1].end}
+        # Text and timestamps without a zone are times on the partitions' own clock.
+        return {"on": self.column, **bounds, "timezone": self.definition.timezone}
 
     def partition_by(self) -> str:
         """A table's partitions are coarser than its asset's, so that they stay few."""
@@ -149,11 +184,11 @@ class _Dimension:
         return f"day({column})" if self.definition.is_basic_hourly else f"month({column})"
 
 
-def _dimensions(context: _Context, output: dg.OutputContext) -> list[_Dimension]:
-    """The partitions of `context`, with any time dimension first. `output` names their columns."""
+def _dimensions(context: _Context, metadata: Mapping[str, Any] | None) -> list[_Dimension]:
+    """The partitions of `context`, with any time dimension first. `metadata` has their columns."""
     if not context.has_asset_key or not context.has_asset_partitions:
         return []
-    columns = (output.definition_metadata or {}).get("partition_expr")
+    columns = (metadata or {}).get("partition_expr")
     definition = context.asset_partitions_def
     keys = list(context.asset_partition_keys)
     if not isinstance(definition, dg.MultiPartitionsDefinition):
@@ -184,10 +219,15 @@ def _scoped(keywords: Mapping[str, Any], dimensions: list[_Dimension]) -> dict[s
     """`keywords` with the scope of `dimensions`."""
     if not dimensions:
         return dict(keywords)
+    if given := _keywords.scope_of(keywords).keys() - {"where", "params"}:
+        raise ConfigError(
+            f"`{min(given)}` cannot go with partitions, which are the asset's scope",
+            hint="`where` narrows them",
+        )
     first, *others = dimensions
     if not first.keys:
         return {**keywords, "where": "0"}
-    scoped = {**keywords, **first.scope()}
+    scoped = {**first.scope(), **_keywords.without_none(keywords)}
     for other in others:
         if other.is_time:
             raise ConfigError("only one of the two dimensions may be a time window")
@@ -199,22 +239,37 @@ def _scoped(keywords: Mapping[str, Any], dimensions: list[_Dimension]) -> dict[s
     return scoped
 
 
+def _frame_type(kind: Any) -> tuple[str, str]:
+    """The library and the class that the annotation `kind` names, also if it is optional."""
+    for each in (kind, *get_args(kind)):
+        library = getattr(each, "__module__", "").partition(".")[0]
+        if library in ("pyarrow", "polars"):
+            return library, each.__name__
+    return "pandas", "DataFrame"
+
+
 def _as(kind: Any, reader: Reader) -> Any:
-    library = getattr(kind, "__module__", "").partition(".")[0]
+    library, name = _frame_type(kind)
     if library == "pyarrow":
         return reader.to_arrow()
     if library == "polars":
-        return reader.to_polars().lazy() if kind.__name__ == "LazyFrame" else reader.to_polars()
+        return reader.to_polars().lazy() if name == "LazyFrame" else reader.to_polars()
     return reader.to_pandas()
 
 
-def _metadata(report: Report, *, is_partitioned: bool) -> dict[str, Any]:
+def _empty(kind: Any) -> Any:
+    library, name = _frame_type(kind)
+    module = require(library, "the Dagster IO manager")
+    return module.table({}) if library == "pyarrow" else getattr(module, name)()
+
+
+def _metadata(report: Report, *, is_whole: bool) -> dict[str, Any]:
     metadata: dict[str, Any] = {
         "dagster/table_name": report.table,
         "chload/report": dataclasses.asdict(report),
     }
     for name in ["rows_written", "rows_replaced", "seconds"]:
         metadata[f"chload/{name}"] = getattr(report, name)
-    if report.mode == "replace" and not is_partitioned:
+    if is_whole:
         metadata["dagster/row_count"] = report.rows_written
     return metadata

@@ -123,11 +123,10 @@ class ClickHouseDestination(DatabaseDestination):
         """Return the rows that `where` selects, or all, as a pandas frame."""
         return self._frame(self._name(table, dataset), where, [])
 
-    def count(self, table: str, dataset: str | None, column: str) -> dict[str, int]:
-        """Count the rows for each value of `column`."""
+    def count(self, table: str, dataset: str | None, column: str) -> dict[Any, int]:
+        """Count the rows for each value of `column`, which is text or `None`."""
         with _framework_errors():
-            counts = self.connection.client.count(self._name(table, dataset), by=column)
-        return {str(value): rows for value, rows in counts.items()}
+            return self.connection.client.count(self._name(table, dataset), by=column)
 
     def _name(self, table: str, dataset: str | None) -> str:
         return _names.quoted(dataset or self.default_dataset or "default", table)
@@ -188,8 +187,10 @@ def _scope(where: PartitionFilter | None) -> RowOptions:
 def _for_columns(options: dict[str, Any], columns: list[str]) -> dict[str, Any]:
     """`options` without what they say about the columns of other assets."""
     own = dict(options)
-    if "round" in own:
+    if "mode" in own:
+        raise ConfigError("`write_options` cannot set the mode, which the framework chooses")
+    if isinstance(own.get("round"), str | list):
         own["round"] = [name for name in _keywords.names(own["round"]) if name in columns]
-    for option in own.keys() & {"type", "default", "codec", "epoch"}:
+    for option in own.keys() & {"type", "types", "default", "codec", "epoch", "rename"}:
         own[option] = {name: value for name, value in own[option].items() if name in columns}
     return own

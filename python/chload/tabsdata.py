@@ -22,6 +22,8 @@ __all__ = ["ClickHouseDest"]
 
 # What clickhouse-connect calls some of the keywords of `connect`.
 _ALIASES = {"ca_cert": "ca_file", "send_receive_timeout": "timeout"}
+# Its other keywords. Like chload, it takes any name that it does not know for a setting.
+_IGNORED = {"client_name", "compress", "connect_timeout", "query_limit", "query_retries", "verify"}
 
 
 class ClickHouseDest(td.DestinationPlugin):  # type: ignore[misc]
@@ -103,7 +105,7 @@ def _connect(conn: td.ClickHouseConn) -> Destination:
     for name, value in extra.items():
         if name in inspect.signature(connect).parameters:
             keywords[name] = value
-        else:
+        elif name not in _IGNORED:
             settings[name] = value
     return connect(**keywords, settings=settings)
 

@@ -41,10 +41,12 @@ def upsert(orders):
 UNNEEDED_WORKERS = {"aiagent", "aiagent-configuration-resolver", "janitor"}
 
 
-def without_unneeded_workers(node):
-    if not isinstance(node, dict):
-        return node
-    return {k: without_unneeded_workers(v) for k, v in node.items() if k not in UNNEEDED_WORKERS}
+def remove_unneeded_workers(path):
+    config = yaml.safe_load(path.read_text())
+    for controller in config["controllers"].values():
+        workers = controller.get("workers", [])
+        workers[:] = [worker for worker in workers if worker["name"] not in UNNEEDED_WORKERS]
+    path.write_text(yaml.safe_dump(config, sort_keys=False))
 
 
 @pytest.fixture
@@ -58,12 +60,12 @@ def td(tmp_path, login, endpoint):
     }
 
     def run(command):
-        subprocess.run(command.split(), env=os.environ | settings, cwd=tmp_path, check=True)
+        env = os.environ | settings
+        subprocess.run(command.split(), env=env, cwd=tmp_path, check=True, timeout=600)
 
     run("tdserver create")
     (config,) = tmp_path.glob(".tabsdata/instances/*/workspace/config/config.yaml")
-    workers = without_unneeded_workers(yaml.safe_load(config.read_text()))
-    config.write_text(yaml.safe_dump(workers, sort_keys=False))
+    remove_unneeded_workers(config)
     try:
         run("tdserver start")
         run("td login --server 127.0.0.1:2457 --user admin --password tabsdata --role sys_admin")

@@ -143,7 +143,8 @@ def test_an_asset_has_its_own_options_and_a_retried_append_lands_once(materializ
             raise OSError("the worker is lost after the write")
 
     for _ in range(2):
-        materialize([log])
+        with pytest.warns(chload.LoadWarning, match="its rows stay"):
+            materialize([log])
     assert rows("SELECT n FROM log ORDER BY n") == [(1,), (1,), (2,), (2,)]
 
 
@@ -165,3 +166,85 @@ def test_the_connection_falls_back_to_the_variables(
     assert rows(f"SELECT * FROM plain, {database}_own.prefixed") == [(1, 2)]
     with pytest.raises(chload.ConfigError, match="8123"):
         materialize([plain], manager=ClickHouseIOManager(port=9000))
+
+
+@pytest.mark.parametrize("as_day", [str, pd.Timestamp])
+def test_text_and_naive_times_are_in_the_zone_of_the_partitions(materialize, rows, as_day):
+    days = dg.DailyPartitionsDefinition("2026-03-01", timezone="America/New_York")
+    seen = []
+
+    @dg.asset(partitions_def=days, metadata={"partition_expr": "day"})
+    def events(context):
+        return pd.DataFrame({"day": [as_day(context.partition_key)], "key": context.partition_key})
+
+    @dg.asset(partitions_def=days)
+    def reader(events: pl.DataFrame | None) -> None:
+        seen.extend(events["key"])
+
+    keys = ["2026-03-02", "2026-03-01", "2026-03-02"]
+    for key in keys:
+        materialize([events, reader], key)
+    assert (seen, rows("SELECT count() FROM events")) == (keys, [(2,)])
+
+
+def test_an_asset_may_depend_on_itself_and_give_a_frame_without_types(materialize, rows, tables):
+    yesterday = dg.AssetIn(
+        partition_mapping=dg.TimeWindowPartitionMapping(start_offset=-1, end_offset=-1)
+    )
+
+    @dg.asset(partitions_def=DAYS, metadata={"partition_expr": "day"}, ins={"sums": yesterday})
+    def sums(context, sums: pa.Table):
+        day = dt.date.fromisoformat(context.partition_key)
+        return [{"day": day, "n": len(sums)}] if empty is None else empty
+
+    empty = pd.DataFrame(columns=["day", "n"])
+    materialize([sums], "2026-03-01")
+    assert tables() == []
+    for key, empty in [(1, None), (2, None), (3, None), (3, []), (1, pl.DataFrame())]:  # noqa: B007
+        materialize([sums], f"2026-03-0{key}")
+    assert rows("SELECT * FROM sums") == [("2026-03-02", 1)]
+
+
+def test_an_asset_with_a_scope_of_its_own_reads_and_writes_only_that(materialize, dest, rows):
+    dest.append("shared", [{"site": "eu", "source": "b"}])
+    metadata = {"table": "shared", "chload": {"on": "source", "values": ["a"]}}
+    seen = []
+
+    @dg.asset(metadata=metadata)
+    def own():
+        return [{"site": "eu", "source": "a"}]
+
+    @dg.asset
+    def reader(own) -> None:
+        seen.extend(own["source"])
+
+    @dg.asset(partitions_def=SITES, metadata={**metadata, "partition_expr": "site"})
+    def partitioned():
+        return []
+
+    materialize([own, reader])
+    with pytest.raises(chload.ConfigError, match="`on` cannot go with partitions"):
+        materialize([partitioned], "eu")
+    assert (seen, rows("SELECT count() FROM shared")) == (["a"], [(2,)])
+
+
+def test_the_output_of_an_op_needs_a_table_of_its_own(materialize, rows):
+    def graph(out):
+        @dg.op(out=out)
+        def inner():
+            return [{"n": 1}]
+
+        @dg.op
+        def outer(frame):
+            return frame
+
+        @dg.graph_asset
+        def whole():
+            return outer(inner())
+
+        return whole
+
+    with pytest.raises(chload.ConfigError, match="names no `table`"):
+        materialize([graph(dg.Out())])
+    materialize([graph(dg.Out(metadata={"table": "step"}))])
+    assert rows("SELECT * FROM step, whole") == [(1, 1)]

@@ -351,11 +351,10 @@ def test_changes_are_refused_where_they_would_be_wrong(dest, numbers, run, lake)
     shutil.rmtree(lake)
     commit(lake, 2)
     commit(lake, 3)
-    assert "changes_after = 1" in run(status=1)
-    dest.replace("t", f"{lake}@1", all=True)
+    assert "drop its table" in run(status=1)
+    dest.sql("DROP TABLE t")
+    run()
     commit(lake, 4)
-    for _ in range(2):
-        run("changes = true\nchanges_after = 1")
     run()
     assert numbers() == [2, 3, 4]
 

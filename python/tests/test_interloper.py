@@ -227,6 +227,9 @@ def theirs(login, database):
 
 class Mixed(Order):
     ratio: float = 0.0
+    label: str = ""
+    maybe: bool | None = None
+    count: int | None = None
 
 
 MARCH = dt.datetime(2026, 3, 1, 5, 30)
@@ -251,7 +254,8 @@ def test_both_packages_make_the_same_table_and_read_the_same_frame(
     config = il.TimePartitionConfig(column=column, granularity=granularity)
     partition = il.TimePartition(MARCH, config.granularity)
     row = {**FULL, "n": 1, "at": MARCH, "note": "2026-03-01", "ratio": 0.5}
-    odd = {**row, **ODD, "n": 2, "tags": None}
+    row |= {"label": "a", "maybe": True, "count": 1}
+    odd = {**row, **ODD, "n": 2, "tags": None, "maybe": None, "count": None}
     if shape is list:
         # In a frame, the framework takes this for a missing value and refuses it.
         odd["ratio"] = float("nan")
@@ -269,7 +273,7 @@ def test_both_packages_make_the_same_table_and_read_the_same_frame(
         stored = rows(f"SELECT * APPLY toString FROM {dataset}.orders ORDER BY n")
         frame = first.read(il.IOContext(asset=orders, window=partition.window))
         assert (frame.day == "2026-03-01").all()
-        kinds = [dtype.kind for dtype in frame.dtypes]
+        kinds = {name: str(dtype) for name, dtype in frame.drop(columns="ratio").dtypes.items()}
         cells = frame.sort_values("n").astype(object).to_numpy().flatten()
         values = [None if pd.isna(cell) else cell for cell in cells]
         # The spaces in JSON differ.

@@ -24,7 +24,6 @@ HINTS = {
 ONLY_FLAGS = {"help", "dry-run", "json", "quiet", "verbose", "staging-secret"}
 ONLY_JOB_KEYS = {
     "changes",
-    "changes_after",
     "name",
     "input",
     "inputs",

@@ -47,7 +47,8 @@ def test_a_retried_run_lands_once_and_none_skips_a_table(conn, stream, rows, tab
     destination = ClickHouseDest(conn(), ["t", "skipped"])
     assert login["password"].encode() not in pickle.dumps(destination)
     stream(destination, frame(1, 2), None)
-    stream(destination, frame(2, 1), None)
+    with pytest.warns(chload.LoadWarning, match="its rows stay"):
+        stream(destination, frame(2, 1), None)
     stream(destination, [frame(3), None, frame(4)], None, run="2")
     assert (rows("SELECT groupArraySorted(9)(n) FROM t"), tables()) == ([([1, 2, 3, 4],)], ["t"])
     with pytest.raises(chload.ConfigError, match="1 results for 2 tables"):
@@ -66,7 +67,7 @@ def test_the_connection_pins_its_database_and_passes_its_settings(conn, stream, 
     other = f"{database}_other.t"
     with pytest.raises(chload.ConfigError, match="pinned"):
         stream(ClickHouseDest(conn(), other), frame(1))
-    extra = {"send_receive_timeout": 30, "max_block_size": 1234}
+    extra = {"send_receive_timeout": 30, "verify": True, "max_block_size": 1234}
     free = conn(enforce_connection_params=False, cx_dst_configs_clickhouse=extra)
     stream(ClickHouseDest(free, other, asserts="getSetting('max_block_size') = 1234"), frame(1))
     assert rows(f"SELECT * FROM {other}") == [(1,)]

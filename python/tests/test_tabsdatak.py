@@ -51,12 +51,21 @@ def test_a_subscriber_takes_it_and_checks_its_options():
         ClickHouseDest(tables=["a"], if_table_exists="upsert")
     with pytest.raises(ValueError, match="table_options"):
         ClickHouseDest(tables=["a"], table_options={"b": {}})
+    with pytest.raises(ValueError, match="twice"):
+        ClickHouseDest(tables=["a", "a"], if_table_exists="replace")
+    with pytest.raises(ValueError, match="load_id"):
+        ClickHouseDest(tables=["a"], options={"load_id": "fixed"})
 
 
 def test_a_retried_run_lands_once_whatever_the_order_of_its_rows(write, rows):
     twice = ClickHouseDest(tables=["t", "t"])
-    for run, numbers in [("1", [1, 2]), ("1", [2, 1]), ("2", [3])]:
-        write(twice, {"n": numbers}, {"n": [0]}, run=run)
+    write(twice, {"n": [1, 2]}, {"n": [0]})
+    with pytest.warns(chload.LoadWarning, match="its rows stay"):
+        write(twice, {"n": [2, 1]}, {"n": [0]})
+    strict = ClickHouseDest(tables=["t"], options={"trust_load_id": False})
+    write(strict, {"n": [3]}, run="2")
+    with pytest.raises(chload.ConfigError, match="other input"):
+        write(strict, {"n": [4]}, run="2")
     assert rows("SELECT groupArraySorted(9)(n) FROM t") == [([0, 0, 1, 2, 3],)]
 
 

@@ -259,6 +259,10 @@ fn a_local_folder_keeps_its_tables_and_serves_one_process() {
     holder.wait().unwrap();
     eventually(|| std::net::TcpStream::connect(&address).is_err());
     assert_eq!(db.run("count raw.t --local db").ok(), "1\n");
+    // These are also the names of files of the engine.
+    for table in ["log", "port"] {
+        db.pipe(&format!("append default.{table} - --local db"), &stream).ok();
+    }
 
     db.file("db/engine/format", "2");
     db.run("count raw.t --local db").fails(1, &["newer chload"]);

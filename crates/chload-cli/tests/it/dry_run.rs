@@ -95,7 +95,7 @@ fn compare(db: &Db, command: &str) -> (Value, Vec<String>) {
     let sent = changes(proxy.seen(), db);
     assert_eq!(printed.collect::<Vec<_>>(), sent, "{command}");
     for (key, value) in report.as_object().unwrap() {
-        if !["seconds", "atomic", "id"].contains(&key.as_str()) {
+        if !["seconds", "atomic", "id", "inputs"].contains(&key.as_str()) {
             assert_eq!(&plan[key], value, "{key} of {command}");
         }
     }

@@ -83,7 +83,9 @@ fn suite(route: &str) -> Vec<String> {
         for count in ["rows_written", "rows_outside", "partitions_replaced"] {
             assert_eq!(plan[count], report[count], "{count} of {command}");
         }
-        (report["id"], report["seconds"], report["table"]) = Default::default();
+        for own in ["id", "seconds", "table", "inputs"] {
+            report[own].take();
+        }
         let rows = lake.db.sql("SELECT count(), sum(cityHash64(toString(tuple(*)))) FROM t");
         outcomes.push(format!("{report} {} {rows}", lake.db.columns()));
     }

@@ -62,6 +62,21 @@ fn a_partial_write_is_retryable_only_if_a_rerun_doubles_nothing() {
 }
 
 #[test]
+fn a_trusted_load_id_lands_once_whatever_its_input() {
+    let db = Db::new();
+    db.file("a.csv", "n\n1\n2\n");
+    db.file("b.csv", "n\n2\n1\n");
+    db.load("append t a.csv --load-id compared");
+    db.load("append t a.csv --load-id trusted --trust-load-id");
+    for id in ["compared", "trusted"] {
+        let report = db.load(&format!("append t b.csv --load-id {id} --trust-load-id"));
+        assert!(listed(&report["warnings"]).contains("its rows stay"), "{report}");
+    }
+    assert_eq!(db.sql("SELECT count() FROM t"), "4");
+    db.refuses("append t a.csv --trust-load-id", &["needs --load-id"]);
+}
+
+#[test]
 fn a_report_lists_the_inputs_and_their_bytes() {
     let db = Db::new();
     db.file("a.csv", "n\n1\n");
@@ -112,6 +127,8 @@ fn a_job_expands_variables_and_runs_in_part() {
     db.env.extend([("SITE".into(), "eu".into()), ("THREADS".into(), "2".into())]);
     db.refuses("run job.toml --only t", &["--only names t", "t_eu, other"]);
     db.load("run job.toml --only t_eu");
+    db.file("slip.toml", format!("[connection]\npassword = {{ env = '${{SITE}}' }}\n{job}"));
+    db.refuses("run slip.toml", &["{ env = \"SITE\" }"]);
     assert_eq!(
         (db.tables(), db.sql("SELECT n, site, literal FROM t_eu")),
         ("t_eu".into(), "1 eu ${SITE}".into())

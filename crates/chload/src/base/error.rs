@@ -162,7 +162,7 @@ impl Error {
         const OVERLOADED: [u32; 3] = [159, 241, 252];
         let asks_for_rerun = self.hint().is_some_and(|hint| hint.starts_with(RUN_AGAIN));
         match self.kind() {
-            ErrorKind::Conflict | ErrorKind::Storage | ErrorKind::Cancelled => true,
+            ErrorKind::Conflict | ErrorKind::Cancelled => true,
             ErrorKind::Connection | ErrorKind::Server => {
                 asks_for_rerun
                     || self.retry() != Retry::Never

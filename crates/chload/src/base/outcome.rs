@@ -90,8 +90,8 @@ impl Outcome {
         &mut self.followers[position]
     }
 
-    /// Fails if the write leaves fewer rows than it may.
-    pub fn check_shrink(&self) -> Result<()> {
+    /// Fails if the write leaves fewer rows than it may, or than its commits say.
+    pub fn check_row_counts(&self) -> Result<()> {
         self.check_growth()?;
         self.check_max_shrink()
     }

@@ -54,10 +54,9 @@ pub(super) struct NextLoad {
 }
 
 impl NextLoad {
-    /// `None` if all commits of `table` have landed. The job may say that those up to `after` have.
+    /// `None` if all commits of `table` have landed.
     pub async fn of(
         table: &DeltaTable,
-        after: Option<u64>,
         mode: &Mode,
         topology: &Topology,
         dry_run: bool,
@@ -65,7 +64,6 @@ impl NextLoad {
         let chain = Chain {
             landed: Landed::read(topology, dry_run).await?,
             table: table.clone(),
-            after,
             is_append: mode.is_append(),
             shards: topology.shards.len(),
         };
@@ -95,7 +93,6 @@ impl NextLoad {
 struct Chain {
     landed: Landed,
     table: DeltaTable,
-    after: Option<u64>,
     is_append: bool,
     shards: usize,
 }
@@ -116,28 +113,20 @@ impl Chain {
             start = mark.last + 1;
             previous = Some(mark);
         }
-        match previous {
-            Some(mark) if self.after < Some(mark.last) => self.require_same(&mark)?,
-            None if self.after.is_none() => {
-                self.require_no_predecessor()?;
-                // A later commit's rows would not show which of that upsert's keys have been deleted since.
-                if let Some(mark) =
-                    self.landed.attempted.get(&self.name(0)).filter(|_| !self.is_append)
-                {
-                    return self.load(0, Some(self.read_mark(mark, 0)?)).map(Some);
-                }
+        if let Some(mark) = previous {
+            self.require_same(&mark)?;
+        } else {
+            self.require_no_predecessor()?;
+            // A later commit's rows would not show which of that upsert's keys have been deleted since.
+            if let Some(mark) = self.landed.attempted.get(&self.name(0)).filter(|_| !self.is_append)
+            {
+                return self.load(0, Some(self.read_mark(mark, 0)?)).map(Some);
             }
-            _ => {}
         }
-        if self.first(start) > self.table.commit() {
+        if start > self.table.commit() {
             return Ok(None);
         }
         self.load(start, None).map(Some)
-    }
-
-    /// The first commit that the load which starts at `start` reads.
-    fn first(&self, start: u64) -> u64 {
-        start.max(self.after.map_or(0, |after| after.saturating_add(1)))
     }
 
     /// The load from `start` to the newest commit, or as far as the `unfinished` one went.
@@ -146,7 +135,7 @@ impl Chain {
             unfinished.is_some() || self.landed.attempted.contains_key(&self.name(start));
         let mark = unfinished.map_or_else(|| LoadMark::of(&self.table), Ok)?;
         let mut table = self.table.at(mark.last)?;
-        table.rows = match self.first(start) {
+        table.rows = match start {
             0 => DeltaRows::All,
             first if self.is_append => DeltaRows::NewRows { first },
             first => DeltaRows::Changes { first },

@@ -56,7 +56,6 @@ pub(super) enum SubscriberAction {
     /// The one input is a Delta table, whose new commits go into the one output.
     Changes {
         optional: bool,
-        after: Option<u64>,
     },
 
     Transform(Arc<Transform>),
@@ -285,7 +284,7 @@ impl Subscriber {
                 self.transformed(transform, inputs, destination, monitor).await?
             }
             SubscriberAction::Query(query) => vec![Some(query.clone().into())],
-            SubscriberAction::Changes { optional, .. } => {
+            SubscriberAction::Changes { optional } => {
                 let input = self.whole_input(&inputs, *optional)?;
                 return self.new_files_runs(destination, input, monitor, dry_run).await;
             }
@@ -346,10 +345,10 @@ impl Subscriber {
         if !files.is_empty() {
             let table = destination.resolve(&output.table)?;
             let topology = Topology::of(destination.client(), &table, &output.options).await?;
-            if let SubscriberAction::Changes { after, .. } = self.action {
+            if let SubscriberAction::Changes { .. } = self.action {
                 let table = files.tables().next().ok_or_else(|| self.no_delta_table())?;
                 if let Some(mut load) =
-                    NextLoad::of(table, after, &output.mode, &topology, dry_run).await?
+                    NextLoad::of(table, &output.mode, &topology, dry_run).await?
                 {
                     commits = load.adapt(&mut output.mode, &mut output.options);
                     new = load.files;

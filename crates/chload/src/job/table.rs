@@ -32,8 +32,7 @@ declare! {
         new_files_only: bool,
         /// Each commit of a Delta table lands exactly once.
         changes: bool,
-        /// The table already has the rows of this commit, so only later ones are loaded.
-        changes_after: Option<u64>,
+
         /// A watch runs only when one of these paths has a new version.
         #[serde(deserialize_with = "list")]
         trigger_by: Vec<PathBuf>,
@@ -200,9 +199,7 @@ impl JobTable {
         let output = Output::new(self.name.clone(), mode, self.write.clone());
         let action = match &self.query {
             Some(query) => SubscriberAction::Query(query.clone()),
-            None if job.changes => {
-                SubscriberAction::Changes { optional: job.optional, after: job.changes_after }
-            }
+            None if job.changes => SubscriberAction::Changes { optional: job.optional },
             None => SubscriberAction::Load {
                 optional: job.optional,
                 new_files_only: job.new_files_only,
@@ -260,10 +257,7 @@ fn check_new_files_only(
 
 fn check_changes(job: &JobTableOptions, mode: &ModeOptions, write: &WriteOptions) -> Result<()> {
     if !job.changes {
-        return match job.changes_after {
-            Some(_) => Err(Error::config("changes_after needs changes = true")),
-            None => Ok(()),
-        };
+        return Ok(());
     }
     if job.mode == ModeName::Replace || job.inputs.len() != 1 {
         return Err(Error::config("changes goes with an append or an upsert of one Delta table"));

@@ -111,6 +111,9 @@ fn check_pull_options(options: &WriteOptions) -> Result<()> {
 fn check_mode(request: &Request) -> Result<()> {
     match &request.mode {
         Mode::AppendOnce(id) if id.is_empty() => return Err(Error::config("the load id is empty")),
+        Mode::Append if request.options.trust_load_id => {
+            return Err(Error::config("--trust-load-id needs --load-id"));
+        }
         Mode::Upsert { key, .. } if key.is_empty() => {
             return Err(Error::config("an upsert needs --key"));
         }

@@ -172,7 +172,7 @@ impl<P: Participant> Transaction<'_, P> {
                 continue;
             }
             self.current = Position { table, ..Position::default() };
-            change.outcome.check_shrink()?;
+            change.outcome.check_row_counts()?;
             if change.monitor.is_cancelled() {
                 return Err(Error::cancelled().into());
             }

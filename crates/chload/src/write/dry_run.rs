@@ -151,7 +151,7 @@ async fn loading(
         }
     }
     verify::check_totals(&planned.request, &mut outcome)?;
-    outcome.check_shrink()?;
+    outcome.check_row_counts()?;
 
     let shards = shards_for_dry_run(planned);
     let mut forecast = Forecast {

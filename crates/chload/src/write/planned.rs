@@ -30,6 +30,9 @@ use crate::sql::{self, PartitionDialect};
 /// The most files that the history names.
 const NAMED_FILES: usize = 20;
 
+/// The fingerprint under `--trust-load-id`. It is a stored format.
+const ANY_INPUT: &str = "any";
+
 pub(super) struct Planned {
     /// Its id in the report and the history. A write may take several loads.
     pub id: String,
@@ -48,6 +51,8 @@ pub(super) struct Planned {
     pub notes: Vec<String>,
     pub input_warnings: Vec<String>,
     files: Vec<LoadedFile>,
+    /// Whether an earlier run had committed the receipt.
+    is_repeat: bool,
     pub monitor: Monitor,
     pub started: Instant,
 }
@@ -117,7 +122,7 @@ impl Planned {
             let of_text = |text| Fingerprint { text, without_folders: None };
             let fingerprint;
             (fingerprint, input) = match &query {
-                _ if options.trust_load_id => (of_text("any".to_owned()), input),
+                _ if options.trust_load_id => (of_text(ANY_INPUT.to_owned()), input),
                 Some(query) => (of_text(query::fingerprint(query)), input),
                 None => on_thread(move || Ok((input.fingerprint()?, input))).await?,
             };
@@ -160,6 +165,7 @@ impl Planned {
         let mut planned = Self {
             id,
             files: input.loaded_files(),
+            is_repeat: !matches!(status, LoadStatus::New),
             target: target.clone(),
             topology,
             request,
@@ -172,6 +178,7 @@ impl Planned {
             monitor,
             started,
         };
+
         if is_skipped {
             return Ok(planned);
         }
@@ -333,6 +340,10 @@ impl Planned {
         outcome.inputs.clone_from(&self.files);
         outcome.max_shrink = self.request.options.max_shrink.map(|Percent(limit)| limit);
         outcome.warnings = self.input_warnings.clone();
+        if self.is_repeat && self.request.options.trust_load_id {
+            let warning = "an earlier run has this load id, and its rows stay; this input was not compared with them";
+            outcome.warnings.push(warning.to_owned());
+        }
         if let Some(view) = self.topology.distributed.iter().flat_map(|table| &table.views).next() {
             let mode = self.request.mode.name();
             outcome
@@ -385,22 +396,21 @@ fn check_distributed(table: &DistributedTable, request: &Request) -> Result<()> 
     Ok(())
 }
 
-/// The receipt for the load id `id`. If the ledger has the id from before folders were columns, the
-/// fingerprint of that time stands.
+/// The receipt for the load id `id`. The fingerprint that the ledger has for it stands if the id is
+/// trusted, or if it is from before folders were columns.
 async fn receipt_for(id: &str, fingerprint: Fingerprint, topology: &Topology) -> Result<Receipt> {
     let record = |fingerprint| Record::Load { id: id.to_owned(), fingerprint };
-    if let Some(earlier) = fingerprint.without_folders.map(record) {
+    let is_trusted = fingerprint.text == ANY_INPUT;
+    let without_folders = fingerprint.without_folders.map(record);
+    if is_trusted || without_folders.is_some() {
         for shard in topology.shards.iter().filter(|shard| shard.table.is_some()) {
             let Some(ledger) = Ledger::find(shard).await? else {
                 continue;
             };
-            if ledger
-                .entries(RecordKind::Load, Some(id))
-                .await?
-                .iter()
-                .any(|entry| entry.record == earlier)
-            {
-                return Ok(vec![earlier]);
+            for entry in ledger.entries(RecordKind::Load, Some(id)).await? {
+                if is_trusted || Some(&entry.record) == without_folders.as_ref() {
+                    return Ok(vec![entry.record]);
+                }
             }
         }
     }

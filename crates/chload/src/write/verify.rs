@@ -65,7 +65,8 @@ pub(super) fn add_tally(outcome: &mut Outcome, tally: Tally, shard: &ShardPlan) 
         outcome.rows_written = tally.sent;
     }
     if shard.request.commits == Some(Following::Changes { checks_keys: true }) {
-        outcome.growth = Some(tally.sent as i64 - 2 * tally.deletes as i64);
+        let entering = tally.sent as i64 - tally.deletes as i64;
+        outcome.growth = Some(entering - tally.deletes as i64);
     }
     outcome.rows_outside = tally.outside;
     outcome.rows_rejected = tally.rejected;

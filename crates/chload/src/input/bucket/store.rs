@@ -173,8 +173,14 @@ impl Bucket {
         }
         let one_line = root_cause.to_string().split_whitespace().collect::<Vec<_>>().join(" ");
         let why = shorten(&self.redacted(&one_line), 300);
-        Error::new(ErrorKind::Storage, format!("chload cannot {doing} {}: {why}", self.url(path)))
-            .with_hint("check the bucket's name, the endpoint and the credentials on this machine")
+        let error = Error::new(
+            ErrorKind::Storage,
+            format!("chload cannot {doing} {}: {why}", self.url(path)),
+        )
+        .with_hint("check the bucket's name, the endpoint and the credentials on this machine");
+        let text = cause.to_string();
+        let refusals = ["400 Bad Request", "401 Unauthorized", "403 Forbidden", "404 Not Found"];
+        if refusals.iter().any(|status| text.contains(status)) { error } else { error.transient() }
     }
 
     /// `text` without secrets, and without the query of any URL, where a signature would be.

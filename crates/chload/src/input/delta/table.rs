@@ -115,9 +115,9 @@ impl DeltaTable {
 
     /// The error for changes that cannot be loaded, with the way to go on.
     pub fn cannot_follow(&self, why: impl Into<String>) -> Error {
-        let name = self.name();
-        let commit = self.commit();
-        Error::input(why).in_file(name).with_hint(format!("reload the table from {name}@{commit} with a replace, and give the job changes_after = {commit}"))
+        Error::input(why).in_file(self.name()).with_hint(
+            "give the job a new table, or drop its table; the next run then loads all rows",
+        )
     }
 
     /// The error for a file of the log or of data that has been removed.

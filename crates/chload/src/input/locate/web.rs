@@ -73,5 +73,5 @@ fn failed(cause: reqwest::Error) -> Error {
     while let Some(source) = innermost.source() {
         innermost = source;
     }
-    Error::new(ErrorKind::Storage, format!("cannot download the file: {innermost}"))
+    Error::new(ErrorKind::Storage, format!("cannot download the file: {innermost}")).transient()
 }
