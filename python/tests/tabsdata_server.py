@@ -61,6 +61,8 @@ def td(tmp_path, login, endpoint):
 
     def run(command):
         env = os.environ | settings
+        # Tabsdata acts differently under pytest.
+        del env["PYTEST_CURRENT_TEST"]
         subprocess.run(command.split(), env=env, cwd=tmp_path, check=True, timeout=600)
 
     run("tdserver create")
@@ -78,13 +80,15 @@ def test_each_commit_reaches_the_tables(td, tmp_path, login, database, rows, tab
     orders = tmp_path / "orders.csv"
     store = {"region": REGION, "key": KEY, "secret": SECRET}
     functions = FUNCTIONS.format(port=login["port"], database=database, orders=orders, **store)
-    (tmp_path / "functions.py").write_text(functions)
+    # Registering a function copies its whole folder.
+    (tmp_path / "code").mkdir()
+    (tmp_path / "code/functions.py").write_text(functions)
     td("collection create --name shop")
     for name in ["publish", "append", "upsert"]:
-        td(f"fn register --coll shop --path functions.py::{name}")
+        td(f"fn register --coll shop --path code/functions.py::{name}")
 
     def found():
-        return {table: rows(f"SELECT * FROM {table} ORDER BY ALL") for table in tables()}
+        return {table: rows(f"SELECT id, state FROM {table} ORDER BY ALL") for table in tables()}
 
     def commit(text, expected):
         orders.write_text(text)
