@@ -189,6 +189,9 @@ impl<'a> QuerySql<'a> {
         }
         if self.plan.table.engine.collapses() {
             statement = statement.set("max_insert_threads", "1");
+        } else if self.result.call.is_some() && !self.plan.numbers_rows {
+            // One thread writes more slowly than files are read. The server takes at most `max_threads`.
+            statement = statement.set("max_insert_threads", "4");
         }
         self.complete(statement)
     }
