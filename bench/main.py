@@ -23,8 +23,8 @@ FLAT = "ORDER BY tuple()"
 MONTHS = "PARTITION BY toYYYYMM(l_shipdate) ORDER BY l_shipdate"
 DAYS = "PARTITION BY toYYYYMMDD(l_shipdate) ORDER BY l_shipdate"
 # The loaders that create their table, and so get none.
-CREATING = {"dlt", "ingestr", "interloper-clickhouse"}
-QUIET = {"RUNTIME__DLTHUB_TELEMETRY": "false", "INGESTR_DISABLE_TELEMETRY": "true"}
+CREATING = {"dlt", "interloper-clickhouse"}
+QUIET = {"RUNTIME__DLTHUB_TELEMETRY": "false"}
 
 
 @dataclass
@@ -83,20 +83,7 @@ def works(on: rig.Server, arguments: argparse.Namespace) -> list[Work]:
     if arguments.staging:
         flat["chload, staged"] = [*flat["chload"], "--staging", arguments.staging]
     if not arguments.no_peers:
-        uri = f"clickhouse://{rig.USER}:{rig.PASSWORD}@127.0.0.1:{on.tcp}/bench"
         flat["dlt"] = peer("dlt", "dlt")
-        flat["ingestr"] = [
-            *(str(HOME / "ingestr/bin/ingestr"), "ingest", "--yes"),
-            *(
-                "--source-uri",
-                f"mmap://{copy(parquet, 'plain.arrow')}",
-                "--source-table",
-                "lineitem",
-            ),
-            *("--dest-uri", f"{uri}?http_port={on.http}&secure=0"),
-            # With its default format it takes more than 15 minutes.
-            *("--dest-table", "bench.lineitem", "--loader-file-format", "parquet"),
-        ]
         flat["interloper-clickhouse"] = peer("interloper", "interloper")
     year, out = "toYear(l_shipdate) = 1995", str(HOME / "year.parquet")
     read = {
@@ -202,7 +189,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=3, help="runs of each contender")
     parser.add_argument("--only", action="append", help="only work whose name holds this")
-    parser.add_argument("--no-peers", action="store_true", help="skip dlt, ingestr and interloper")
+    parser.add_argument("--no-peers", action="store_true", help="skip dlt and interloper")
     parser.add_argument("--scale", type=int, default=1, help="also load this larger scale, once")
     parser.add_argument("--staging", metavar="URL", help="also stage through this bucket")
     parser.add_argument("--chart", type=Path, metavar="FILE", help="draw the ratios")
