@@ -66,7 +66,7 @@ def test_a_retried_run_lands_once_whatever_the_order_of_its_rows(write, rows):
     write(strict, {"n": [3]}, run="2")
     with pytest.raises(chload.ConfigError, match="other input"):
         write(strict, {"n": [4]}, run="2")
-    assert rows("SELECT groupArraySorted(9)(n) FROM t") == [([0, 0, 1, 2, 3],)]
+    assert rows("SELECT groupArraySorted(9)(n) FROM t") == [([0, 1, 2, 3],)]
 
 
 def test_a_bad_result_changes_no_table(write, rows, types):
