@@ -96,7 +96,7 @@ def to_frame(table: Any, specs: list[FieldSpec]) -> Any:
     for field in table.schema:
         if pa.types.is_boolean(field.type):
             frame[field.name] = table[field.name].to_pandas()
-        elif field.name in untyped:
+        elif field.name in untyped and _is_binary(pa, field.type):
             values = [_text_if_valid(value) for value in table[field.name].to_pylist()]
             is_text = all(value is None or isinstance(value, str) for value in values)
             frame[field.name] = pd.Series(values, dtype="string" if is_text else None)
@@ -107,6 +107,10 @@ def to_frame(table: Any, specs: list[FieldSpec]) -> Any:
 
 def _is_text(pa: Any, kind: Any) -> bool:
     return kind in (pa.string(), pa.large_string(), pa.string_view())
+
+
+def _is_binary(pa: Any, kind: Any) -> bool:
+    return kind in (pa.binary(), pa.large_binary(), pa.binary_view())
 
 
 def _is_json(spec: FieldSpec) -> bool:

@@ -330,3 +330,13 @@ def test_write_options_reach_the_assets_that_have_their_columns(ours, rows, data
     )
     asset(rounding, [{**FULL, "total": Decimal(2) / 3}], schema=Order).materialize()
     assert rows("SELECT toString(total) FROM orders") == [("0.666666667",)]
+
+
+def test_an_untyped_field_keeps_the_digits_of_a_column_of_integers(ours, rows):
+    class Loose(il.Schema):
+        n: Any
+
+    rows("CREATE TABLE orders (n Nullable(Int64)) ORDER BY ()")
+    rows(f"INSERT INTO orders SELECT arrayJoin([{BIG}, NULL])")
+    frame = ours.read(il.IOContext(asset=asset(ours, [], schema=Loose)))
+    assert frame.n.dropna().tolist() == [BIG]
