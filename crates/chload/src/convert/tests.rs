@@ -11,16 +11,17 @@ use super::{Allowances, Converter, Rules, ValueContext, ValueCounts};
 use crate::base::time::Calendar;
 use crate::schema::types::ColumnType;
 
+const RULES: Rules = Rules {
+    cast: true,
+    zone: None,
+    server_zone: Tz::UTC,
+    calendar: Calendar::NARROW,
+    now: chrono::DateTime::UNIX_EPOCH,
+};
+
 /// The bytes that `ty` stores for the one value of `array`, with `--cast`.
 fn stored(array: impl Array + 'static, ty: &str) -> Option<Vec<u8>> {
-    let rules = Rules {
-        cast: true,
-        zone: None,
-        server_zone: Tz::UTC,
-        calendar: Calendar::NARROW,
-        now: Default::default(),
-    };
-    let converter = Converter(ValueContext::exact(&rules, None));
+    let converter = Converter(ValueContext::exact(&RULES, None));
     let field = Field::new("", array.data_type().clone(), false);
     let column = converter.convert(&field, &(Arc::new(array) as ArrayRef), &ColumnType::parse(ty));
     column.ok().map(|column| column.bytes(0).to_vec())
@@ -55,19 +56,12 @@ fn a_server_with_a_narrow_calendar_gets_no_date_it_would_clamp() {
 
 /// The same with `--round`, and whether the value was counted as rounded.
 fn rounded(text: &str, ty: &str) -> Option<(Vec<u8>, bool)> {
-    let rules = Rules {
-        cast: true,
-        zone: None,
-        server_zone: Tz::UTC,
-        calendar: Calendar::NARROW,
-        now: Default::default(),
-    };
     let counts = ValueCounts::default();
     let allowances = Allowances { rounds: true, ..Allowances::default() };
     let converter = Converter(ValueContext {
         allowances,
         counts: Some(&counts),
-        ..ValueContext::exact(&rules, None)
+        ..ValueContext::exact(&RULES, None)
     });
     let array: ArrayRef = Arc::new(StringArray::from(vec![text]));
     let column = converter.convert(

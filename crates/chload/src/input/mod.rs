@@ -23,6 +23,8 @@ mod locate;
 mod opened;
 mod pulled;
 mod source;
+#[cfg(test)]
+mod tests;
 mod text;
 mod workers;
 

@@ -55,7 +55,7 @@ fn expand(text: &str, variable: impl Fn(&str) -> Option<String>) -> Result<Strin
 }
 
 /// The variable that `value` is, if it is nothing else.
-pub(super) fn lone_name(value: &toml::Value) -> Option<&str> {
+fn lone_name(value: &toml::Value) -> Option<&str> {
     value.as_str()?.strip_prefix("${")?.strip_suffix('}').filter(|name| is_name(name))
 }
 

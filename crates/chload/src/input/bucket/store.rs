@@ -178,9 +178,9 @@ impl Bucket {
             format!("chload cannot {doing} {}: {why}", self.url(path)),
         )
         .with_hint("check the bucket's name, the endpoint and the credentials on this machine");
-        let text = cause.to_string();
-        let refusals = ["400 Bad Request", "401 Unauthorized", "403 Forbidden", "404 Not Found"];
-        if refusals.iter().any(|status| text.contains(status)) { error } else { error.transient() }
+        let is_refused =
+            is_denied(&cause) || has_status(&cause, &["400 Bad Request", "404 Not Found"]);
+        if is_refused { error } else { error.transient() }
     }
 
     /// `text` without secrets, and without the query of any URL, where a signature would be.
@@ -194,10 +194,14 @@ impl Bucket {
     }
 }
 
-/// `object_store` gives the status of a failed listing only in its words.
-fn is_denied(cause: &object_store::Error) -> bool {
+fn is_denied(cause: &dyn StdError) -> bool {
+    has_status(cause, &["401 Unauthorized", "403 Forbidden"])
+}
+
+/// `object_store` gives the status of some failures, such as a listing's, only in its words.
+fn has_status(cause: &dyn StdError, statuses: &[&str]) -> bool {
     let text = cause.to_string();
-    text.contains("403 Forbidden") || text.contains("401 Unauthorized")
+    statuses.iter().any(|status| text.contains(status))
 }
 
 pub(super) fn hide_secrets(text: &str, secrets: &[String]) -> String {
