@@ -138,12 +138,21 @@ impl Db {
         }
     }
 
+    /// Whether all servers have finished the same mutations of `t`. Catching up does not wait for those.
+    fn agrees_on_mutations(&self) -> bool {
+        let finished = "SELECT mutation_id FROM system.mutations \
+                        WHERE database = currentDatabase() AND table = 't' AND is_done ORDER BY 1";
+        let own = self.sql(finished);
+        self.peers.iter().all(|peer| self.sql_on(peer, finished) == own)
+    }
+
     /// The result of `query`, which must be the same on all servers once they have caught up on `t`.
     #[track_caller]
     pub fn agreed(&self, query: &str) -> String {
         for server in self.servers() {
             self.catch_up(server, "t");
         }
+        eventually(|| self.agrees_on_mutations());
         let result = self.sql(query);
         for peer in &self.peers {
             assert_eq!(self.sql_on(peer, query), result, "the replicas differ");
