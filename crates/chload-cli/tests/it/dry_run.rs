@@ -54,6 +54,15 @@ fn normalised(statement: &str, db: &Db) -> String {
     text.split("_chload_").map(without_id).collect::<Vec<_>>().join("_chload_")
 }
 
+/// `statement`, or for a `DROP` of several tables that of each, as a dry run shows them.
+fn one_by_one(statement: &str) -> Vec<String> {
+    let dropped = statement.strip_prefix("DROP TABLE IF EXISTS ");
+    let Some((tables, rest)) = dropped.and_then(|text| text.split_once(" SYNC")) else {
+        return vec![statement.to_owned()];
+    };
+    tables.split(", ").map(|table| format!("DROP TABLE IF EXISTS {table} SYNC{rest}")).collect()
+}
+
 /// The statements among `requests` that change something, but for those of the lease and the ledger.
 fn changes(requests: Vec<String>, db: &Db) -> Vec<String> {
     let mut statements = Vec::new();
@@ -66,10 +75,12 @@ fn changes(requests: Vec<String>, db: &Db) -> Vec<String> {
             statement = &request[..end + "FORMAT Native".len()];
         }
         let is_query = statement.starts_with("SELECT") || statement.starts_with("CHECK GRANT");
-        let coordinates =
-            ["_lease`", "_pulse`", "_ledger`"].iter().any(|name| statement.contains(name));
-        if !is_query && !coordinates {
-            statements.push(normalised(statement, db));
+        for statement in one_by_one(statement) {
+            let coordinates =
+                ["_lease`", "_pulse`", "_ledger`"].iter().any(|name| statement.contains(name));
+            if !is_query && !coordinates {
+                statements.push(normalised(&statement, db));
+            }
         }
     }
     // The dry run shows the insert once, however many batches there are.

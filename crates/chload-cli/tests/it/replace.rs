@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use crate::rig::{Db, Fault, Proxy, eventually, listed};
+use crate::rig::{Db, Engine, Fault, Proxy, eventually, listed};
 
 /// A table `t` of dates and numbers with this partition key, holding 1 and 2 January and 1 February.
 fn table(key: &str) -> Db {
@@ -327,4 +327,20 @@ fn a_lost_reply_is_survived_in_a_new_partition_and_after_a_column_is_widened() {
         db.load(&format!("upsert t in.csv --key k --schema-evolution add {}", proxy.flags()));
         assert_eq!(db.rows(), "1 1 0 | 1 2 300 | 2 3 400");
     }
+}
+
+#[test]
+fn a_small_replace_sends_at_most_17_requests() {
+    let db = table("tuple()");
+    db.file("in.csv", "d,n\n2024-01-01,7\n");
+    db.load("replace t in.csv --all");
+    let proxy = Proxy::for_db(&db, |_, _| Fault::Pass);
+    db.load(&format!("replace t in.csv --all {}", proxy.flags()));
+    // A heartbeat starts only if the machine is so busy that the load takes seconds.
+    let mut requests = proxy.seen();
+    requests.retain(|request| !request.contains("_pulse`"));
+    if Engine::chosen() == Engine::Current {
+        assert!(requests.len() <= 17, "{requests:#?}");
+    }
+    assert_eq!(db.rows(), "2024-01-01 7");
 }

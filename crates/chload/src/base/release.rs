@@ -26,6 +26,11 @@ impl Release {
         self >= Self(26, 11)
     }
 
+    /// Whether one `DROP TABLE` takes several tables, and drops them in their order.
+    pub fn drops_several_tables(self) -> bool {
+        self >= Self(24, 8)
+    }
+
     /// Whether it has `ATTACH PARTITION ALL FROM`.
     pub fn attaches_all_partitions(self) -> bool {
         self >= Self(25, 0)

@@ -34,6 +34,12 @@ pub(crate) struct History {
     pub undone: BTreeSet<String>,
 }
 
+/// Whether `listing` has the ledger of `shard`, with all that a history needs.
+pub(crate) fn has_ledger(shard: &Shard, listing: &[ReservedTable]) -> bool {
+    let ledger = Ledger::table_for(shard);
+    listing.iter().any(|table| table.id() == ledger && table.has_ttl())
+}
+
 /// Adds `entry` to the ledger of `shard`, whose database has the tables of this `listing`.
 pub(crate) async fn record(
     shard: &Shard,

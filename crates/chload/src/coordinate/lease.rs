@@ -30,12 +30,14 @@ pub(crate) async fn take(workspace: &Workspace, monitor: &Monitor) -> Result<Vec
             workspace.create(Role::Lease, &workspace.marker_definition(Role::Lease)).await?;
             has_applied = true;
         }
-        let mut others = registry::loads_into(client, workspace.target()).await?;
+        let listing = registry::reserved_tables(client, Some(&workspace.target().database)).await?;
+        let mut others = registry::listed_loads_into(&listing, workspace.target());
         has_applied &= has_lease_table(&others, workspace);
         others.retain(|load| load.id() != workspace.load());
         let rivals: Vec<_> = others.iter().filter(|load| load.has(Role::Lease)).collect();
         has_rivals = !rivals.is_empty();
         if has_applied && !has_rivals {
+            workspace.keep_listing(listing);
             workspace.claim_among_replicas(monitor).await?;
             monitor.enter(Phase::Publishing);
             return Ok(others);

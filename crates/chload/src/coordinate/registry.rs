@@ -14,7 +14,7 @@ use crate::server::shard::Shard;
 use crate::sql;
 
 /// A row of [`sql::catalog::reserved_tables`].
-#[derive(Deserialize)]
+#[derive(Clone, Debug, Deserialize)]
 pub(crate) struct ReservedTable {
     pub database: String,
     pub name: String,
@@ -61,17 +61,28 @@ pub(crate) struct RegisteredLoad {
 
 /// The loads into `target`.
 pub(crate) async fn loads_into(client: &Client, target: &TableId) -> Result<Vec<RegisteredLoad>> {
-    let mut loads = loads(client, Some(&target.database)).await?;
+    Ok(listed_loads_into(&reserved_tables(client, Some(&target.database)).await?, target))
+}
+
+/// The same, from a `listing` of its database.
+pub(super) fn listed_loads_into(
+    listing: &[ReservedTable],
+    target: &TableId,
+) -> Vec<RegisteredLoad> {
+    let mut loads = listed_loads(listing);
     loads.retain(|load| load.tables.target == *target);
-    Ok(loads)
+    loads
 }
 
 /// The loads in `database`, or in all databases.
 pub(crate) async fn loads(client: &Client, database: Option<&str>) -> Result<Vec<RegisteredLoad>> {
-    let tables = reserved_tables(client, database).await?;
+    Ok(listed_loads(&reserved_tables(client, database).await?))
+}
+
+fn listed_loads(tables: &[ReservedTable]) -> Vec<RegisteredLoad> {
     let mut loads = BTreeMap::new();
     let mut clones = Vec::new();
-    for table in &tables {
+    for table in tables {
         let Some((id, role)) = Role::parse(&table.name) else {
             continue;
         };
@@ -104,7 +115,7 @@ pub(crate) async fn loads(client: &Client, database: Option<&str>) -> Result<Vec
             load.ages.insert(Role::Clone, load.age());
         }
     }
-    Ok(loads.into_values().collect())
+    loads.into_values().collect()
 }
 
 /// Seconds without a sign of life after which a load counts as dead.

@@ -1,11 +1,12 @@
 //! The tables that one load owns on one server.
 
 use std::collections::BTreeSet;
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Mutex, OnceLock};
 
 use super::claims::Claim;
 use super::heartbeat::Heartbeat;
+use super::registry::ReservedTable;
 use super::tables::{LoadTables, Role};
 use crate::base::error::{Error, Result, Retry};
 use crate::base::monitor::Monitor;
@@ -34,6 +35,8 @@ pub(crate) struct Workspace {
     owned: Mutex<BTreeSet<Role>>,
     /// Runs from the first table's creation until the workspace is closed.
     heartbeat: Mutex<Option<Heartbeat>>,
+    /// The tables of chload that the database had when the lease was taken.
+    listing: OnceLock<Vec<ReservedTable>>,
 }
 
 impl Workspace {
@@ -48,6 +51,7 @@ impl Workspace {
             has_unconfirmed_statement: AtomicBool::new(false),
             owned: Mutex::default(),
             heartbeat: Mutex::default(),
+            listing: OnceLock::new(),
         }
     }
 
@@ -61,6 +65,15 @@ impl Workspace {
 
     pub fn table(&self, role: Role) -> TableId {
         self.tables.get(role)
+    }
+
+    /// The tables of chload that the database had when the lease was taken.
+    pub fn listing(&self) -> &[ReservedTable] {
+        self.listing.get().map_or(&[], Vec::as_slice)
+    }
+
+    pub(super) fn keep_listing(&self, listing: Vec<ReservedTable>) {
+        self.listing.get_or_init(|| listing);
     }
 
     /// Runs the `statement` that creates the table for `role`.
@@ -146,6 +159,7 @@ impl Workspace {
         let has_unconfirmed_statement =
             self.has_unconfirmed_statement.swap(false, Ordering::SeqCst);
         let client = self.shard.client.impatient();
+        let is_replicated = self.shard.replication != Replication::None;
         async move {
             if has_unconfirmed_statement {
                 return Err(Error::conflict("the replica may still need them"));
@@ -153,8 +167,10 @@ impl Workspace {
             if let Some(claim) = claim {
                 claim.release().await;
             }
-            for table in &tables {
-                client.run(&sql::define::drop_table(table)).await?;
+            let is_at_once =
+                !is_replicated && client.server().await?.release.drops_several_tables();
+            for some in tables.chunks(if is_at_once { usize::MAX } else { 1 }) {
+                client.run(&sql::define::drop_tables(some)).await?;
             }
             if let Some(heartbeat) = heartbeat {
                 heartbeat.stop(&client).await?;

@@ -220,7 +220,13 @@ pub(crate) fn attach(id: &TableId) -> Statement {
 /// Returns once no statement reads from the table any more. After that, the load that owned it can
 /// publish nothing from it.
 pub(crate) fn drop_table(id: &TableId) -> Statement {
-    Statement::new(format!("DROP TABLE IF EXISTS {} SYNC", id.sql())).with(ANY_SIZE)
+    drop_tables(std::slice::from_ref(id))
+}
+
+/// Like [`drop_table`] for each in turn, until one fails.
+pub(crate) fn drop_tables(ids: &[TableId]) -> Statement {
+    let names: Vec<_> = ids.iter().map(TableId::sql).collect();
+    Statement::new(format!("DROP TABLE IF EXISTS {} SYNC", names.join(", "))).with(ANY_SIZE)
 }
 
 pub(crate) fn truncate(id: &TableId) -> Statement {

@@ -72,7 +72,12 @@ async fn follow_up(
 ) -> Option<String> {
     let own = &shard.workspace().shard;
     let client = if is_patient { own.client.impatient() } else { own.client.with_retries(0) };
-    let listing = registry::reserved_tables(&client, Some(&own.id.database)).await;
+    let earlier = shard.workspace().listing();
+    let listing = if history::has_ledger(own, earlier) {
+        Ok(earlier.to_vec())
+    } else {
+        registry::reserved_tables(&client, Some(&own.id.database)).await
+    };
     let mut warning = None;
     if let Some(mut entry) = entry {
         entry.user.clone_from(&client.connection().user);
