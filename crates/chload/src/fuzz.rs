@@ -5,14 +5,11 @@ use std::fmt::Write;
 use std::path::Path;
 
 use crate::base::error::{ErrorKind, Result};
-
 use crate::base::time::Calendar;
-use crate::convert::ValueContext;
-use crate::convert::{self, Converter, Dates, Nulls, Rules};
+use crate::convert::{self, Converter, Dates, Nulls, Rules, ValueContext};
 use crate::input::bucket::Stores;
 use crate::input::{Dataset, Input, InputFile, Source, Survey, Workers};
-use crate::options::InputOptions;
-use crate::options::WriteOptions;
+use crate::options::{Escape, InputOptions, WriteOptions};
 use crate::schema::name::TableName;
 use crate::schema::table::{Engine, extras_of};
 use crate::schema::types::{ColumnType, Nested};
@@ -36,15 +33,20 @@ pub fn type_names(bytes: &[u8]) {
 }
 
 /// Any file is refused, or every cell of it fits the type that a survey gives its column. The first
-/// byte chooses the options.
+/// two bytes choose the options.
 pub fn text_files(bytes: &[u8]) {
-    let Some((switches, bytes)) = bytes.split_first() else { return };
-    let is_on = |bit: u8| switches >> bit & 1 == 1;
+    let Some((switches, bytes)) = bytes.split_first_chunk() else { return };
+    let is_on = |bit: u8| u16::from_le_bytes(*switches) >> bit & 1 == 1;
+    let word_if = |bit, word: &str| if is_on(bit) { Some(word.to_owned()) } else { None };
     let options = InputOptions {
         no_header: is_on(0),
         max_errors: if is_on(1) { 1000 } else { 0 },
         decimal_comma: if is_on(2) { Some(is_on(3)) } else { None },
         null: if is_on(4) { vec!["NA".to_owned()] } else { Vec::new() },
+        escape: if is_on(8) { Some(Escape::Backslash) } else { None },
+        quote: word_if(9, "none"),
+        comment: word_if(10, "#"),
+        records: word_if(11, "data"),
         ..InputOptions::default()
     };
     // The binary formats are other crates' to parse.
@@ -101,9 +103,11 @@ fn read_as_surveyed(input: &Input, nested: Nested) {
 /// Any cell goes into any type or is refused, and what is stored is what Rust reads.
 pub fn text_values(bytes: &[u8]) {
     let text = String::from_utf8_lossy(bytes).into_owned();
+    convert::assert_scan_agrees(&text);
     let store = |ty| convert::literals(std::slice::from_ref(&text), &ColumnType::parse(ty), &RULES);
     let others = "UInt256;Float32;Bool;Date32;DateTime64(9, 'Europe/Berlin');UUID;IPv6;\
-        JSON(a Int8);Array(Tuple(a Int8, b Map(String, Float64)))";
+        JSON(a Int8);Array(Tuple(a Int8, b Map(String, Float64)));Map(String, Array(String));\
+        BFloat16;Time64(3);Point;MultiPolygon;Geometry;Dynamic;Variant(Array(Int8), Date, String)";
     for ty in others.split(';') {
         drop(store(ty));
     }

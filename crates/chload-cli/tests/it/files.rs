@@ -409,3 +409,20 @@ fn a_load_id_stands_for_the_folders_above_an_archive() {
     db.load("append t k=1 --load-id x");
     db.refuses("append t k=2 --load-id x", &["other input"]);
 }
+
+#[test]
+fn many_small_parquet_files_load_in_order_and_a_damaged_one_is_named() {
+    let db = Db::new();
+    for number in 0..600 {
+        let batch = batch!["k" => Int32Array::from(vec![number % 2]), "n" => Int32Array::from(vec![number])];
+        db.save(&format!("in/{number:03}.parquet"), &batch);
+    }
+    db.load("append all in");
+    assert_eq!(db.sql("SELECT count(), uniqExact(n) FROM all"), "600 600");
+    db.load("upsert t in --key k --duplicates last");
+    assert_eq!(db.rows(), "0 598 | 1 599");
+
+    let whole = std::fs::read(db.path("in/300.parquet")).unwrap();
+    db.file("in/300.parquet", &whole[..whole.len() - 9]);
+    db.refuses("append t in", &["300.parquet"]);
+}

@@ -4,6 +4,7 @@ mod bad_rows;
 mod dialects;
 mod escapes;
 mod json;
+mod late_keys;
 mod misreads;
 mod types;
 

@@ -13,6 +13,7 @@ use serde::de::{Deserialize, Deserializer, IgnoredAny, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
 use super::context::Quotes;
+use super::json_scan::{scan_array, scan_object};
 use super::lists::{member_of, refuse_nulls};
 use super::literal;
 use super::misfit::{Converted, Misfit, Why};
@@ -131,10 +132,33 @@ pub(super) fn split_one_level(
         return split_tuples(values, ty, members, quotes);
     }
     let is_map = matches!(ty, ColumnType::Map(..));
+    let scan = if is_map { scan_object } else { scan_array };
     let mut keys = StringViewBuilder::new();
     let mut items = StringViewBuilder::new();
     let mut lengths = Vec::new();
+    let mut parts = Vec::new();
     visit_rows(values, |text| {
+        if let Some(text) = text
+            && scan(text, &mut parts)
+        {
+            lengths.push(parts.len());
+            for part in parts.drain(..) {
+                if is_map {
+                    keys.append_value(&text[part.key]);
+                }
+                match &text[part.value] {
+                    string
+                        if part.is_verbatim
+                            && quotes == Quotes::Removed
+                            && string.starts_with('"') =>
+                    {
+                        items.append_value(&string[1..string.len() - 1]);
+                    }
+                    value => append_cell(&mut items, value, quotes)?,
+                }
+            }
+            return Ok(());
+        }
         match text.map(|text| as_json(text, ty, quotes)).as_deref() {
             Some(text) if is_map => {
                 let entries = parse_object(text)?;

@@ -37,9 +37,9 @@ pub(super) fn convert(
     match ty {
         ColumnType::FixedString(length) => fixed_strings(&values, *length),
         ColumnType::Enum { bits, members } => enumeration(&values, *bits, members),
-        ColumnType::Uuid => {
-            fixed(rows, nulls, |row| parse_uuid(text(row)).map(stored_uuid).ok_or(None))
-        }
+        ColumnType::Uuid => fixed(rows, nulls, |row| {
+            parse_uuid(values.value(row).trim_ascii()).map(stored_uuid).ok_or(None)
+        }),
         ColumnType::Ipv4 => fixed(rows, nulls, |row| {
             let address: Ipv4Addr = text(row).parse().map_err(|_| None)?;
             Ok(address.to_bits().to_le_bytes())
@@ -182,19 +182,42 @@ fn stored_uuid(number: u128) -> [u8; 16] {
 }
 
 /// Reads 32 hexadecimal digits, bare or grouped 8-4-4-4-12.
-fn parse_uuid(text: &str) -> Option<u128> {
-    if !matches!(text.len(), 32 | 36) {
-        return None;
-    }
-    let is_grouped = text.len() == 36;
-    let mut number = 0;
-    for (index, character) in text.char_indices() {
-        let expects_dash = is_grouped && matches!(index, 8 | 13 | 18 | 23);
-        if !expects_dash {
-            number = number << 4 | u128::from(character.to_digit(16)?);
-        } else if character != '-' {
-            return None;
+fn parse_uuid(text: &[u8]) -> Option<u128> {
+    let groups = match text {
+        _ if text.len() == 32 => {
+            [&text[..8], &text[8..12], &text[12..16], &text[16..20], &text[20..]]
         }
+        _ if text.len() == 36 && [8, 13, 18, 23].map(|at| text[at]) == [b'-'; 4] => {
+            [&text[..8], &text[9..13], &text[14..18], &text[19..23], &text[24..]]
+        }
+        _ => return None,
+    };
+    let mut number = 0;
+    for group in groups {
+        number = number << (4 * group.len()) | u128::from(parse_hex(group)?);
     }
     Some(number)
+}
+
+/// Reads up to 16 hexadecimal digits. Random ones would defeat a branch, so they are looked up.
+fn parse_hex(digits: &[u8]) -> Option<u64> {
+    const NO_DIGIT: u8 = 0xff;
+    static VALUES: [u8; 256] = {
+        let mut values = [NO_DIGIT; 256];
+        let mut value = 0;
+        while value < 16 {
+            values[b"0123456789abcdef"[value] as usize] = value as u8;
+            values[b"0123456789ABCDEF"[value] as usize] = value as u8;
+            value += 1;
+        }
+        values
+    };
+    let mut number = 0;
+    let mut all_bits = 0;
+    for digit in digits {
+        let value = VALUES[usize::from(*digit)];
+        number = number << 4 | u64::from(value);
+        all_bits |= value;
+    }
+    if all_bits == NO_DIGIT { None } else { Some(number) }
 }

@@ -7,6 +7,8 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::SystemTime;
 
+use bytes::Bytes;
+
 use super::bucket::{OpenObject, StoredObject};
 use crate::base::error::{Error, Result};
 use crate::base::report::LoadedFile;
@@ -259,16 +261,32 @@ pub(crate) enum Handle {
     /// A file on disk, with the stamp that it must keep while it is read.
     File(Arc<File>, Stamp),
     Part(Arc<File>, Range<u64>),
+    Memory(Bytes),
     Pipe(Arc<Pipe>),
     Object(Arc<OpenObject>),
 }
 
 impl Handle {
+    /// The same file, read whole if it is on disk and small. Its many small reads then cost no system call.
+    pub fn in_memory_if_small(self) -> io::Result<Self> {
+        const SMALL: u64 = 64 << 10;
+        let Self::File(_, listed) = &self else {
+            return Ok(self);
+        };
+        if listed.size > SMALL {
+            return Ok(self);
+        }
+        let mut bytes = vec![0; listed.size as usize];
+        self.reader(0).read_exact(&mut bytes)?;
+        Ok(Self::Memory(bytes.into()))
+    }
+
     /// For a pipe, this waits for its end.
     pub fn length(&self) -> io::Result<u64> {
         match self {
             Self::File(file, _) => Ok(file.metadata()?.len()),
             Self::Part(_, range) => Ok(range.end - range.start),
+            Self::Memory(bytes) => Ok(bytes.len() as u64),
             Self::Pipe(pipe) => pipe.copy_past(u64::MAX),
             Self::Object(object) => Ok(object.length()),
         }
@@ -309,6 +327,7 @@ impl Handle {
                 let count = (range.end - start).min(buffer.len() as u64) as usize;
                 read_at(file, &mut buffer[..count], start)
             }
+            Self::Memory(bytes) => bytes.get(offset as usize..).unwrap_or_default().read(buffer),
             Self::Pipe(pipe) => {
                 pipe.copy_past(offset)?;
                 read_at(&pipe.copy, buffer, offset)

@@ -7,10 +7,20 @@ use arrow_array::{ArrayRef, RecordBatch};
 use arrow_schema::{DataType, Field, Schema};
 
 use super::chunk::Chunk;
-use super::folders::FolderColumn;
+use super::folders::{FolderColumn, own_column};
 use crate::base::error::{Error, Result};
 use crate::convert::{Inferred, InputColumn, Nulls, NumberExtent};
+use crate::options::WriteOptions;
 use crate::schema::types::ColumnType;
+
+/// What a table has for a column of the input.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Room {
+    Column,
+    /// The write may create or add one.
+    New,
+    None,
+}
 
 /// A column that has one value for all rows of a file.
 #[derive(Debug)]
@@ -73,6 +83,41 @@ pub(super) struct Fitting {
 }
 
 impl Fitting {
+    /// Adds those of `folders` that neither the input's `columns` nor an option stand for. It gives a
+    /// warning for each that `table` has no room for.
+    pub fn add_folders(
+        &mut self,
+        folders: &[FolderColumn],
+        columns: &[InputColumn],
+        options: &WriteOptions,
+        table: &dyn Fn(&str) -> Room,
+    ) -> Result<Vec<String>> {
+        let mut warnings = Vec::new();
+        for folder in folders {
+            let name = &folder.name;
+            let in_table = options.renames.get(name).unwrap_or(name);
+            let mut set = options.set.keys().chain(&options.file_column);
+            if set.any(|other| other == name || other == in_table) || options.ignore.contains(name)
+            {
+                continue;
+            }
+            let has_room = table(name) != Room::None;
+            match own_column(columns, name, options) {
+                Some(own) if own.is_sparse && has_room => {
+                    let message = "it stands in folder names, and in some of the rows but not in all";
+                    let hint = "load the files that have the column apart from those that lack it";
+                    return Err(Error::input(message).in_column(name).with_hint(hint));
+                }
+                Some(_) => {}
+                None if has_room => self.added.push(AddedColumn::Folder(folder.clone())),
+                None => warnings.push(format!(
+                    "`{name}` stands in folder names, and is left out, since the table takes no such column"
+                )),
+            }
+        }
+        Ok(warnings)
+    }
+
     /// Takes the ignored columns out of `columns`, and adds the others.
     pub fn apply_to_columns(&self, columns: &mut Vec<InputColumn>) -> Result<()> {
         columns.retain(|column| !self.ignored.contains(column.field.name()));

@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use arrow_array::Array;
 use arrow_schema::Schema;
 
 use super::bucket::Stores;
@@ -11,29 +10,20 @@ use super::dataset::Dataset;
 use super::decoder::{self, Decoder, TextDecoder};
 use super::file::InputFile;
 use super::fingerprint::Fingerprint;
-use super::fitting::{AddedColumn, Fitting};
-use super::folders::{FolderColumn, Pruning, Unpruned, own_column};
+use super::fitting::{AddedColumn, Fitting, Room};
+use super::folders::{FolderColumn, Pruning, Unpruned};
 use super::format::arrow::ArrowDecoder;
 use super::infer::Survey;
 use super::locate::locate_all;
 use super::pulled::PulledFile;
 use super::source::{Source, SourceKind};
 use super::workers::Workers;
-use super::{columns, fingerprint};
+use super::{columns, fingerprint, nulls};
 use crate::base::error::{Error, Result, brief};
 use crate::base::report::LoadedFile;
-use crate::convert::{InputColumn, Nulls};
+use crate::convert::InputColumn;
 use crate::options::{InputOptions, SchemaEvolution, WriteOptions};
 use crate::schema::table::unknown_column;
-
-/// What a table has for a column of the input.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Room {
-    Column,
-    /// The write may create or add one.
-    New,
-    None,
-}
 
 pub(crate) struct Input {
     pub columns: Vec<InputColumn>,
@@ -50,7 +40,7 @@ pub(crate) struct Input {
     files: Arc<[InputFile]>,
     /// The columns that the decoders give. A file may lack those that are sparse.
     decoded: Arc<[InputColumn]>,
-    /// The columns in the names of folders, until [`Input::fit`] has chosen among them.
+    /// The columns in the names of folders. [`Input::fit`] chooses among them.
     folders: Vec<FolderColumn>,
     /// Its own columns that a table need not have.
     from_folders: Vec<String>,
@@ -83,7 +73,7 @@ impl Input {
         self.decoders.iter().filter_map(Decoder::most_threads).fold(wanted, usize::min)
     }
 
-    /// Finds the columns of `source`. JSON is read to its end for its keys, by the `workers`.
+    /// Finds the columns of `source`. JSON is read for its keys, by the `workers`.
     pub fn open(source: Source, stores: &Stores, workers: &Workers) -> Result<Self> {
         let input = Self::open_even_if_blank(source, stores, workers)?;
         if let Some(text) = input.text()
@@ -232,33 +222,9 @@ impl Input {
         fitting
             .ignored
             .extend(self.from_folders.iter().filter(|name| table(name) == Room::None).cloned());
-        for folder in std::mem::take(&mut self.folders) {
-            let name = &folder.name;
-            let in_table = options.renames.get(name).unwrap_or(name);
-            let is_set = options
-                .set
-                .keys()
-                .chain(&options.file_column)
-                .any(|other| other == name || other == in_table);
-            if is_set || options.ignore.contains(name) {
-                continue;
-            }
-            if let Some(own) = own_column(&self.columns, name, options) {
-                if own.is_sparse && table(name) != Room::None {
-                    return Err(Error::input(
-                        "it stands in folder names, and in some of the rows but not in all",
-                    )
-                    .in_column(name)
-                    .with_hint(
-                        "load the files that have the column apart from those that lack it",
-                    ));
-                }
-                continue;
-            }
-            if table(name) == Room::None {
-                self.warnings.push(format!("`{name}` stands in folder names, and is left out, since the table takes no such column"));
-            } else {
-                fitting.added.push(AddedColumn::Folder(folder));
+        for warning in fitting.add_folders(&self.folders, &self.columns, options, table)? {
+            if !self.warnings.contains(&warning) {
+                self.warnings.push(warning);
             }
         }
         for (name, value) in &options.set {
@@ -379,6 +345,37 @@ impl Input {
         self.text().is_some_and(|text| !text.is_surveyed)
     }
 
+    /// Whether the columns are the keys of only the first JSON records. A pass over the rows fails unless
+    /// they are those of all.
+    pub fn presumes_keys(&self) -> bool {
+        self.text().is_some_and(|text| text.files.presumes_keys())
+    }
+
+    /// Reads all JSON records for their keys. The input must then be fitted again.
+    pub fn gather_keys(&mut self, workers: &Workers) -> Result<()> {
+        let [Decoder::Text(text)] = &mut self.decoders[..] else {
+            return Ok(());
+        };
+        let outdated = text.files.warnings();
+        text.complete_columns(&mut self.columns, workers)
+            .map_err(|error| true_cause(&self.files, error))?;
+        if let Some(first) = text.files.input_files().next() {
+            columns::check(&self.columns).map_err(|error| error.in_file(&first.name))?;
+        }
+        self.decoded = self.columns.as_slice().into();
+        self.describe_again(&outdated);
+        Ok(())
+    }
+
+    /// A pass over text may find another encoding, which makes some warnings about the files `outdated`.
+    fn describe_again(&mut self, outdated: &[String]) {
+        if let [Decoder::Text(text)] = &self.decoders[..] {
+            self.notes = text.files.notes();
+            self.warnings.retain(|warning| !outdated.contains(warning));
+            self.warnings.extend(text.files.warnings());
+        }
+    }
+
     /// Whether no load may be tried before a survey.
     pub fn demands_survey(&self) -> bool {
         // Cells in another notation would be left out as bad rows, so no failure would ask for the
@@ -396,17 +393,15 @@ impl Input {
         let [Decoder::Text(text)] = &mut self.decoders[..] else {
             return self.find_nulls(&survey.workers);
         };
-        // The survey may find another encoding, which changes the warnings about the files.
+
         let outdated = text.files.warnings();
         let decoded = self.columns.len() - self.fitting.added.len();
         let (rows, remarks) = text
             .survey(&mut self.columns[..decoded], survey)
             .map_err(|error| true_cause(&self.files, error))?;
         self.rows = Some(rows);
-        self.notes = text.files.notes();
+        self.describe_again(&outdated);
         self.notes.extend(remarks.notes);
-        self.warnings.retain(|warning| !outdated.contains(warning));
-        self.warnings.extend(text.files.warnings());
         self.warnings.extend(remarks.warnings);
         Ok(())
     }
@@ -414,32 +409,9 @@ impl Input {
     /// The survey of an input that has types of its own.
     fn find_nulls(&mut self, workers: &Workers) -> Result<()> {
         self.make_rereadable()?;
-        let mut found = vec![Nulls::Absent; self.columns.len()];
-        let mut is_sparse = vec![false; self.columns.len()];
-        let mut rows = 0;
-        for task in self.tasks(false) {
-            for chunk in task? {
-                if workers.monitor.is_cancelled() {
-                    return Err(Error::cancelled());
-                }
-                let chunk = chunk?;
-                rows += chunk.batch.num_rows() as u64;
-                for (position, nulls) in found.iter_mut().enumerate() {
-                    let omitted = chunk
-                        .omitted(&chunk.batch, position)
-                        .map_or(0, |rows| rows.count_set_bits());
-                    is_sparse[position] |= omitted > 0;
-                    if chunk.batch.column(position).logical_null_count() > omitted {
-                        *nulls = Nulls::Present;
-                    }
-                }
-            }
-        }
-        for ((column, nulls), is_sparse) in self.columns.iter_mut().zip(found).zip(is_sparse) {
-            column.nulls = nulls;
-            column.is_sparse = is_sparse;
-        }
-        self.rows = Some(rows);
+        let found = nulls::find(self.tasks(false), self.columns.len(), &workers.monitor)?;
+        self.rows = Some(found.rows);
+        found.mark(&mut self.columns);
         Ok(())
     }
 

@@ -16,12 +16,20 @@ pub(crate) struct Workers {
     pub monitor: Monitor,
     /// Whether the server reads the rows, so that these read only the footers.
     pub pulls: bool,
+    /// Whether the keys of the first JSON records may stand for all, until reading the rest proves that wrong.
+    pub presumes_keys: bool,
 }
 
 impl Workers {
     pub fn new(options: &WriteOptions, monitor: &Monitor) -> Self {
         let memory = usize::try_from(options.memory.0).unwrap_or(usize::MAX);
-        Self { threads: threads(options), memory, monitor: monitor.clone(), pulls: options.pull }
+        Self {
+            threads: threads(options),
+            memory,
+            monitor: monitor.clone(),
+            pulls: options.pull,
+            presumes_keys: false,
+        }
     }
 
     /// The most bytes that are decoded in one piece, such as an Arrow batch or a Parquet page. The next

@@ -27,7 +27,7 @@ pub(super) fn decode_all(
     let tallies = match share(input.tasks(true), input.threads(threads), |task, turn, tally| {
         pass.load(task, turn, tally)
     }) {
-        Err(error) if input.is_provisional() && pass.is_misread(&error) => {
+        Err(error) if pass.is_misread(input, &error) => {
             tracing::debug!("surveying the input, because of: {}", error.message());
             return Ok(Pass::NeedsSurvey);
         }
@@ -65,8 +65,14 @@ struct DecodingPass<'a> {
 
 impl DecodingPass<'_> {
     /// Whether `error` is about a row that may fit if the input is read in another way.
-    fn is_misread(&self, error: &Error) -> bool {
-        error.kind() == ErrorKind::Data && !self.is_out_of_scope.load(Ordering::Relaxed)
+    fn is_misread(&self, input: &Input, error: &Error) -> bool {
+        match error.kind() {
+            ErrorKind::Input | ErrorKind::Data if input.presumes_keys() => true,
+            ErrorKind::Data => {
+                input.is_provisional() && !self.is_out_of_scope.load(Ordering::Relaxed)
+            }
+            _ => false,
+        }
     }
 
     fn load(&self, task: Task, turn: Turn<'_>, tally: &mut Tally) -> Result<()> {

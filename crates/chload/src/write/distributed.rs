@@ -3,11 +3,31 @@
 
 use super::shard_plan::ShardPlan;
 use crate::base::error::{Error, ErrorKind, Result, counted};
+use crate::plan::Request;
 use crate::publish::{DefineDistributed, Step};
 use crate::server::catalog;
 use crate::server::http::Client;
 use crate::server::topology::DistributedTable;
 use crate::sql::{self, Statement};
+
+/// Refuses what cannot be promised across shards.
+pub(super) fn check(table: &DistributedTable, request: &Request) -> Result<()> {
+    let id = &table.id;
+    if request.options.atomic && !request.mode.is_append() {
+        return Err(Error::config(format!(
+            "--atomic cannot exchange {id} on all its shards at once"
+        )));
+    }
+    if request.exactly_once && table.has_volatile_key() {
+        let key = table.key.as_deref().unwrap_or_default();
+        let message = format!(
+            "an append to {id} cannot land exactly once: its sharding key, {key}, would send the rows of a rerun to other shards"
+        );
+        return Err(Error::config(message)
+            .with_hint("shard by a function of the row, or use a replace or an upsert"));
+    }
+    Ok(())
+}
 
 /// The steps that follow the rows of `shard`, whose table is on the server of `client`.
 pub(super) async fn steps(

@@ -32,6 +32,7 @@ mod publication;
 mod pull;
 mod query;
 mod readiness;
+mod receipts;
 mod restore;
 mod rollup;
 mod rollup_graph;

@@ -8,15 +8,15 @@ use super::commit::Provenance;
 use super::description::Write;
 use super::fit_input::{fitted, pruning, pruning_scope};
 use super::shard_plan::ShardPlan;
-use super::{grants, keep, query};
+use super::{distributed, grants, keep, query, receipts};
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::monitor::{Monitor, Phase};
 use crate::base::outcome::Outcome;
 use crate::base::report::LoadedFile;
 use crate::base::thread::on_thread;
-use crate::coordinate::{Ledger, LoadStatus, LoadTables, Receipt, Record, RecordKind, Role};
+use crate::coordinate::{Ledger, LoadStatus, LoadTables, Receipt, Role};
 use crate::input::bucket::Stores;
-use crate::input::{Fingerprint, Input, Source, Survey, Workers};
+use crate::input::{Input, Source, Survey, Workers};
 use crate::options::{Mode, Percent, Query, Views, WriteOptions, fragment};
 use crate::pipeline::{Budget, RejectsFiles};
 use crate::plan::{FileSchema, Request, Route, Sharding, match_names, plan_table};
@@ -24,14 +24,11 @@ use crate::schema::name::{TableId, quote_all, random_id};
 use crate::schema::table::Replication;
 use crate::server::catalog;
 use crate::server::http::Client;
-use crate::server::topology::{DistributedTable, Topology};
+use crate::server::topology::Topology;
 use crate::sql::{self, PartitionDialect};
 
 /// The most files that the history names.
 const NAMED_FILES: usize = 20;
-
-/// The fingerprint under `--trust-load-id`. It is a stored format.
-const ANY_INPUT: &str = "any";
 
 pub(super) struct Planned {
     /// Its id in the report and the history. A write may take several loads.
@@ -79,7 +76,9 @@ impl Planned {
         let has_where = matches!(&mode, Mode::Replace(scope) if scope.has_sql());
         let has_user_sql = query.is_some() || has_where || !options.asserts.is_empty();
         let stores = Stores::of(&options);
-        let workers = Workers::new(&options, &monitor);
+        let mut workers = Workers::new(&options, &monitor);
+        // With `--ignore`, the first records might leave no column.
+        workers.presumes_keys = options.ignore.is_empty();
         // An empty list of changes has no columns, and changes nothing.
         let is_upsert = matches!(mode, Mode::Upsert { .. });
         let open = if is_upsert { Input::open_even_if_blank } else { Input::open };
@@ -119,17 +118,12 @@ impl Planned {
         keep::check(options.keep_old, topology.table())?;
         normalise_defaults(client, &mut options).await?;
         if let Mode::AppendOnce(id) = &mode {
-            let of_text = |text| Fingerprint { text, without_folders: None };
             let fingerprint;
-            (fingerprint, input) = match &query {
-                _ if options.trust_load_id => (of_text(ANY_INPUT.to_owned()), input),
-                Some(query) => (of_text(query::fingerprint(query)), input),
-                None => on_thread(move || Ok((input.fingerprint()?, input))).await?,
-            };
-            receipt = receipt_for(id, fingerprint, &topology).await?;
+            (fingerprint, input) = receipts::fingerprint(input, query.as_ref(), &options).await?;
+            receipt = receipts::for_load_id(id, fingerprint, &topology).await?;
         }
 
-        let mut request = Request {
+        let request = Request {
             target: target.clone(),
             exactly_once: mode.is_append() && !receipt.is_empty(),
             mode,
@@ -150,18 +144,11 @@ impl Planned {
             }),
         };
         if let Some(distributed) = &topology.distributed {
-            check_distributed(distributed, &request)?;
+            distributed::check(distributed, &request)?;
         }
-        let status = load_status(&topology, &request, &receipt).await?;
+        let status = receipts::status(&topology, &request, &receipt).await?;
         // An input that has landed is skipped, even if it no longer suits the table.
         let is_skipped = matches!(status, LoadStatus::Landed { .. }) || input.columns.is_empty();
-        if let Some(table) = topology.table()
-            && !is_skipped
-        {
-            request.matched_names = match_names(&request, table, input.nameless_columns())?;
-        }
-        let needs_survey = input.demands_survey()
-            || request.needs_survey(topology.table(), input.is_provisional());
         let mut planned = Self {
             id,
             files: input.loaded_files(),
@@ -182,19 +169,82 @@ impl Planned {
         if is_skipped {
             return Ok(planned);
         }
-        if needs_survey {
-            input = planned.surveyed(input).await?;
-        }
-        planned.plan_shards(input).await?;
+        planned.plan_input(input).await?;
         if let LoadStatus::UnfinishedMove { load } = status {
             planned.work = Work::Finish { load };
         }
         Ok(planned)
     }
 
-    /// Reads all of a text input that did not fit in one pass, and plans again.
+    /// Plans the load of a fitted `input`, after any pass over its rows that the plan depends on.
+    async fn plan_input(&mut self, mut input: Input) -> Result<()> {
+        if input.presumes_keys() && !self.suits_table_as_it_is(&input) {
+            input = self.with_all_keys(input).await?;
+        }
+        self.match_columns(&input)?;
+        if self.needs_survey(&input) {
+            input = self.surveyed(input).await?;
+        }
+        self.plan_shards(input).await
+    }
+
+    fn match_columns(&mut self, input: &Input) -> Result<()> {
+        self.request.columns = input.columns.clone();
+        self.request.matched_names.clear();
+        if let Some(table) = self.topology.table() {
+            self.request.matched_names =
+                match_names(&self.request, table, input.nameless_columns())?;
+        }
+        Ok(())
+    }
+
+    fn needs_survey(&self, input: &Input) -> bool {
+        input.demands_survey()
+            || self.request.needs_survey(self.topology.table(), input.is_provisional())
+    }
+
+    /// Whether `input` loads without a refusal or a change to the table. Neither may rest on presumed keys.
+    fn suits_table_as_it_is(&mut self, input: &Input) -> bool {
+        if self.match_columns(input).is_err() || self.needs_survey(input) {
+            return false;
+        }
+        (0..self.topology.shards.len()).all(|index| {
+            let table = self.topology.shards[index].table.as_ref();
+            plan_table(&self.request_for(index), table).is_ok_and(|plan| plan.changes.is_empty())
+        })
+    }
+
+    /// What is asked of the shard at `index`.
+    fn request_for(&self, index: usize) -> Request {
+        let shard = &self.topology.shards[index];
+        let mut request = self.request.clone();
+        request.target = shard.id.clone();
+        request.replication = shard.replication;
+        if let Some(sharding) = &mut request.sharding {
+            sharding.index = index;
+        }
+        request
+    }
+
+    async fn with_all_keys(&self, mut input: Input) -> Result<Input> {
+        let workers = Workers::new(&self.request.options, &self.monitor);
+        self.monitor.enter(Phase::Planning);
+        let gathering = on_thread(move || {
+            input.gather_keys(&workers)?;
+            Ok(input)
+        });
+        let input = self.monitor.unless_cancelled(gathering).await?;
+        fitted(input, self.topology.table(), &self.request.options)
+    }
+
+    /// Reads all of a text input that did not fit in one pass, and plans again. If its keys were
+    /// presumed, those are found first, and it is tried in one pass again.
     pub async fn survey(&mut self) -> Result<()> {
         let input = self.take_input()?;
+        if input.presumes_keys() {
+            let input = self.with_all_keys(input).await?;
+            return self.plan_input(input).await;
+        }
         let input = self.surveyed(input).await?;
         self.plan_shards(input).await
     }
@@ -264,15 +314,11 @@ impl Planned {
         // The router sends to one table name, so all shards share the id.
         let load = random_id()?;
         let mut shards: Vec<ShardPlan> = Vec::new();
-        for (index, shard) in self.topology.shards.iter_mut().enumerate() {
+        for index in 0..self.topology.shards.len() {
+            let mut request = self.request_for(index);
+            let shard = &mut self.topology.shards[index];
             let server = shard.client.server().await?;
-            let mut request = self.request.clone();
             request.release = server.release;
-            request.target = shard.id.clone();
-            request.replication = shard.replication;
-            if let Some(sharding) = &mut request.sharding {
-                sharding.index = index;
-            }
             let client = &shard.client;
             let plan = plan_table(&request, shard.table.as_ref())
                 .map_err(|error| with_doubts(error, &input))?;
@@ -375,69 +421,6 @@ fn with_doubts(error: Error, input: &Input) -> Error {
     let notes: String =
         input.warnings.iter().take(3).map(|warning| format!("\n  note: {warning}")).collect();
     error.reworded(|message| format!("{message}{notes}"))
-}
-
-/// Refuses what cannot be promised across shards.
-fn check_distributed(table: &DistributedTable, request: &Request) -> Result<()> {
-    let id = &table.id;
-    if request.options.atomic && !request.mode.is_append() {
-        return Err(Error::config(format!(
-            "--atomic cannot exchange {id} on all its shards at once"
-        )));
-    }
-    if request.exactly_once && table.has_volatile_key() {
-        let key = table.key.as_deref().unwrap_or_default();
-        let message = format!(
-            "an append to {id} cannot land exactly once: its sharding key, {key}, would send the rows of a rerun to other shards"
-        );
-        return Err(Error::config(message)
-            .with_hint("shard by a function of the row, or use a replace or an upsert"));
-    }
-    Ok(())
-}
-
-/// The receipt for the load id `id`. The fingerprint that the ledger has for it stands if the id is
-/// trusted, or if it is from before folders were columns.
-async fn receipt_for(id: &str, fingerprint: Fingerprint, topology: &Topology) -> Result<Receipt> {
-    let record = |fingerprint| Record::Load { id: id.to_owned(), fingerprint };
-    let is_trusted = fingerprint.text == ANY_INPUT;
-    let without_folders = fingerprint.without_folders.map(record);
-    if is_trusted || without_folders.is_some() {
-        for shard in topology.shards.iter().filter(|shard| shard.table.is_some()) {
-            let Some(ledger) = Ledger::find(shard).await? else {
-                continue;
-            };
-            for entry in ledger.entries(RecordKind::Load, Some(id)).await? {
-                if is_trusted || Some(&entry.record) == without_folders.as_ref() {
-                    return Ok(vec![entry.record]);
-                }
-            }
-        }
-    }
-    Ok(vec![record(fingerprint.text)])
-}
-
-/// How far the input has come. On a cluster it counts as new unless every shard has all of it; each
-/// shard then finds out for itself, under its lease.
-async fn load_status(
-    topology: &Topology,
-    request: &Request,
-    receipt: &Receipt,
-) -> Result<LoadStatus> {
-    let is_distributed = topology.distributed.is_some();
-    // The shards may all have the rows while the `Distributed` table still lacks their columns.
-    let may_need_columns = is_distributed && request.options.schema_evolution.alters();
-    if !topology.exists() || may_need_columns {
-        return Ok(LoadStatus::New);
-    }
-    let mut status = LoadStatus::New;
-    for shard in &topology.shards {
-        status = LoadStatus::of(shard, receipt).await?;
-        if is_distributed && !matches!(status, LoadStatus::Landed { .. }) {
-            return Ok(LoadStatus::New);
-        }
-    }
-    Ok(status)
 }
 
 /// Spells declared defaults as the server does, so that they can be compared with a table's.

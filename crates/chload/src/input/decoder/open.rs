@@ -7,6 +7,7 @@ use arrow_schema::TimeUnit;
 use super::dispatch::Decoder;
 use super::text::TextDecoder;
 use crate::base::error::{Error, Result, brief};
+use crate::base::thread::share;
 use crate::convert::InputColumn;
 use crate::input::columns;
 use crate::input::dataset::{Dataset, Fragment};
@@ -20,6 +21,11 @@ use crate::input::format::{self, Contents, TextFiles, mixed_formats};
 use crate::input::pulled::{PulledFile, read_footers};
 use crate::input::workers::Workers;
 use crate::options::{Format, InputOptions};
+
+/// How many footers are read before they are joined, which bounds their memory.
+const FILES_AT_ONCE: usize = 256;
+
+type OpenedParquet = (ParquetDecoder, FooterSummary);
 
 /// The decoders of a dataset, and what they know before any row is read.
 pub(in crate::input) struct OpenedDataset {
@@ -78,8 +84,11 @@ pub(in crate::input) fn open(
             opened.add_pulled(file, key, summary).map_err(|error| error.in_file(&name))
         })?;
     } else {
-        for fragment in dataset.fragments {
-            opened.add_fragment(fragment, pruning, options)?;
+        for fragments in dataset.fragments.chunks(FILES_AT_ONCE) {
+            let footers = open_ahead(fragments, options, workers)?;
+            for (fragment, footer) in fragments.iter().zip(footers) {
+                opened.add_fragment(fragment, footer, pruning, options)?;
+            }
         }
     }
     opened.folders = folders::columns_of(&opened.paths)?;
@@ -103,18 +112,64 @@ pub(in crate::input) fn open(
     Ok(opened)
 }
 
+/// Opens those of `fragments` that are plainly Parquet, on all threads. The others are `None`, and so is
+/// one that fails: it is opened again in its turn, which finds the cause.
+fn open_ahead(
+    fragments: &[Fragment],
+    options: &InputOptions,
+    workers: &Workers,
+) -> Result<Vec<Option<OpenedParquet>>> {
+    let mut opened: Vec<_> = fragments.iter().map(|_| None).collect();
+    if fragments.len() == 1 || options.format.is_some() || options.sheet.is_some() {
+        return Ok(opened);
+    }
+    let open = |file: &InputFile| {
+        if format::detect(file, &file.open().ok()?).ok()? != Format::Parquet {
+            return None;
+        }
+        ParquetDecoder::open(file.clone(), TimeUnit::Nanosecond, workers.largest_piece()).ok()
+    };
+    let is_plain = |fragment: &Fragment| {
+        fragment.table.is_none()
+            && fragment.file.size() > 0
+            && fragment.file.name.ends_with(".parquet")
+    };
+    let plain = fragments.iter().zip(&mut opened).filter(|(fragment, _)| is_plain(fragment));
+    share(plain.map(Ok), workers.threads, |(fragment, slot), _, (): &mut ()| {
+        *slot = open(&fragment.file);
+        Ok(())
+    })?;
+    Ok(opened)
+}
+
 impl OpenedDataset {
     fn add_fragment(
         &mut self,
-        fragment: Fragment,
+        fragment: &Fragment,
+        footer: Option<OpenedParquet>,
         pruning: Option<&Pruning>,
         options: &InputOptions,
     ) -> Result<()> {
         if let Some(table) = &fragment.table {
             return self.add_table(table, pruning).map_err(|error| error.in_file(table.name()));
         }
-        let name = fragment.file.name.clone();
-        self.add_contents(fragment, options).map_err(|error| error.in_file(&name))
+        let name = &fragment.file.name;
+        let added = match footer {
+            Some(footer) if self.takes_parquet_in_nanoseconds() => {
+                self.paths.push((name.clone(), fragment.key.clone()));
+                self.add_parquet(footer, options)
+            }
+            _ => self.add_contents(fragment.clone(), options),
+        };
+        added.map_err(|error| error.in_file(name))
+    }
+
+    fn takes_parquet_in_nanoseconds(&self) -> bool {
+        self.int96_unit == TimeUnit::Nanosecond && !self.has_text()
+    }
+
+    fn has_text(&self) -> bool {
+        matches!(self.decoders[..], [Decoder::Text(_)])
     }
 
     fn add_pulled(&mut self, file: PulledFile, key: &str, summary: FooterSummary) -> Result<()> {
@@ -172,10 +227,14 @@ impl OpenedDataset {
             Some(format) => format,
             None => format::detect(&file, &handle)?,
         };
-        let has_text = matches!(self.decoders[..], [Decoder::Text(_)]);
+
         match format {
-            Format::Parquet | Format::Arrow if has_text => Err(mixed_formats()),
-            Format::Parquet => self.add_parquet(file, options),
+            Format::Parquet | Format::Arrow if self.has_text() => Err(mixed_formats()),
+            Format::Parquet => {
+                let footer =
+                    ParquetDecoder::open(file, self.int96_unit, self.workers.largest_piece())?;
+                self.add_parquet(footer, options)
+            }
             Format::Arrow => self.add_arrow(file),
             Format::Csv | Format::Tsv | Format::Jsonl | Format::Json => {
                 self.add_text(options, |files| files.add(file, &handle))
@@ -184,9 +243,11 @@ impl OpenedDataset {
         }
     }
 
-    fn add_parquet(&mut self, file: InputFile, options: &InputOptions) -> Result<()> {
-        let (decoder, summary) =
-            ParquetDecoder::open(file, self.int96_unit, self.workers.largest_piece())?;
+    fn add_parquet(
+        &mut self,
+        (decoder, summary): OpenedParquet,
+        options: &InputOptions,
+    ) -> Result<()> {
         if decoder.int96_unit == TimeUnit::Microsecond && self.int96_unit != TimeUnit::Microsecond {
             self.start_over_in_microseconds(options)?;
         }

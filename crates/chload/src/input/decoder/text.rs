@@ -10,6 +10,11 @@ use crate::input::infer::{self, Goal, Profiles, Remarks, Survey};
 use crate::input::workers::Workers;
 use crate::schema::types::Nested;
 
+/// How many blocks of JSON are read for keys that are only presumed.
+const SAMPLE_BLOCKS: usize = 2;
+
+const ALL_BLOCKS: usize = usize::MAX;
+
 pub(in crate::input) struct TextDecoder {
     pub files: TextFiles,
     pub is_surveyed: bool,
@@ -32,7 +37,11 @@ impl TextDecoder {
         workers: &Workers,
     ) -> Result<()> {
         if self.files.is_json() {
-            *columns = self.gather_keys(workers)?;
+            let sampled = if workers.presumes_keys { self.sample_keys(workers)? } else { None };
+            *columns = match sampled {
+                Some(sampled) => sampled,
+                None => self.gather_keys(workers)?,
+            };
         }
         let notation = Notation {
             decimal_style: self.provisional_decimal_style(),
@@ -56,24 +65,39 @@ impl TextDecoder {
         }
     }
 
+    /// A column for each key of the first JSON records. It is `None` if those are too few to go by.
+    fn sample_keys(&mut self, workers: &Workers) -> Result<Option<Vec<InputColumn>>> {
+        let profiles = infer::scan(&mut self.files, SAMPLE_BLOCKS, &HashMap::new(), workers)?;
+        if profiles.blocks < SAMPLE_BLOCKS {
+            return self.adopt_keys(profiles).map(Some);
+        }
+        let (mut keys, columns) = keys_and_columns(&profiles);
+        if columns.is_empty() || self.has_lone_records(&profiles) {
+            return Ok(None);
+        }
+        keys.presumed_sparse = Some(columns.iter().map(|column| column.is_sparse).collect());
+        self.files.set_keys(keys);
+        Ok(Some(columns))
+    }
+
     /// Reads all JSON records, and gives a column for each key.
     fn gather_keys(&mut self, workers: &Workers) -> Result<Vec<InputColumn>> {
-        let profiles = infer::scan(&mut self.files, &HashMap::new(), workers)?;
-        let mut keys = Keys::default();
-        for name in profiles.names() {
-            keys.add(name);
-        }
-        if keys.names.is_empty() && profiles.rows > 0 {
+        self.files.set_keys(Keys::default());
+        let profiles = infer::scan(&mut self.files, ALL_BLOCKS, &HashMap::new(), workers)?;
+        self.adopt_keys(profiles)
+    }
+
+    fn has_lone_records(&self, profiles: &Profiles) -> bool {
+        profiles.rows <= self.files.input_files().count() as u64
+    }
+
+    /// Takes the keys from the `profiles` of all records.
+    fn adopt_keys(&mut self, profiles: Profiles) -> Result<Vec<InputColumn>> {
+        let (keys, columns) = keys_and_columns(&profiles);
+        if columns.is_empty() && profiles.rows > 0 {
             return Err(self.no_keys());
         }
-        let column = |name: &String| InputColumn {
-            is_sparse: profiles.is_omitted(name),
-            ..InputColumn::of_cells(name)
-        };
-        let columns = keys.names.iter().map(column).collect();
-
-        let has_lone_records = profiles.rows <= self.files.input_files().count() as u64;
-        if has_lone_records && self.files.options.records.is_none() {
+        if self.has_lone_records(&profiles) && self.files.options.records.is_none() {
             self.envelope_keys =
                 profiles.lists_of_objects().into_iter().map(str::to_owned).collect();
         }
@@ -102,7 +126,7 @@ impl TextDecoder {
             _ => {
                 let names = columns.iter().map(|column| column.field.name().as_str());
                 let goals_by_name = names.zip(goals.iter().copied()).collect();
-                infer::scan(&mut self.files, &goals_by_name, &survey.workers)?
+                infer::scan(&mut self.files, ALL_BLOCKS, &goals_by_name, &survey.workers)?
             }
         };
         let rows = profiles.rows;
@@ -110,4 +134,17 @@ impl TextDecoder {
         self.is_surveyed = true;
         Ok((rows, remarks))
     }
+}
+
+fn keys_and_columns(profiles: &Profiles) -> (Keys, Vec<InputColumn>) {
+    let mut keys = Keys::default();
+    let mut columns = Vec::new();
+    for name in profiles.names() {
+        keys.add(name);
+        columns.push(InputColumn {
+            is_sparse: profiles.is_omitted(name),
+            ..InputColumn::of_cells(name)
+        });
+    }
+    (keys, columns)
 }

@@ -134,6 +134,11 @@ impl TextFiles {
         Path::new(&*file.name).canonicalize().is_ok_and(|input| input == rejects)
     }
 
+    /// Whether the keys are only those of the first JSON records.
+    pub fn presumes_keys(&self) -> bool {
+        self.keys.presumed_sparse.is_some()
+    }
+
     pub fn set_keys(&mut self, keys: Keys) {
         self.keys = Arc::new(keys);
     }
@@ -269,8 +274,8 @@ impl BlockRows {
         }
     }
 
-    /// The chunks of JSON have only the columns of `keys`. Any other key is one that only bad rows
-    /// have.
+    /// The chunks of JSON have only the columns of `keys`. Unless those are presumed, any other key is
+    /// one that only bad rows have.
     fn into_chunks(
         mut self,
         file: Arc<str>,
@@ -282,7 +287,10 @@ impl BlockRows {
                 Self::Delimited(rows) => rows.names(),
                 Self::Json(_) => &keys.names,
             };
-            Some(cells.and_then(|cells| to_chunk(cells, names, &file)))
+            Some(cells.and_then(|cells| {
+                keys.confirm(&cells)?;
+                to_chunk(cells, names, &file)
+            }))
         })
     }
 }

@@ -9,7 +9,8 @@ use super::votes::{Cell, Sightings};
 use crate::base::time::{DAY, Grain, NANOS};
 use crate::convert::{Dates, Placeholders, fast_parse};
 use crate::input::format::json::kind;
-use crate::input::text::{NullKind, Origin, Syntax};
+use crate::input::text::cells::count_omitted;
+use crate::input::text::{Origin, Syntax};
 use crate::schema::types::ColumnType;
 
 /// Up to this many words in a column of numbers or dates are taken for mistakes, and pointed out.
@@ -205,12 +206,4 @@ impl Profile {
     pub fn has_only_numbers(&self) -> bool {
         self.has_only(self.numbers.count + self.non_finite)
     }
-}
-
-fn count_omitted(values: &BinaryViewArray) -> usize {
-    let Some(nulls) = values.nulls() else {
-        return 0;
-    };
-    let null_rows = !nulls.inner();
-    null_rows.set_indices().filter(|row| NullKind::of(values, *row) == NullKind::Absent).count()
 }

@@ -29,6 +29,7 @@ pub(crate) struct Survey {
 #[derive(Default)]
 pub(in crate::input) struct Profiles {
     pub rows: u64,
+    pub blocks: usize,
     columns: HashMap<String, ProfiledColumn>,
     /// The positions of the files that were taken for UTF-8, and have bytes that are not.
     misread_files: BTreeSet<usize>,
@@ -75,6 +76,7 @@ impl Profiles {
 
     fn merge(&mut self, other: Self) {
         self.rows += other.rows;
+        self.blocks += other.blocks;
         self.misread_files.extend(other.misread_files);
         for (name, ProfiledColumn { first_seen, profile }) in other.columns {
             let column = self.column(name, first_seen);
@@ -84,10 +86,11 @@ impl Profiles {
     }
 }
 
-/// Profiles all columns of `files`, each for its goal. If a file turns out not to be UTF-8, its
-/// encoding is guessed again and the scan starts over.
+/// Profiles all columns in the first `blocks` of `files`, each for its goal. If a file turns out not to
+/// be UTF-8, its encoding is guessed again and the scan starts over.
 pub(in crate::input) fn scan(
     files: &mut TextFiles,
+    blocks: usize,
     goals: &HashMap<&str, Goal>,
     workers: &Workers,
 ) -> Result<Profiles> {
@@ -100,7 +103,7 @@ pub(in crate::input) fn scan(
             monitor: &workers.monitor,
             bad_rows: AtomicU64::new(0),
         };
-        let profiles = pass.run(workers.threads)?;
+        let profiles = pass.run(blocks, workers.threads)?;
         if profiles.misread_files.is_empty() {
             return Ok(profiles);
         }
@@ -119,10 +122,11 @@ struct ScanPass<'a> {
 }
 
 impl ScanPass<'_> {
-    fn run(&self, threads: usize) -> Result<Profiles> {
-        let by_thread = share(self.files.blocks(), threads, |block, turn, profiles| {
-            self.add_block(block, turn.number, profiles)
-        })?;
+    fn run(&self, blocks: usize, threads: usize) -> Result<Profiles> {
+        let by_thread =
+            share(self.files.blocks().take(blocks), threads, |block, turn, profiles| {
+                self.add_block(block, turn.number, profiles)
+            })?;
         let mut all = Profiles::default();
         for profiles in by_thread {
             all.merge(profiles);
@@ -138,6 +142,7 @@ impl ScanPass<'_> {
             profiles.misread_files.insert(block.file);
             return Ok(());
         }
+        profiles.blocks += 1;
         let file = block.block.file.clone();
         let parse = self.files.parser(block);
         let mut rows = parse();

@@ -3,8 +3,8 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow_array::BinaryViewArray;
 use arrow_array::builder::make_view;
+use arrow_array::{Array, BinaryViewArray};
 use arrow_buffer::{BooleanBuffer, Buffer, NullBuffer};
 
 use super::block::Block;
@@ -62,6 +62,15 @@ impl NullKind {
     }
 }
 
+/// How many of the JSON records behind `cells` omit their key.
+pub(in crate::input) fn count_omitted(cells: &BinaryViewArray) -> usize {
+    let Some(nulls) = cells.nulls() else {
+        return 0;
+    };
+    let null_rows = !nulls.inner();
+    null_rows.set_indices().filter(|row| NullKind::of(cells, *row) == NullKind::Absent).count()
+}
+
 /// What a cell holds.
 pub(in crate::input) enum CellContent<'a> {
     Null(NullKind),
@@ -105,7 +114,7 @@ pub(in crate::input) struct ViewMaker<'a> {
 }
 
 impl ViewMaker<'_> {
-    #[inline]
+    #[inline(always)]
     pub fn view(&mut self, content: CellContent<'_>) -> u128 {
         match content {
             CellContent::InBlock(range) if !self.is_null_word(&self.text[range.clone()]) => {
@@ -149,20 +158,23 @@ impl<'a> CellsBuilder<'a> {
     }
 
     /// Whether `column` has its cell of `row`.
+    #[inline]
     pub fn has(&self, column: usize, row: usize) -> bool {
         self.columns.get(column).is_some_and(|views| views.len() > row)
     }
 
     /// Sets a cell past the last of its column, with nulls between, and says whether it is null.
-    #[inline]
+    #[inline(always)]
     pub fn set(&mut self, column: usize, row: usize, content: CellContent<'_>) -> bool {
         if column >= self.columns.len() {
             self.columns.resize(column + 1, Vec::new());
         }
         let view = self.maker.view(content);
         let views = &mut self.columns[column];
-        self.maker.has_nulls |= views.len() < row;
-        views.resize(row, ABSENT);
+        if views.len() < row {
+            self.maker.has_nulls = true;
+            views.resize(row, ABSENT);
+        }
         views.push(view);
         view >= MARKER
     }

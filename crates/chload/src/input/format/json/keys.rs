@@ -2,14 +2,17 @@
 
 use std::collections::HashMap;
 
-use crate::base::error::Error;
+use crate::base::error::{Error, Result};
 use crate::input::columns::MAX_COLUMNS;
+use crate::input::text::cells::{Cells, count_omitted};
 
 /// Keys in the order in which they were first seen.
 #[derive(Clone, Debug, Default)]
 pub(in crate::input) struct Keys {
     pub names: Vec<String>,
     positions: HashMap<String, usize>,
+    /// Set if these are only the keys of the first records. It says for each whether one of those omits it.
+    pub presumed_sparse: Option<Vec<bool>>,
 }
 
 impl Keys {
@@ -32,6 +35,22 @@ impl Keys {
             return Some(likely);
         }
         self.positions.get(name).copied()
+    }
+
+    /// Fails if the records behind `cells` show that the keys were wrongly presumed.
+    pub fn confirm(&self, cells: &Cells) -> Result<()> {
+        let Some(presumed_sparse) = &self.presumed_sparse else {
+            return Ok(());
+        };
+        if cells.columns.len() > presumed_sparse.len() {
+            return Err(Error::input("a record has a key that the first ones lack"));
+        }
+        for (column, is_sparse) in cells.columns.iter().zip(presumed_sparse) {
+            if !is_sparse && count_omitted(column) > 0 {
+                return Err(Error::input("a record omits a key that the first ones all have"));
+            }
+        }
+        Ok(())
     }
 }
 

@@ -8,7 +8,7 @@ use super::syntax::{
     MAX_NESTING, compact, invalid_json, mask_non_finite, members_with_non_finite, offset_in,
 };
 use crate::base::error::{Error, Result};
-use crate::convert::members;
+use crate::convert::{JsonPart, members, scan_object};
 use crate::input::columns::MAX_COLUMNS;
 use crate::input::text::block::Block;
 use crate::input::text::cells::{CellContent, Cells, CellsBuilder, is_chunk_full};
@@ -55,6 +55,7 @@ impl JsonRows {
         let mut origin = Origin::new(&block, Syntax::Json);
         let mut column_kinds = Vec::new();
         let mut row_kinds = Vec::new();
+        let mut parts = Vec::new();
         while !self.is_done() && !is_chunk_full(&origin, self.keys.names.len()) {
             let record = self.next_record();
             if block.bytes[record.clone()].trim_ascii().is_empty() {
@@ -62,7 +63,9 @@ impl JsonRows {
             }
             let row = origin.rows.len();
             row_kinds.clear();
-            if let Err(error) = self.add_record(record.clone(), row, &mut cells, &mut row_kinds) {
+            let mut target =
+                RowCells { cells: &mut cells, row, likely_column: 0, kinds: &mut row_kinds };
+            if let Err(error) = self.add_record(record.clone(), &mut target, &mut parts) {
                 cells.truncate(row);
                 origin.refuse(record.clone(), record, error);
                 continue;
@@ -95,60 +98,106 @@ impl JsonRows {
         current..end
     }
 
-    /// Adds the values of `record` as the cells of `row`, and their columns and kinds to `kinds`.
+    /// Adds the values of `record` to its `row`. `parts` is only room to work in.
     fn add_record(
         &mut self,
         record: Range<usize>,
-        row: usize,
-        cells: &mut CellsBuilder<'_>,
-        kinds: &mut Vec<(usize, u8)>,
+        row: &mut RowCells<'_, '_>,
+        parts: &mut Vec<JsonPart>,
     ) -> Result<()> {
         let bytes = &self.block.bytes[record.clone()];
         let text = simdutf8::basic::from_utf8(bytes).map_err(|_| undecodable(bytes))?;
+        if scan_object(text, parts) {
+            for JsonPart { key, value, is_verbatim } in parts.drain(..) {
+                let start = record.start + value.start;
+                if is_verbatim {
+                    let column = row.column_for(&text[key], &mut self.keys)?;
+                    row.set(column, read_verbatim(&bytes[value], start));
+                } else {
+                    row.add(&text[key], &text[value], start, &mut self.keys)?;
+                }
+            }
+            return Ok(());
+        }
+
         let masked;
         let mut parsed = members(text);
         if parsed.as_ref().is_err_and(serde_json::Error::is_syntax) {
             masked = String::from_utf8_lossy(&mask_non_finite(bytes)).into_owned();
             parsed = members_with_non_finite(text, &masked);
         }
-        let mut likely_column = 0;
         for (key, value) in parsed.map_err(|cause| not_a_record(bytes, &cause))? {
-            let column = match self.keys.find(&key, likely_column) {
-                Some(column) => column,
-                None if self.keys.names.len() >= MAX_COLUMNS => return Err(too_many_keys()),
-                None => Arc::make_mut(&mut self.keys).add(&key),
-            };
-            likely_column = column + 1;
-            if cells.has(column, row) {
-                return Err(Error::input("the record has this key twice").in_column(&key));
-            }
-            let start = record.start + offset_in(text, value);
-            let mut rewritten = Vec::new();
-            let (content, kind) =
-                read_value(value, start, &mut rewritten).map_err(|error| error.in_column(&key))?;
-            let is_null = cells.set(column, row, content);
-            kinds.push((column, if is_null { kind::NULL } else { kind }));
+            row.add(&key, value, record.start + offset_in(text, value), &mut self.keys)?;
         }
         Ok(())
     }
 }
 
+/// The row that one record fills.
+struct RowCells<'a, 'block> {
+    cells: &'a mut CellsBuilder<'block>,
+    row: usize,
+    /// The column after that of the last key.
+    likely_column: usize,
+    /// The column and the kind of each value so far.
+    kinds: &'a mut Vec<(usize, u8)>,
+}
+
+impl RowCells<'_, '_> {
+    /// Adds a valid JSON `value`, which stands at `start` of its block.
+    fn add(&mut self, key: &str, value: &str, start: usize, keys: &mut Arc<Keys>) -> Result<()> {
+        let column = self.column_for(key, keys)?;
+        let mut rewritten = Vec::new();
+        let cell =
+            read_value(value, start, &mut rewritten).map_err(|error| error.in_column(key))?;
+        self.set(column, cell);
+        Ok(())
+    }
+
+    /// A `key` that is new is added to the `keys`.
+    #[inline(always)]
+    fn column_for(&mut self, key: &str, keys: &mut Arc<Keys>) -> Result<usize> {
+        let column = match keys.find(key, self.likely_column) {
+            Some(column) => column,
+            None if keys.names.len() >= MAX_COLUMNS => return Err(too_many_keys()),
+            None => Arc::make_mut(keys).add(key),
+        };
+        if self.cells.has(column, self.row) {
+            return Err(Error::input("the record has this key twice").in_column(key));
+        }
+        self.likely_column = column + 1;
+        Ok(column)
+    }
+
+    #[inline(always)]
+    fn set(&mut self, column: usize, (content, kind): (CellContent<'_>, u8)) {
+        let is_null = self.cells.set(column, self.row, content);
+        self.kinds.push((column, if is_null { kind::NULL } else { kind }));
+    }
+}
+
+/// Like [`read_value`], for a value that needs no rewriting.
+#[inline(always)]
+fn read_verbatim(value: &[u8], start: usize) -> (CellContent<'static>, u8) {
+    let end = start + value.len();
+    match value {
+        [b'"', ..] => (CellContent::InBlock(start + 1..end - 1), kind::STRING),
+        [b'n', ..] => (CellContent::Null(NullKind::Stated), kind::NULL),
+        [b't' | b'f', ..] => (CellContent::InBlock(start..end), kind::BOOLEAN),
+        [b'{' | b'[', ..] => (CellContent::InBlock(start..end), kind::NESTED),
+        _ => (CellContent::InBlock(start..end), kind::NUMBER),
+    }
+}
+
 /// The cell and the kind of a valid JSON `value`, which stands at `start` of its block. A cell that
 /// the block does not spell as it is to be stored goes into `rewritten`.
-#[inline]
 fn read_value<'a>(
     value: &str,
     start: usize,
     rewritten: &'a mut Vec<u8>,
 ) -> Result<(CellContent<'a>, u8)> {
-    let end = start + value.len();
     Ok(match value.as_bytes() {
-        b"null" => (CellContent::Null(NullKind::Stated), kind::NULL),
-        b"true" | b"false" => (CellContent::InBlock(start..end), kind::BOOLEAN),
-        [b'"', inner @ .., _] if memchr::memchr(b'\\', inner).is_none() => {
-            (CellContent::InBlock(start + 1..end - 1), kind::STRING)
-        }
-        [b'"', ..] => {
+        [b'"', rest @ ..] if rest.contains(&b'\\') => {
             let unescaped = serde_json::from_str::<String>(value)
                 .map_err(|_| Error::input("the string holds half of a surrogate pair"))?;
             *rewritten = unescaped.into_bytes();
@@ -160,7 +209,7 @@ fn read_value<'a>(
             })?;
             (CellContent::Rewritten(rewritten), kind::NESTED)
         }
-        _ => (CellContent::InBlock(start..end), kind::NUMBER),
+        verbatim => read_verbatim(verbatim, start),
     })
 }
 

@@ -22,6 +22,7 @@ use crate::input::format::pandas::{self, RangeIndex};
 use crate::plan::FileSchema;
 
 /// One Parquet file. Its footer is read again for each pass, since an input may have very many.
+#[derive(Clone)]
 pub(in crate::input) struct ParquetDecoder {
     pub file: InputFile,
     /// The unit in which its INT96 timestamps are read, if it has any.
@@ -30,6 +31,7 @@ pub(in crate::input) struct ParquetDecoder {
     largest_page: usize,
     /// The bytes of the pages that one thread holds at once; 0 unless a row group is large.
     open_pages: usize,
+    row_groups: usize,
 }
 
 /// What the footer of a file says about its rows.
@@ -84,7 +86,13 @@ impl ParquetDecoder {
         }
         let int96_unit = int96::exact_unit(&file, &pages, metadata, preferred_unit)?;
         Ok((
-            Self { file, int96_unit, largest_page, open_pages },
+            Self {
+                file,
+                int96_unit,
+                largest_page,
+                open_pages,
+                row_groups: metadata.num_row_groups(),
+            },
             FooterSummary::of(&footer, int96_unit),
         ))
     }
@@ -94,6 +102,20 @@ impl ParquetDecoder {
     }
 
     pub fn tasks(&self) -> Result<Tasks<'static>> {
+        if self.row_groups != 1 {
+            return self.row_group_tasks();
+        }
+        // Tasks are made by one thread at a time, and opening a small file is much of its cost.
+        let decoder = self.clone();
+        let chunks = std::iter::once_with(move || decoder.row_group_tasks()?.next().transpose());
+        let task = chunks.flat_map(|opened| match opened {
+            Ok(task) => task.unwrap_or_else(|| Box::new(std::iter::empty())),
+            Err(error) => Box::new(std::iter::once(Err(error))),
+        });
+        Ok(Box::new(std::iter::once(Ok(Box::new(task) as Task))))
+    }
+
+    fn row_group_tasks(&self) -> Result<Tasks<'static>> {
         let file = self.file.clone();
         let pages = Pages::open(&file, self.largest_page)?;
         let mut footer = read_footer(&file, &pages)?;

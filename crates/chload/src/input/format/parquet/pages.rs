@@ -22,7 +22,7 @@ pub(super) struct Pages {
 
 impl Pages {
     pub fn open(file: &InputFile, largest: usize) -> Result<Self> {
-        let handle = file.open()?;
+        let handle = file.open()?.in_memory_if_small().map_err(|cause| file.unreadable(cause))?;
         let length = handle.length().map_err(|cause| file.unreadable(cause))?;
         Ok(Self { handle, length, largest })
     }
