@@ -34,7 +34,7 @@ pub enum Command {
     /// Add rows to a table
     #[command(after_help = "\
 Examples:
-  chload append raw.events 'landing/*.parquet' --partition-by 'month(at)'
+  chload append events 'landing/*.parquet' --partition-by 'month(at)'
   chload append raw.events today.csv --load-id events-2026-03-07 --schema-evolution add")]
     Append(WriteArgs),
     /// Replace a window, some values or the whole of a table
@@ -43,7 +43,8 @@ Examples:
     )]
     #[command(after_help = "\
 Examples:
-  chload replace raw.events events.parquet --partition-by 'day(at)' --from 2026-03-01 --to 2026-03-07
+  chload replace events week.parquet --from 2026-03-01 --to 2026-03-07
+  chload replace raw.events events.parquet --partition-by 'day(at)' --last 3d
   chload replace raw.events events.parquet --present=day --views refresh --keep-old 3d
   chload replace raw.vendors vendors.csv --all --atomic")]
     Replace(WriteArgs),
@@ -91,8 +92,10 @@ Examples:
         /// Only those of this table
         table: Option<TableName>,
     },
-    /// Take back the latest write that has not been undone, if it had --keep-old
+    /// Take back a write that had --keep-old
     #[command(after_help = "\
+Without --load, it takes the latest write that has not been undone, so each run goes further back.
+
 Examples:
   chload undo raw.events --dry-run
   chload undo raw.events --load 5f0c2e9a41b7d388")]
@@ -124,7 +127,7 @@ Examples:
         #[arg(long, value_name = "TABLE", help_heading = "Run")]
         only: Vec<TableName>,
     },
-    /// Load the tables of a job file whenever their inputs have a new version
+    /// Load the tables of a job file whenever their inputs change
     #[command(after_help = "\
 The job file is that of `chload run`. With new_files_only = true a table takes each file once.
 
@@ -150,8 +153,10 @@ Examples:
         /// The table whose missing grants to list
         table: Option<TableName>,
     },
-    /// Remove what dead loads left behind and old rows that have expired, and finish interrupted appends
+    /// Remove what dead loads left, and finish interrupted appends
     #[command(after_help = "\
+It also drops the old rows of --keep-old once they have expired.
+
 Examples:
   chload clean
   chload clean --older-than 1h --staging s3://loads/chload")]
@@ -163,7 +168,7 @@ Examples:
     /// Run one statement and print its result
     #[command(after_help = "\
 Examples:
-  chload sql 'SELECT country, count() FROM raw.events GROUP BY country'
+  chload sql 'SELECT country, count() FROM events GROUP BY country'
   chload sql 'SHOW CREATE TABLE raw.events' --format TSVRaw")]
     Sql {
         /// The statement
@@ -180,8 +185,8 @@ Examples:
     /// Print a script that completes commands and flags in a shell
     #[command(after_help = "\
 Examples:
-  chload completions bash > ~/.local/share/bash-completion/completions/chload
-  chload completions fish > ~/.config/fish/completions/chload.fish")]
+  chload completions fish > ~/.config/fish/completions/chload.fish
+  chload completions bash > ~/.local/share/bash-completion/completions/chload")]
     Completions {
         /// The shell
         shell: clap_complete::Shell,

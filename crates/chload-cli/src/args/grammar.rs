@@ -10,6 +10,7 @@ use chload::{InputOptions, Staging, WriteOptions};
 use clap::error::ErrorKind;
 use clap::{Arg, ArgGroup, Args, CommandFactory, FromArgMatches};
 
+use super::brief::with_brief_help;
 use super::command::{Cli, Command, OutputArgs};
 use super::flags::{Flags, flags_of};
 use super::staging::secret_flag;
@@ -26,10 +27,11 @@ pub fn grammar() -> clap::Command {
     Cli::command().mut_subcommands(with_flags)
 }
 
-pub fn parse(
-    arguments: impl IntoIterator<Item = impl Into<OsString> + Clone>,
-) -> Result<Invocation, clap::Error> {
+pub fn parse(arguments: &[OsString]) -> Result<Invocation, clap::Error> {
     let mut grammar = grammar();
+    if arguments.iter().any(|argument| argument == "-h") {
+        grammar = with_brief_help(grammar);
+    }
     let mut matches = grammar.try_get_matches_from_mut(arguments)?;
     let command = Cli::from_arg_matches(&matches)?.command;
     let (name, matches) = matches.remove_subcommand().unwrap_or_default();

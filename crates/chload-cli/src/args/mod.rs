@@ -3,6 +3,7 @@
 //! Only the commands, their arguments and the flags that no other front end has are written here.
 //! All other flags are built from the library's declarations of its options. Start at [`parse`].
 
+mod brief;
 mod command;
 mod flags;
 mod grammar;
