@@ -1,10 +1,8 @@
-"""Has the server pull TPC-H `lineitem` from a bucket, with chload and with a bare `INSERT`."""
+"""Loads TPC-H `lineitem` through a bucket: pulled by the server, and staged by chload."""
 
 import argparse
 import contextlib
-import math
 import os
-import statistics
 import subprocess
 import tempfile
 import time
@@ -12,9 +10,13 @@ import urllib.request
 from collections.abc import Iterator
 from pathlib import Path
 
+import data
+import method
 import pyarrow.fs
 import rig
-from main import CHECKSUM, COLUMNS, FLAT, HOME, MONTHS, make
+from data import FLAT, LINEITEM, MONTHS
+from method import Contender
+from rig import HOME
 
 FILES = 8
 KEY, SECRET, REGION = "bench-key", "bench-secret", "us-east-1"
@@ -68,30 +70,34 @@ def upload(port: int) -> int:
         return sum(file.stat().st_size for file in files)
 
 
-def measure(on: rig.Server, port: int, layout: str, rounds: int) -> tuple[float, float, float]:
-    """The median seconds of the bare insert and of chload, and the bytes that chload moves."""
-    to_store, to_server = rig.link(port, math.inf), rig.link(on.http, math.inf)
-    source = f"s3('http://127.0.0.1:{port}/lake/*.parquet', '{KEY}', '{SECRET}')"
-    bare = rig.curl(on.http, f"INSERT INTO bench.lineitem SELECT * FROM {source}", "-d", "")
-    ours = [rig.CHLOAD, "replace", "bench.lineitem", "s3://lake/*.parquet", "--all", "--pull"]
-    ours += ["--url", f"http://127.0.0.1:{to_server.port}"]
-    ours += ["--staging-endpoint", f"http://127.0.0.1:{to_store.port}"]
-    ours += ["--staging-server-endpoint", f"http://127.0.0.1:{port}"]
+def measure(on: rig.Server, port: int, layout: str, rounds: int) -> tuple[method.Runs, float]:
+    """The runs, and the bytes that chload moves in one with `--pull`."""
+    to_store, to_server = rig.link(port), rig.link(on.http)
+    parquet, endpoint = data.lineitem("parquet"), f"http://127.0.0.1:{port}"
+    source = f"s3('{endpoint}/lake/*.parquet', '{KEY}', '{SECRET}')"
+    bare = rig.curl(on.http, f"INSERT INTO bench.t SELECT * FROM {source}", "-d", "")
+    pulled = [rig.CHLOAD, "replace", "bench.t", "s3://lake/*.parquet", "--all", "--pull"]
+    pulled += ["--url", f"http://127.0.0.1:{to_server.port}"]
+    pulled += ["--staging-endpoint", f"http://127.0.0.1:{to_store.port}"]
+    pulled += ["--staging-server-endpoint", endpoint]
+    contenders = {"`INSERT … FROM s3()`": Contender(bare), "chload `--pull`": Contender(pulled)}
+    if layout == FLAT:
+        staged = [rig.CHLOAD, "replace", "bench.t", str(parquet), "--all"]
+        staged += ["--staging", "s3://lake/staging", "--staging-endpoint", endpoint]
+        contenders["chload `--staging`, from a local file"] = Contender(staged, is_slow=True)
     keys = {"AWS_ACCESS_KEY_ID": KEY, "AWS_SECRET_ACCESS_KEY": SECRET, "AWS_REGION": REGION}
-    expected = on.sql(f"SELECT {CHECKSUM} FROM file('{make('parquet', 1)}')")
+    expected = on.sql(f"SELECT {LINEITEM.checksum()} FROM file('{parquet}')")
 
-    def seconds(command: list[str]) -> float:
-        on.sql("DROP DATABASE IF EXISTS bench SYNC")
-        on.sql("CREATE DATABASE bench")
-        on.sql(f"CREATE TABLE bench.lineitem ({COLUMNS}) ENGINE = MergeTree {layout}")
-        wall = rig.measure(command, on, on.variables() | keys).wall
-        if (found := on.sql(f"SELECT {CHECKSUM} FROM bench.lineitem")) != expected:
-            raise RuntimeError(f"the rows and checksum are {found}, not {expected}")
-        return wall
+    def run(contender: Contender) -> rig.Measure:
+        on.reset()
+        on.sql(f"CREATE TABLE bench.t ({LINEITEM.definition()}) ENGINE = MergeTree {layout}")
+        return rig.measure(contender.command, on, keys)
 
-    theirs, own = zip(*[(seconds(bare), seconds(ours)) for _ in range(rounds)], strict=True)
-    moved = (to_store.bytes_moved + to_server.bytes_moved) / rounds
-    return statistics.median(theirs), statistics.median(own), moved
+    def check() -> None:
+        method.require_equal(on.sql(f"SELECT {LINEITEM.checksum()} FROM bench.t"), expected)
+
+    runs = method.compare(contenders, rounds, run, check)
+    return runs, (to_store.bytes_moved + to_server.bytes_moved) / (rounds + 1)
 
 
 def main() -> None:
@@ -99,16 +105,12 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=5, help="runs of each contender")
     arguments = parser.parse_args()
-    print("| Table | Bare insert, s | chload, s | Ratio | Bytes through the client |")
-    print("|---|--:|--:|--:|--:|")
-    with rig.server(HOME) as on, store() as port:
+    print(method.HEADER)
+    with rig.server() as on, store() as port:
         size = upload(port)
         for name, layout in {"Unpartitioned": FLAT, "84 months": MONTHS}.items():
-            bare, ours, moved = measure(on, port, layout, arguments.rounds)
-            print(
-                f"| {name} | {bare:.2f} | {ours:.2f} | {ours / bare:.2f} | {moved / size:.2%} |",
-                flush=True,
-            )
+            runs, moved = measure(on, port, layout, arguments.rounds)
+            method.show(f"{name}; {moved / size:.2%} of the bytes pass the client", runs)
 
 
 if __name__ == "__main__":

@@ -3,7 +3,10 @@
 import base64
 import contextlib
 import json
+import math
 import os
+import queue
+import re
 import socket
 import subprocess
 import sys
@@ -17,8 +20,9 @@ from pathlib import Path
 from urllib.parse import urlencode
 
 ROOT = Path(__file__).resolve().parent.parent
+HOME = ROOT / "target/bench"
 CHLOAD = str(ROOT / "target/release/chload")
-# The seconds after which a contender is stopped, and counts as failed.
+# The seconds after which a contender is stopped, and the benchmark fails.
 PATIENCE = 600
 USER, PASSWORD = "bench", "bench"
 USERS = f"""<clickhouse><quotas><default/></quotas>
@@ -68,16 +72,16 @@ class Server:
         url = f"http://127.0.0.1:{self.http}"
         return {"CLICKHOUSE_URL": url, "CLICKHOUSE_USER": USER, "CLICKHOUSE_PASSWORD": PASSWORD}
 
-    def parts(self) -> int:
-        """How many parts inserts have created."""
-        events = "('InsertedWideParts', 'InsertedCompactParts')"
-        return int(self.sql(f"SELECT sum(value) FROM system.events WHERE event IN {events}"))
+    def reset(self) -> None:
+        """Makes the database `bench` anew."""
+        self.sql("DROP DATABASE IF EXISTS bench SYNC")
+        self.sql("CREATE DATABASE bench")
 
 
 @contextlib.contextmanager
-def server(home: Path) -> Iterator[Server]:
+def server() -> Iterator[Server]:
     """Runs the engine behind `--local`, with the native port too, which some loaders need."""
-    with tempfile.TemporaryDirectory(dir=home) as name:
+    with tempfile.TemporaryDirectory(dir=HOME) as name:
         folder, http, tcp = Path(name), free_port(), free_port()
         check = subprocess.check_output([CHLOAD, "check", "--json", "--local", folder / "probe"])
         version = json.loads(check)["version"].rpartition(".")[0]
@@ -106,31 +110,44 @@ def curl(port: int, query: str, *rest: str) -> list[str]:
     return ["curl", "-sS", "--fail-with-body", "-u", f"{USER}:{PASSWORD}", url, *rest]
 
 
+# Pieces of data, each with the time at which it arrives.
+InFlight = queue.Queue[tuple[float, bytes]]
+
+
 @dataclass
 class Link:
-    """A running proxy, and the bytes that have passed it in both directions."""
+    """A running proxy, the bytes that have passed it in both directions, and the HTTP requests."""
 
     port: int
     bytes_moved: int = 0
+    requests: int = 0
 
 
-def link(port: int, bits_per_second: float) -> Link:
-    """Starts a proxy to `port` whose connections share one upstream rate."""
+def link(port: int, bits_per_second: float = math.inf, round_trip: float = 0) -> Link:
+    """Starts a proxy to `port` whose connections share one upstream rate. It delays all data by
+    half of `round_trip` in each direction, but not the opening of a connection."""
     listener = socket.create_server(("127.0.0.1", 0))
     started = Link(int(listener.getsockname()[1]))
     turn, free_at = threading.Lock(), [0.0]
 
-    def pipe(source: socket.socket, sink: socket.socket, limited: bool) -> None:
+    def receive(source: socket.socket, in_flight: InFlight, is_upstream: bool) -> None:
         with contextlib.suppress(OSError):
             while data := source.recv(1 << 16):
                 with turn:
                     started.bytes_moved += len(data)
-                if limited:
-                    with turn:
+                    due = time.monotonic()
+                    if is_upstream:
+                        started.requests += bool(re.match(rb"(GET|POST) /", data))
                         # A little credit makes up for sleeps that end late.
-                        start = max(free_at[0], time.monotonic() - 0.005)
+                        start = max(free_at[0], due - 0.005)
                         due = free_at[0] = start + len(data) * 8 / bits_per_second
-                    time.sleep(max(0.0, due - time.monotonic()))
+                in_flight.put((due + round_trip / 2, data))
+        in_flight.put((0, b""))
+
+    def deliver(in_flight: InFlight, sink: socket.socket) -> None:
+        with contextlib.suppress(OSError):
+            for due, data in iter(in_flight.get, (0, b"")):
+                time.sleep(max(0.0, due - time.monotonic()))
                 sink.sendall(data)
             sink.shutdown(socket.SHUT_WR)
 
@@ -139,8 +156,11 @@ def link(port: int, bits_per_second: float) -> Link:
             client, upstream = listener.accept()[0], socket.create_connection(("127.0.0.1", port))
             for end in (client, upstream):
                 end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-            for ends in ((client, upstream, True), (upstream, client, False)):
-                threading.Thread(target=pipe, args=ends, daemon=True).start()
+            for source, sink in ((client, upstream), (upstream, client)):
+                in_flight: InFlight = queue.Queue(maxsize=4)
+                receiving = (source, in_flight, source is client)
+                threading.Thread(target=receive, args=receiving, daemon=True).start()
+                threading.Thread(target=deliver, args=(in_flight, sink), daemon=True).start()
 
     threading.Thread(target=accept, daemon=True).start()
     return started
@@ -154,14 +174,14 @@ class Measure:
     client_cpu: float
     server_cpu: float
     peak_mib: float
-    parts: float
 
 
-def measure(command: list[str], on: Server, env: dict[str, str]) -> Measure:
+def measure(command: list[str], on: Server, more_env: dict[str, str] | None = None) -> Measure:
     """Runs `command` to its end. One that prints `seconds N` last has timed its own work."""
     with tempfile.TemporaryFile("w+") as output:
-        parts, cpu, start = on.parts(), on.cpu(), time.perf_counter()
-        process = subprocess.Popen(command, env={**os.environ, **env}, stdout=output, stderr=output)
+        env = os.environ | on.variables() | (more_env or {})
+        cpu, start = on.cpu(), time.perf_counter()
+        process = subprocess.Popen(command, env=env, stdout=output, stderr=output)
         limit = threading.Timer(PATIENCE, process.kill)
         limit.start()
         _, status, usage = os.wait4(process.pid, 0)
@@ -175,4 +195,4 @@ def measure(command: list[str], on: Server, env: dict[str, str]) -> Measure:
     if words[-2:-1] == ["seconds"]:
         wall = float(words[-1])
     client_cpu = usage.ru_utime + usage.ru_stime
-    return Measure(wall, client_cpu, cpu, usage.ru_maxrss / 1024, on.parts() - parts)
+    return Measure(wall, client_cpu, cpu, usage.ru_maxrss / 1024)

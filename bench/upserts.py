@@ -5,9 +5,11 @@ import statistics
 import time
 from dataclasses import dataclass
 
+import data
 import rig
-from main import CHECKSUM, COLUMNS, HOME, make
+from rig import HOME
 
+COLUMNS, CHECKSUM = data.LINEITEM.definition(), data.LINEITEM.checksum()
 KEY = "l_orderkey, l_linenumber"
 LAYOUTS = {"Sorted by the key": f"({KEY})", "Sorted by another column": "l_shipdate"}
 CHANGED_ROWS = 1000
@@ -26,11 +28,10 @@ class Round:
 
 def load(on: rig.Server, sorting_key: str) -> None:
     """Fills `bench.lineitem`, and `bench.original` with the same rows."""
-    on.sql("DROP DATABASE IF EXISTS bench SYNC")
-    on.sql("CREATE DATABASE bench")
+    on.reset()
     for table in ("lineitem", "original"):
         on.sql(f"CREATE TABLE bench.{table} ({COLUMNS}) ENGINE = MergeTree ORDER BY {sorting_key}")
-    on.sql(f"INSERT INTO bench.original SELECT * FROM file('{make('parquet', 1)}')")
+    on.sql(f"INSERT INTO bench.original SELECT * FROM file('{data.lineitem('parquet')}')")
     on.sql("OPTIMIZE TABLE bench.original FINAL")
     on.sql("ALTER TABLE bench.lineitem ATTACH PARTITION ID 'all' FROM bench.original")
 
@@ -62,7 +63,7 @@ def upsert(on: rig.Server, number: int) -> Round:
         f"SELECT {changed} FROM bench.original WHERE {chosen(f'= {number}')}"
     )
     command = [rig.CHLOAD, "upsert", "bench.lineitem", str(changes), "--key", KEY.replace(" ", "")]
-    wall = rig.measure(command, on, on.variables()).wall
+    wall = rig.measure(command, on).wall
     parts, stored = on.sql(f"SELECT count(), sum(rows) FROM {active_parts()}").split()
     visible = on.sql("SELECT count() FROM bench.lineitem")
     return Round(wall, int(parts), int(stored) - int(visible))
@@ -114,7 +115,7 @@ def main() -> None:
         "| Bytes written | Most parts | Most masked rows |"
     )
     print("|---|--:|--:|--:|--:|--:|--:|")
-    with rig.server(HOME) as on:
+    with rig.server() as on:
         for name, sorting_key in LAYOUTS.items():
             cells = measure(on, sorting_key, arguments.rounds)
             print(f"| {name} | {' | '.join(cells)} |", flush=True)
