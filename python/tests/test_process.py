@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -174,6 +175,7 @@ def test_the_command(command, environment, rows, tmp_path):
     "example", sorted(Path(__file__).parents[2].glob("examples/*.py")), ids=lambda path: path.name
 )
 def test_an_example_runs(example, environment, tmp_path):
+    shutil.copytree(example.parent, tmp_path, dirs_exist_ok=True)
     output = subprocess.check_output(
         [sys.executable, example], cwd=tmp_path, env=environment, text=True, timeout=120
     )

@@ -1,6 +1,7 @@
 //! A `Distributed` table on two shards of two replicas.
 
 use super::{contents, create_table, input};
+use crate::docs;
 use crate::rig::{Balancer, Cluster, Database, Db, Picks, Store, listed};
 
 /// The ids in the table of each server.
@@ -73,4 +74,10 @@ fn replicas_share_the_files_of_a_pull() {
         db.load(&replace);
         assert_eq!(contents(&db), "2:0 3:0 7:1 8:1");
     }
+}
+
+#[test]
+fn the_guide_for_clusters_shows_what_the_commands_print() {
+    let cluster = Cluster::start(2);
+    docs::follow(&cluster.db(Database::Ordinary), docs::CLUSTER_GUIDE.as_ref());
 }
