@@ -13,11 +13,8 @@ mod schema;
 mod subscriber;
 mod wait;
 
+use chload_alloc as _;
 use pyo3::prelude::*;
-
-/// A load frees on one thread what it allocates on another, which this allocator does well.
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 #[pymodule]
 mod _native {
