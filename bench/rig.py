@@ -106,8 +106,10 @@ def server() -> Iterator[Server]:
 def curl(port: int, query: str, *rest: str) -> list[str]:
     """The command that sends a bare statement, with the settings that make it fastest."""
     settings = {"max_insert_threads": 2, "max_partitions_per_insert_block": 0, "query": query}
-    url = f"http://127.0.0.1:{port}/?async_insert=0&{urlencode(settings)}"
-    return ["curl", "-sS", "--fail-with-body", "-u", f"{USER}:{PASSWORD}", url, *rest]
+    # With `-T`, curl would add the file's name to a path that is part of the URL.
+    target = ["--request-target", f"/?async_insert=0&{urlencode(settings)}"]
+    login = ["-u", f"{USER}:{PASSWORD}"]
+    return ["curl", "-sS", "--fail-with-body", *login, *target, f"http://127.0.0.1:{port}", *rest]
 
 
 # Pieces of data, each with the time at which it arrives.
