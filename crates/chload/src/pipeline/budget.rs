@@ -5,8 +5,8 @@ use crate::options::WriteOptions;
 
 pub(super) const MIB: usize = 1 << 20;
 
-/// The program itself, and its buffers.
-const PROCESS: usize = 56 * MIB;
+/// The program itself, its buffers, and what the allocator comes to keep in a long load.
+const PROCESS: usize = 80 * MIB;
 
 /// A thread holds a chunk as pages, as arrays and as encoded rows.
 const THREAD: usize = 24 * MIB;
@@ -50,7 +50,7 @@ impl Budget {
         // One batch is being queued, one is in the queue, and one is on each connection.
         let busy = PROCESS + (connections + 2) * block + threads * THREAD;
         // Encoded rows come and go in no order, and the allocator loses a fifth in the gaps between them.
-        let hold = (memory.saturating_sub(busy) / 5 * 4).max(memory / 4);
+        let hold = (memory.saturating_sub(busy) / 5 * 4).max(memory / 5);
         Self {
             threads,
             connections,
