@@ -139,7 +139,7 @@ class Works:
         """The first work again, by the loaders that people come from."""
         contenders = {
             "chload": replace(self.parquet, self.on.http),
-            "clickhouse-connect": Contender(self.peer("main", "connect"), is_slow=True),
+            "clickhouse-connect": Contender(self.peer("main", "connect")),
             "dlt": Contender(self.peer("dlt", "dlt"), creates=True, is_slow=True),
             "interloper-clickhouse": Contender(
                 self.peer("interloper", "interloper"), creates=True, is_slow=True

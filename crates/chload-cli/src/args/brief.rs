@@ -48,16 +48,24 @@ fn essentials(command: &str) -> (&'static str, &'static [&'static str]) {
 fn help_of(command: &Command) -> StyledStr {
     let name = command.get_name();
     let (arguments, main_flags) = essentials(name);
-    let mut page = page(command, format!("chload {name} {arguments}").trim_end())
-        .after_help(format!("`chload {name} --help` has the rest."));
+    let mut footer = format!("`chload {name} --help` has the rest.");
+    if flag_named(command, "url").is_some() && !main_flags.contains(&"url") {
+        footer += " The server is --url or CLICKHOUSE_URL.";
+    }
+    let usage = format!("chload {name} {arguments}");
+    let mut page = page(command, usage.trim_end()).after_help(footer);
     for (heading, names) in [("Scope", &SCOPE[..]), ("Main options", main_flags)] {
         for name in names {
-            if let Some(flag) = command.get_arguments().find(|flag| flag.get_long() == Some(name)) {
+            if let Some(flag) = flag_named(command, name) {
                 page = page.arg(shortened(flag, name).help_heading(heading));
             }
         }
     }
     page.render_help()
+}
+
+fn flag_named<'a>(command: &'a Command, name: &str) -> Option<&'a Arg> {
+    command.get_arguments().find(|flag| flag.get_long() == Some(name))
 }
 
 /// A command that is only there to be shown. It starts with the first example of `command`.
@@ -91,5 +99,23 @@ fn shortened(flag: &Arg, name: &'static str) -> Arg {
         Some(names) if needs_value => short.value_names(names),
         _ if needs_value => short.value_name(name.to_uppercase()),
         _ => short.action(ArgAction::SetTrue),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_flag_that_a_page_names_exists() {
+        for command in crate::args::grammar().get_subcommands() {
+            let mut names = essentials(command.get_name()).1.to_vec();
+            if command.get_name() == "replace" {
+                names.extend(SCOPE);
+            }
+            for name in names {
+                assert!(flag_named(command, name).is_some(), "{command} --{name}");
+            }
+        }
     }
 }

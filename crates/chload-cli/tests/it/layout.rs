@@ -214,8 +214,8 @@ fn a_large_partition_is_sent_early_when_memory_is_short() {
     db.input(&format!(
         "{rows} SETTINGS output_format_parquet_row_group_size = 40, max_block_size = 40"
     ));
-    // No partition fills a block of 22 MiB, and no temporary file can be made.
-    let mut command = db.command("append t in.parquet --memory 440MiB --threads 1 --json");
+    // No partition fills a block of 23 MiB, and no temporary file can be made.
+    let mut command = db.command("append t in.parquet --memory 470MiB --threads 1 --json");
     assert_eq!(
         Run::of(command.env("TMPDIR", db.path("absent")).spawn().unwrap()).json()["rows_written"],
         2600

@@ -146,16 +146,7 @@ pub(super) fn split_one_level(
                 if is_map {
                     keys.append_value(&text[part.key]);
                 }
-                match &text[part.value] {
-                    string
-                        if part.is_verbatim
-                            && quotes == Quotes::Removed
-                            && string.starts_with('"') =>
-                    {
-                        items.append_value(&string[1..string.len() - 1]);
-                    }
-                    value => append_cell(&mut items, value, quotes)?,
-                }
+                append_scanned(&mut items, &text[part.value], part.is_verbatim, quotes)?;
             }
             return Ok(());
         }
@@ -187,6 +178,21 @@ pub(super) fn split_one_level(
     let field = Arc::new(Field::new_list_field(items.data_type().clone(), true));
     let offsets = OffsetBuffer::from_lengths(lengths);
     Ok(Arc::new(LargeListArray::try_new(field, offsets, items, values.nulls().cloned())?))
+}
+
+/// Like [`append_cell`], but a string that the scan has found verbatim is not parsed again.
+#[inline]
+fn append_scanned(
+    cells: &mut StringViewBuilder,
+    value: &str,
+    is_verbatim: bool,
+    quotes: Quotes,
+) -> Result<(), Why> {
+    if is_verbatim && quotes == Quotes::Removed && value.starts_with('"') {
+        cells.append_value(&value[1..value.len() - 1]);
+        return Ok(());
+    }
+    append_cell(cells, value, quotes)
 }
 
 /// One member of the objects in JSON arrays, as lists of cells. A flattened `Nested` column takes

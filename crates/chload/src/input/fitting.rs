@@ -80,19 +80,19 @@ pub(super) struct Fitting {
     pub ignored: Vec<String>,
     /// The columns that follow the decoded ones.
     pub added: Vec<AddedColumn>,
+    pub warnings: Vec<String>,
 }
 
 impl Fitting {
-    /// Adds those of `folders` that neither the input's `columns` nor an option stand for. It gives a
-    /// warning for each that `table` has no room for.
+    /// Adds those of `folders` that neither the input's `columns` nor an option stand for. It warns of
+    /// each that `table` has no room for.
     pub fn add_folders(
         &mut self,
         folders: &[FolderColumn],
         columns: &[InputColumn],
         options: &WriteOptions,
         table: &dyn Fn(&str) -> Room,
-    ) -> Result<Vec<String>> {
-        let mut warnings = Vec::new();
+    ) -> Result<()> {
         for folder in folders {
             let name = &folder.name;
             let in_table = options.renames.get(name).unwrap_or(name);
@@ -110,12 +110,12 @@ impl Fitting {
                 }
                 Some(_) => {}
                 None if has_room => self.added.push(AddedColumn::Folder(folder.clone())),
-                None => warnings.push(format!(
+                None => self.warnings.push(format!(
                     "`{name}` stands in folder names, and is left out, since the table takes no such column"
                 )),
             }
         }
-        Ok(warnings)
+        Ok(())
     }
 
     /// Takes the ignored columns out of `columns`, and adds the others.

@@ -218,15 +218,14 @@ impl Input {
         self.require_ignored(options)?;
         self.warn_of_envelope(table);
 
-        let mut fitting = Fitting { ignored: options.ignore.clone(), added: Vec::new() };
+        let mut fitting = Fitting { ignored: options.ignore.clone(), ..Fitting::default() };
         fitting
             .ignored
             .extend(self.from_folders.iter().filter(|name| table(name) == Room::None).cloned());
-        for warning in fitting.add_folders(&self.folders, &self.columns, options, table)? {
-            if !self.warnings.contains(&warning) {
-                self.warnings.push(warning);
-            }
-        }
+        fitting.add_folders(&self.folders, &self.columns, options, table)?;
+        // It may have been fitted before, with fewer keys.
+        self.warnings.retain(|warning| !self.fitting.warnings.contains(warning));
+        self.warnings.extend_from_slice(&fitting.warnings);
         for (name, value) in &options.set {
             fitting.added.push(AddedColumn::Constant { name: name.clone(), value: value.clone() });
         }
@@ -352,12 +351,13 @@ impl Input {
     }
 
     /// Reads all JSON records for their keys. The input must then be fitted again.
-    pub fn gather_keys(&mut self, workers: &Workers) -> Result<()> {
+    pub fn find_all_keys(&mut self, mut workers: Workers) -> Result<()> {
+        workers.may_presume_keys = false;
         let [Decoder::Text(text)] = &mut self.decoders[..] else {
             return Ok(());
         };
         let outdated = text.files.warnings();
-        text.complete_columns(&mut self.columns, workers)
+        text.complete_columns(&mut self.columns, &workers)
             .map_err(|error| true_cause(&self.files, error))?;
         if let Some(first) = text.files.input_files().next() {
             columns::check(&self.columns).map_err(|error| error.in_file(&first.name))?;

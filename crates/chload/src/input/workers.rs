@@ -17,7 +17,7 @@ pub(crate) struct Workers {
     /// Whether the server reads the rows, so that these read only the footers.
     pub pulls: bool,
     /// Whether the keys of the first JSON records may stand for all, until reading the rest proves that wrong.
-    pub presumes_keys: bool,
+    pub may_presume_keys: bool,
 }
 
 impl Workers {
@@ -28,7 +28,7 @@ impl Workers {
             memory,
             monitor: monitor.clone(),
             pulls: options.pull,
-            presumes_keys: false,
+            may_presume_keys: false,
         }
     }
 

@@ -28,8 +28,8 @@ pub(super) fn decode_all(
         pass.load(task, turn, tally)
     }) {
         Err(error) if pass.is_misread(input, &error) => {
-            tracing::debug!("surveying the input, because of: {}", error.message());
-            return Ok(Pass::NeedsSurvey);
+            tracing::debug!("reading the input again, because of: {}", error.message());
+            return Ok(Pass::Misread);
         }
         tallies => tallies?,
     };

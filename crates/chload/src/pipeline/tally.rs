@@ -6,9 +6,9 @@ use crate::convert::ValueCounts;
 /// How a pass over an input ended.
 pub(crate) enum Pass {
     Complete(Tally),
-    /// A row of text did not fit as it was first read. A survey may find another encoding or notation
-    /// for it, or a column to change.
-    NeedsSurvey,
+    /// A row of text did not fit as it was first read. Reading all of it may find more keys, another
+    /// encoding or notation, or a column to change.
+    Misread,
 }
 
 #[derive(Clone, Debug, Default)]

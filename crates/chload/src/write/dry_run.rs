@@ -92,7 +92,7 @@ pub(super) async fn dry_run(planned: &mut Planned, rollups: &[Vec<Rollup>]) -> R
             return loading(planned, tally, predictions, pull, outcome).await;
         }
         drop(predictor);
-        planned.survey().await?;
+        planned.read_again().await?;
     }
 }
 

@@ -155,12 +155,12 @@ async fn stage_and_verify(planned: &mut Planned) -> Result<(Vec<StagedShard>, Ou
                     Err(error) => Some(error),
                 }
             }
-            Ok(Pass::NeedsSurvey) => None,
+            Ok(Pass::Misread) => None,
             Err(error) => Some(error),
         };
         abandon(&shards).await;
         match failure {
-            None => planned.survey().await?,
+            None => planned.read_again().await?,
             Some(error)
                 if planned.request.is_read_by_server() && error.retry() == Retry::Uncertain =>
             {

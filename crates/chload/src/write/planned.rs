@@ -78,7 +78,7 @@ impl Planned {
         let stores = Stores::of(&options);
         let mut workers = Workers::new(&options, &monitor);
         // With `--ignore`, the first records might leave no column.
-        workers.presumes_keys = options.ignore.is_empty();
+        workers.may_presume_keys = options.ignore.is_empty();
         // An empty list of changes has no columns, and changes nothing.
         let is_upsert = matches!(mode, Mode::Upsert { .. });
         let open = if is_upsert { Input::open_even_if_blank } else { Input::open };
@@ -181,43 +181,48 @@ impl Planned {
         if input.presumes_keys() && !self.suits_table_as_it_is(&input) {
             input = self.with_all_keys(input).await?;
         }
-        self.match_columns(&input)?;
-        if self.needs_survey(&input) {
+        self.request = self.request_with(&input)?;
+        if self.needs_survey(&self.request, &input) {
             input = self.surveyed(input).await?;
         }
         self.plan_shards(input).await
     }
 
-    fn match_columns(&mut self, input: &Input) -> Result<()> {
-        self.request.columns = input.columns.clone();
-        self.request.matched_names.clear();
+    /// The request with the columns of `input`.
+    fn request_with(&self, input: &Input) -> Result<Request> {
+        let mut request = self.request.clone();
+        request.columns = input.columns.clone();
+        request.matched_names.clear();
         if let Some(table) = self.topology.table() {
-            self.request.matched_names =
-                match_names(&self.request, table, input.nameless_columns())?;
+            request.matched_names = match_names(&request, table, input.nameless_columns())?;
         }
-        Ok(())
+        Ok(request)
     }
 
-    fn needs_survey(&self, input: &Input) -> bool {
+    fn needs_survey(&self, request: &Request, input: &Input) -> bool {
         input.demands_survey()
-            || self.request.needs_survey(self.topology.table(), input.is_provisional())
+            || request.needs_survey(self.topology.table(), input.is_provisional())
     }
 
     /// Whether `input` loads without a refusal or a change to the table. Neither may rest on presumed keys.
-    fn suits_table_as_it_is(&mut self, input: &Input) -> bool {
-        if self.match_columns(input).is_err() || self.needs_survey(input) {
+    fn suits_table_as_it_is(&self, input: &Input) -> bool {
+        let Ok(request) = self.request_with(input) else {
+            return false;
+        };
+        if self.needs_survey(&request, input) {
             return false;
         }
         (0..self.topology.shards.len()).all(|index| {
             let table = self.topology.shards[index].table.as_ref();
-            plan_table(&self.request_for(index), table).is_ok_and(|plan| plan.changes.is_empty())
+            plan_table(&self.for_shard(&request, index), table)
+                .is_ok_and(|plan| plan.changes.is_empty())
         })
     }
 
-    /// What is asked of the shard at `index`.
-    fn request_for(&self, index: usize) -> Request {
+    /// What `request` asks of the shard at `index`.
+    fn for_shard(&self, request: &Request, index: usize) -> Request {
         let shard = &self.topology.shards[index];
-        let mut request = self.request.clone();
+        let mut request = request.clone();
         request.target = shard.id.clone();
         request.replication = shard.replication;
         if let Some(sharding) = &mut request.sharding {
@@ -230,16 +235,16 @@ impl Planned {
         let workers = Workers::new(&self.request.options, &self.monitor);
         self.monitor.enter(Phase::Planning);
         let gathering = on_thread(move || {
-            input.gather_keys(&workers)?;
+            input.find_all_keys(workers)?;
             Ok(input)
         });
         let input = self.monitor.unless_cancelled(gathering).await?;
         fitted(input, self.topology.table(), &self.request.options)
     }
 
-    /// Reads all of a text input that did not fit in one pass, and plans again. If its keys were
-    /// presumed, those are found first, and it is tried in one pass again.
-    pub async fn survey(&mut self) -> Result<()> {
+    /// Learns more about a text input that was misread, and plans again. Presumed keys are the first
+    /// suspect. Only an input whose keys are known gets a survey.
+    pub async fn read_again(&mut self) -> Result<()> {
         let input = self.take_input()?;
         if input.presumes_keys() {
             let input = self.with_all_keys(input).await?;
@@ -315,7 +320,7 @@ impl Planned {
         let load = random_id()?;
         let mut shards: Vec<ShardPlan> = Vec::new();
         for index in 0..self.topology.shards.len() {
-            let mut request = self.request_for(index);
+            let mut request = self.for_shard(&self.request, index);
             let shard = &mut self.topology.shards[index];
             let server = shard.client.server().await?;
             request.release = server.release;

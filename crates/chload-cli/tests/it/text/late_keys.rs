@@ -21,7 +21,7 @@ fn records_are_read_again_only_if_their_keys_differ() {
         records(&db, last);
         let run = db.run("append t in -v");
         run.ok();
-        assert_eq!(run.stderr.contains("surveying the input"), is_read_again, "{last}");
+        assert_eq!(run.stderr.contains("reading the input again"), is_read_again, "{last}");
         assert_eq!(db.rows(), "1 1 | 2 1 | 3 1 | 4 1 | 5 2");
     }
 }
@@ -94,4 +94,13 @@ fn a_pipe_with_a_late_key_and_another_encoding_is_read_again() {
     assert_eq!(report["rows_written"], 10_001);
     assert_eq!(report["warnings"].as_array().unwrap().len(), 1, "{report}");
     assert_eq!(last_rows(&db), "5 café 7");
+}
+
+#[test]
+fn a_late_key_takes_the_place_of_a_folder_s_column_in_the_warnings() {
+    let db = table("id Int32, n Int32");
+    records(&db, r#"{"id":5,"n":1,"k":4}"#);
+    std::fs::rename(db.path("in"), db.path("k=1")).unwrap();
+    let warnings = db.warnings("append t k=1 --schema-evolution tolerate");
+    assert!(warnings.contains("`k` is not a column") && !warnings.contains("folder"), "{warnings}");
 }

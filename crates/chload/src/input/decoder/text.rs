@@ -37,7 +37,7 @@ impl TextDecoder {
         workers: &Workers,
     ) -> Result<()> {
         if self.files.is_json() {
-            let sampled = if workers.presumes_keys { self.sample_keys(workers)? } else { None };
+            let sampled = if workers.may_presume_keys { self.sample_keys(workers)? } else { None };
             *columns = match sampled {
                 Some(sampled) => sampled,
                 None => self.gather_keys(workers)?,

@@ -185,6 +185,7 @@ fn read_verbatim(value: &[u8], start: usize) -> (CellContent<'static>, u8) {
         [b'n', ..] => (CellContent::Null(NullKind::Stated), kind::NULL),
         [b't' | b'f', ..] => (CellContent::InBlock(start..end), kind::BOOLEAN),
         [b'{' | b'[', ..] => (CellContent::InBlock(start..end), kind::NESTED),
+        // `NaN` and `Infinity` count as numbers too.
         _ => (CellContent::InBlock(start..end), kind::NUMBER),
     }
 }
