@@ -16,6 +16,8 @@ mod geometry;
 mod input;
 mod json;
 mod json_scan;
+#[cfg(any(test, fuzzing))]
+mod json_scan_check;
 mod lists;
 mod literal;
 mod misfit;
@@ -38,9 +40,9 @@ pub(crate) use dates::{Dates, has_short_year};
 pub(crate) use escapes::{has_escapes, unescape};
 pub(crate) use input::{Inferred, InputColumn, Nulls, VARIANT};
 pub(crate) use json::{member_of_cells, members};
-#[cfg(any(test, fuzzing))]
-pub(crate) use json_scan::assert_scan_agrees;
 pub(crate) use json_scan::{JsonPart, scan_object};
+#[cfg(any(test, fuzzing))]
+pub(crate) use json_scan_check::assert_scan_agrees;
 pub(crate) use lists::member_of;
 pub(crate) use literal::is_clickhouse_literal;
 pub(crate) use misfit::Misfit;
