@@ -105,11 +105,14 @@ def test_a_lazy_input_may_be_in_a_bucket(dest, rows):
     assert rows("SELECT * FROM copy ORDER BY n") == [(1,), (2,), (3,)]
 
 
-def test_a_parquet_file_that_is_overwritten_while_it_is_read_writes_nothing(dest, tables, tmp_path):
-    def save(number):
-        pq.write_table(pa.table({"n": [number] * 1000}), tmp_path / "a.parquet", row_group_size=50)
+def overwriting_its_input(dest, folder, count):
+    """A subscriber whose file of `count` rows is overwritten once it has got the first batch."""
 
-    @chload.subscriber(tmp_path, chload.Tables(dest, "t"), input_as="lazy")
+    def save(version):
+        table = pa.table({"version": [version] * count, "n": range(count)})
+        pq.write_table(table, folder / "a.parquet", row_group_size=count // 20)
+
+    @chload.subscriber(folder, chload.Tables(dest, "t"), input_as="lazy")
     def copy(table):
         batches = iter(table)
         yield next(batches)
@@ -117,6 +120,16 @@ def test_a_parquet_file_that_is_overwritten_while_it_is_read_writes_nothing(dest
         yield from batches
 
     save(1)
+    return copy
+
+
+def test_a_small_parquet_file_is_read_at_once_so_it_loads_as_it_was(dest, rows, tmp_path):
+    overwriting_its_input(dest, tmp_path, 1000).run()
+    assert rows("SELECT version, count(), uniqExact(n) FROM t GROUP BY 1") == [(1, 1000, 1000)]
+
+
+def test_a_parquet_file_that_is_overwritten_while_it_is_read_writes_nothing(dest, tables, tmp_path):
+    copy = overwriting_its_input(dest, tmp_path, 100_000)
     with pytest.raises(pa.ArrowException, match="changed"):
         copy.run()
     assert tables() == []
