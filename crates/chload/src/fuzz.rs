@@ -83,7 +83,7 @@ fn read_as_surveyed(input: &Input, nested: Nested) {
             // An array holds no null, and a load says so.
             let is_exempt = ty.nullable().is_none();
             let ty = match ty.nullable() {
-                Some(nullable) if column.nulls != Nulls::Absent => nullable,
+                Some(nullable) if column.nulls != Nulls::Absent || column.is_sparse => nullable,
                 _ => ty,
             };
             let converter = Converter(ValueContext::exact(&RULES, column.cells.as_ref()));
