@@ -98,6 +98,12 @@ pub(super) fn append_cell(
 ) -> Result<(), Why> {
     if value == "null" {
         cells.append_null();
+    } else if quotes == Quotes::Removed
+        && let Some(text) = value.strip_prefix('"').and_then(|rest| rest.strip_suffix('"'))
+        && !text.contains('\\')
+    {
+        // A string without escapes needs no second parse.
+        cells.append_value(text);
     } else if value.starts_with('"') && quotes == Quotes::Removed {
         let text: String = serde_json::from_str(value)
             .map_err(|_| Some("a string in it is not valid Unicode".into()))?;
@@ -146,7 +152,7 @@ pub(super) fn split_one_level(
                 if is_map {
                     keys.append_value(&text[part.key]);
                 }
-                append_scanned(&mut items, &text[part.value], part.is_verbatim, quotes)?;
+                append_cell(&mut items, &text[part.value], quotes)?;
             }
             return Ok(());
         }
@@ -178,21 +184,6 @@ pub(super) fn split_one_level(
     let field = Arc::new(Field::new_list_field(items.data_type().clone(), true));
     let offsets = OffsetBuffer::from_lengths(lengths);
     Ok(Arc::new(LargeListArray::try_new(field, offsets, items, values.nulls().cloned())?))
-}
-
-/// Like [`append_cell`], but a string that the scan has found verbatim is not parsed again.
-#[inline]
-fn append_scanned(
-    cells: &mut StringViewBuilder,
-    value: &str,
-    is_verbatim: bool,
-    quotes: Quotes,
-) -> Result<(), Why> {
-    if is_verbatim && quotes == Quotes::Removed && value.starts_with('"') {
-        cells.append_value(&value[1..value.len() - 1]);
-        return Ok(());
-    }
-    append_cell(cells, value, quotes)
 }
 
 /// One member of the objects in JSON arrays, as lists of cells. A flattened `Nested` column takes
